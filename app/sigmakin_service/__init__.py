@@ -1,0 +1,1 @@
+"""The sigmakin service, its client and its command line."""

@@ -1,0 +1,1 @@
+"""Tree-level matrix elements, compiled for GPUs and CPUs."""

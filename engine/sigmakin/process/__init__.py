@@ -1,0 +1,1 @@
+"""From a process string to currents, colour and helicities."""

@@ -1,0 +1,30 @@
+"""A parsed process: what the user asked for, before any diagram is drawn."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class LegChoice(NamedTuple):
+    """One position of a process."""
+
+    pdg_ids: tuple[int, ...]  # several for a label such as `j`, in the label's order
+    helicities: tuple[int, ...] | None = None  # a polarisation, in the order MadGraph lists it
+
+
+class OrderLimit(NamedTuple):
+    name: str  # one of the model's coupling orders, or WEIGHTED
+    relation: Literal["<=", "==", ">"]
+    value: int
+
+
+@dataclass(frozen=True)
+class ProcessDefinition:
+    initial: tuple[LegChoice, ...]
+    final: tuple[LegChoice, ...]
+    amplitude_orders: tuple[OrderLimit, ...] = ()
+    squared_orders: tuple[OrderLimit, ...] = ()
+    forbidden: frozenset[int] = frozenset()  # `/`: holds particle and antiparticle
+    forbidden_s_channels: frozenset[int] = frozenset()  # `$$`
+    required_s_channels: tuple[tuple[int, ...], ...] = ()  # alternatives, each a set that must all appear
+    decays: tuple["ProcessDefinition", ...] = ()
+    text: str = ""  # the canonical spelling, decays included

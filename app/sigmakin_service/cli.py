@@ -1,0 +1,50 @@
+"""The `sigmakin` command. Only the chosen command's module is imported, so that it starts quickly."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sigmakin.errors import InputError, SigmakinError
+
+COMMANDS = {
+    "serve": "Run the service.",
+    "demo": "Start a service, run a worker against it, and print the cross section and the counters.",
+    "check": "Time one process on flat phase space.",
+    "bench": "Benchmark the kernels or the service.",
+    "compile": "Compile bridges into the disk cache ahead of time.",
+    "generate": "Generate unweighted events and write them to a file.",
+    "reweight": "Add weights for other parameter points to an LHE file.",
+    "link": "Build a drop-in library for MadEvent or UMAMI.",
+}
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="sigmakin", description="Tree-level matrix elements for event generators, on GPUs and CPUs."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            command = import_module(f"sigmakin_service.commands.{name}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    try:
+        return int(command.run(arguments))
+    except (SigmakinError, OSError) as error:
+        print(f"sigmakin {words[0]}: error: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILURE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version  # 30 ms that no other option should pay
+
+        print(f"sigmakin {version('sigmakin')}")
+        parser.exit()

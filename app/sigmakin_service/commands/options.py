@@ -1,0 +1,124 @@
+"""Options that several commands share."""
+
+import argparse
+import math
+import os
+from pathlib import Path
+
+import sigmakin
+from sigmakin.errors import ParameterError
+
+BACKENDS = ("auto", "cuda", "cpu")
+
+
+def add_process_options(parser: argparse.ArgumentParser) -> None:
+    """Everything about a bridge except the process itself. `bridge_spec` reads them back."""
+    group = parser.add_argument_group("model and parameters")
+    group.add_argument("--model", default="sm", help="a built-in or UFO model, with an optional -restriction")
+    group.add_argument(
+        "--models",
+        type=Path,
+        default=os.environ.get("SIGMAKIN_MODELS") or None,
+        metavar="DIR",
+        help="the folder that holds UFO models [SIGMAKIN_MODELS]",
+    )
+    group.add_argument("--param-card", type=Path, metavar="FILE", help="an SLHA card or an LHE banner")
+    group.add_argument(
+        "--set",
+        type=parameter_assignment,
+        action="append",
+        default=[],
+        dest="parameters",
+        metavar="NAME=VALUE",
+        help="an external parameter by its UFO name, applied after the card; may be repeated",
+    )
+    group.add_argument(
+        "--define",
+        type=label_definition,
+        action="append",
+        default=[],
+        dest="labels",
+        metavar="LABEL=PARTICLES",
+        help='a multiparticle label, such as "q=u d s"; may be repeated',
+    )
+    group.add_argument("--precision", choices=("double", "single"), default="double")
+    group.add_argument(
+        "--zero-tchannel-width",
+        action="store_true",
+        help="drop widths from t-channel propagators, as Fortran MadEvent does",
+    )
+
+
+def add_backend_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        type=backend_name,
+        default=os.environ.get("SIGMAKIN_BACKEND") or "auto",
+        metavar="{auto,cuda,cpu}",
+        help="where to evaluate; cuda never falls back to the CPU [SIGMAKIN_BACKEND]",
+    )
+
+
+def bridge_spec(process: str, arguments: argparse.Namespace) -> "sigmakin.BridgeSpec":
+    """The bridge that the options of `add_process_options` describe."""
+    return sigmakin.BridgeSpec(
+        process,
+        model=arguments.model,
+        param_card=read_card(arguments.param_card) if arguments.param_card else None,
+        parameters=dict(arguments.parameters),
+        precision=arguments.precision,
+        zero_tchannel_width=arguments.zero_tchannel_width,
+        labels=dict(arguments.labels),
+    )
+
+
+def read_card(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")  # only comments hold more than ASCII
+    except OSError as error:
+        raise ParameterError(f"cannot read the param card {path}: {error.strerror}") from error
+
+
+def backend_name(text: str) -> str:
+    """A type and not `choices`, because argparse checks a default from the environment only by its type."""
+    if text not in BACKENDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(BACKENDS)}")
+    return text
+
+
+def parameter_assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    number = _number(value)
+    if not name.strip() or not math.isfinite(number):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER, such as MT=172.5")
+    return name.strip(), number
+
+
+def label_definition(text: str) -> tuple[str, list[str]]:
+    label, _, particles = text.partition("=")
+    members = particles.replace(",", " ").split()
+    if not label.strip() or not members:
+        raise argparse.ArgumentTypeError(f'{text!r} is not LABEL=PARTICLES, such as "q=u d s"')
+    return label.strip(), members
+
+
+def positive_integer(text: str) -> int:
+    """Counts are often written as 1e6."""
+    number = _number(text)
+    if not (number >= 1 and number.is_integer()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(number)
+
+
+def positive_number(text: str) -> float:
+    number = _number(text)
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return number
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,87 @@
+"""Finds models by name: the built-in Standard Model, and the UFO folders that the operator provides."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from sigmakin.errors import ModelError, ParameterError
+from sigmakin.model import standard_model
+from sigmakin.model.inputs import listing, read_restriction, restrict
+from sigmakin.model.restricted import Model
+from sigmakin.model.ufo import folder_stamp, is_ufo, read_ufo
+
+__all__ = ["Model", "list_models", "load_model"]
+
+BUILT_IN = "sm"
+_DEFAULT, _FULL = "default", "full"
+
+
+def list_models(models: Path | None = None) -> list[str]:
+    """Every name that `load_model` takes, restrictions included. Nothing is loaded."""
+    names = []
+    for base, folder in ({BUILT_IN: None} | _ufo_folders(models)).items():
+        names += [base, *(f"{base}-{name}" for name in _restrictions(folder) if name != _DEFAULT)]
+    return names
+
+
+def load_model(name: str = BUILT_IN, models: Path | None = None) -> Model:
+    """The model `name` or `name-restriction`. A name is only ever compared with a listing, never opened."""
+    folders = {BUILT_IN: None} | _ufo_folders(models)
+    bases = [base for base in folders if name == base or name.startswith(base + "-")]
+    if not bases:
+        raise ModelError(f"unknown model {name[:80]!r}; the models are {listing(folders, 30)}")
+    base = max(bases, key=len)
+    folder = folders[base]
+    available = _restrictions(folder)
+    default = _DEFAULT if _DEFAULT in available else _FULL
+    restriction = default if name == base else name.removeprefix(base + "-")
+    if restriction not in available:
+        raise ModelError(
+            f"model {base} has no restriction {restriction[:80]!r}; it has {listing(available, 30)}"
+        )
+    canonical = base if restriction == default else f"{base}-{restriction}"
+    if folder is None:
+        return _built_in(canonical, restriction)
+    return _from_folder(canonical, restriction, folder, folder_stamp(folder))
+
+
+def _ufo_folders(models: Path | None) -> dict[str, Path]:
+    if models is None:
+        return {}
+    try:
+        folders = sorted(Path(models).resolve().iterdir())
+    except OSError as error:
+        raise ModelError(f"the models folder cannot be read: {error.strerror}") from error
+    found = {folder.name: folder for folder in folders if is_ufo(folder)}
+    if BUILT_IN in found:  # the operator's files must not be ignored, nor change what `sm` means
+        raise ModelError(f"the UFO folder {BUILT_IN!r} has the name of the built-in model; rename the folder")
+    return found
+
+
+def _restrictions(folder: Path | None) -> list[str]:
+    if folder is None:
+        return [*standard_model.RESTRICTIONS, _FULL]
+    names = {path.stem.removeprefix("restrict_") for path in folder.glob("restrict_*.dat")}
+    return [*sorted(names - {_FULL}), _FULL]
+
+
+@lru_cache
+def _built_in(name: str, restriction: str) -> Model:
+    source = standard_model.standard_model()
+    if restriction == _FULL:
+        return Model(restrict(name, source, None))
+    values = {parameter.name: parameter.default for parameter in source.external}
+    return Model(restrict(name, source, values | standard_model.RESTRICTIONS[restriction]))
+
+
+@lru_cache(maxsize=32)
+def _from_folder(name: str, restriction: str, folder: Path, stamp: object) -> Model:
+    """`stamp` is part of the cache's key, so that a changed folder is read again."""
+    source = read_ufo(folder)
+    if restriction == _FULL:
+        return Model(restrict(name, source, None))
+    card = folder / f"restrict_{restriction}.dat"
+    try:
+        values = read_restriction(card.read_text(encoding="utf-8", errors="replace"), source)
+    except (ParameterError, OSError) as error:
+        raise ModelError(f"{card.name} of model {folder.name} cannot be used: {error}") from error
+    return Model(restrict(name, source, values))

@@ -1,0 +1,125 @@
+"""From external parameters to masses and couplings."""
+
+import cmath
+import math
+import random
+from collections.abc import Container, Iterable, Mapping
+from typing import NamedTuple
+
+from sigmakin.model.expressions import evaluate, new_scope
+from sigmakin.model.inputs import Inputs
+from sigmakin.model.laurent import Laurent, NotPolynomialError, Value, terms_of
+from sigmakin.model.source import ZERO, ModelSource
+
+_ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
+_ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is not a fault
+_GENERIC_POINTS = 3
+_SPREADS = (0.05, 5e-3, 5e-4, 5e-5)
+
+
+class Fault(NamedTuple):
+    """Why a quantity has no value."""
+
+    origin: str  # the first quantity that could not be computed
+    reason: str
+    running: bool = False  # it has a value, but not a polynomial in g_s
+
+
+class Derivation:
+    """The values at one point. A fault spoils only the quantities that depend on it."""
+
+    def __init__(
+        self,
+        source: ModelSource,
+        external: Mapping[str, float],
+        *,
+        running: bool = True,
+        truncated: Container[str] | None = None,
+    ) -> None:
+        """A real parameter that comes out complex is a fault, unless `truncated` has it or is None."""
+        self._source = source
+        self._faults: dict[str, Fault] = {}
+        self.not_real: set[str] = set()
+        self.alpha_s = _ALPHA_S_WITHOUT_QCD
+        self._scope = new_scope(source.functions)
+        self._scope.update(external, ZERO=0.0)
+        for name, power, factor in (("G", 1, 1.0), ("aS", 2, 1 / (4 * math.pi))):
+            if name in external:
+                self.alpha_s = external[name] if name == "aS" else external[name] ** 2 / (4 * math.pi)
+                if running:
+                    self._scope[name] = Laurent({power: factor})
+        for name, expression, real in source.internal:
+            value = self._evaluate(name, expression)
+            if real and not isinstance(value, Fault):
+                if any(abs(part.imag) > _ROUNDING * abs(part) for part in terms_of(value).values()):
+                    self.not_real.add(name)
+                allowed = truncated is None or name in truncated or name not in self.not_real
+                value = value.real if allowed else Fault(name, "is not real")
+            if isinstance(value, Fault):
+                self._faults[name] = value
+                self._scope.pop(name, None)
+            else:
+                self._scope[name] = value
+
+    def mass(self, name: str) -> float | Fault:
+        """A mass or a width."""
+        value = self._evaluate(name, name)
+        if isinstance(value, Laurent):
+            return Fault(name, "depends on α_s", running=True)
+        return value if isinstance(value, Fault) else value.real
+
+    def coupling(self, name: str) -> Mapping[int, complex] | Fault:
+        value = self._evaluate(name, self._source.couplings[name].expression)
+        return value if isinstance(value, Fault) else terms_of(value)
+
+    def _evaluate(self, name: str, expression: str) -> Value | Fault:
+        try:
+            value = evaluate(expression, self._scope)
+            finite = all(map(cmath.isfinite, terms_of(value).values()))
+        except NameError as error:
+            return self._faults.get(error.name or "") or Fault(name, f"uses the unknown name {error.name}")
+        except NotPolynomialError:
+            return Fault(name, "is not a Laurent polynomial in g_s", running=True)
+        except ZeroDivisionError:
+            return Fault(name, "divides by zero")
+        except OverflowError:
+            finite = False
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            return Fault(name, f"cannot be computed ({error})")
+        return value if finite else Fault(name, "is not finite")
+
+    def spoilt(self) -> set[str]:
+        return self.not_real | self._faults.keys()
+
+
+def typical_values(inputs: Inputs) -> dict[str, float]:
+    """The defaults, with a stand-in for each width that has none."""
+    return {name: 1.0 if value is None else value for name, value in inputs.defaults.items()}
+
+
+def generic_values(inputs: Inputs) -> list[dict[str, float]]:
+    """Unrelated non-zero values of the free parameters, near enough to the defaults for the model to hold."""
+    typical = typical_values(inputs)
+    points = []
+    for seed in range(_GENERIC_POINTS):
+        candidates = []
+        for spread in _SPREADS:
+            values = _moved(typical.items(), spread, random.Random(seed))
+            candidates.append((len(Derivation(inputs.source, inputs.complete(values)).spoilt()), values))
+            if not candidates[-1][0]:
+                break
+        points.append(min(candidates, key=lambda candidate: candidate[0])[1])
+    return points
+
+
+def _moved(values: Iterable[tuple[str, float]], spread: float, rng: random.Random) -> dict[str, float]:
+    return {
+        name: value * (1 + spread * rng.uniform(-1, 1)) if value else spread * rng.uniform(2, 8)
+        for name, value in values
+    }
+
+
+def mass_names(source: ModelSource) -> list[str]:
+    """Every mass and width of a physical particle."""
+    names = {name for p in source.particles if not p.unphysical for name in (p.mass, p.width)}
+    return sorted(names - {ZERO})

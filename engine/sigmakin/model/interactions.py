@@ -1,0 +1,138 @@
+"""Builds the particles and vertices that remain of a model after its restriction, in unitary gauge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sigmakin.model.derivation import Derivation, Fault, mass_names
+from sigmakin.model.inputs import Inputs
+from sigmakin.model.model import (
+    FERMION,
+    SCALAR,
+    VECTOR,
+    CouplingOrder,
+    Interactions,
+    Particle,
+    Vertex,
+    VertexTerm,
+)
+from sigmakin.model.names import particle_names
+from sigmakin.model.source import ModelSource, SourceParticle, SourceTerm, SourceVertex
+from sigmakin.model.structures import UnsupportedStructureError, color_structure, lorentz_structure
+
+_NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
+_SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the masses and couplings are like for any value of the free parameters."""
+
+    masses: tuple[str, ...]  # masses and widths that are not zero
+    powers: Mapping[str, tuple[int, ...]]  # of g_s, in each coupling; none where it vanishes
+    faulty_masses: Mapping[str, Fault]
+    faulty_couplings: Mapping[str, Fault]
+    not_real: frozenset[str]  # declared real, yet complex: MadGraph takes the real part
+
+
+def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
+    source = inputs.source
+    derivations = [Derivation(source, inputs.complete(point)) for point in points]
+    masses, faulty_masses = [], {}
+    for name in mass_names(source):
+        values = [derivation.mass(name) for derivation in derivations]
+        if fault := next((value for value in values if isinstance(value, Fault)), None):
+            faulty_masses[name] = fault
+        elif any(values):
+            masses.append(name)
+
+    at_fixed_alpha_s = Derivation(source, inputs.complete(points[0]), running=False)
+    physical = {particle.pdg for particle in source.particles if not particle.unphysical}
+    used = {term.coupling for v in source.vertices if physical.issuperset(v.particles) for term in v.terms}
+    powers, faulty_couplings = {}, {}
+    for name in sorted(used):
+        found: set[int] = set()
+        for derivation in derivations:
+            terms = derivation.coupling(name)
+            if not isinstance(terms, Fault):
+                found.update(power for power, value in terms.items() if value)
+            elif at_fixed_alpha_s.coupling(name) != {0: 0}:
+                faulty_couplings[name] = terms
+        if name not in faulty_couplings:
+            powers[name] = tuple(sorted(found))
+    not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
+    return Survey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
+
+
+def build_interactions(source: ModelSource, found: Survey) -> Interactions:
+    physical = [particle for particle in source.particles if not particle.unphysical]
+    names = particle_names(physical)
+    particles = {p.pdg: _particle(p, names[p.pdg], found) for p in physical}
+    vertices = [
+        part
+        for vertex in source.vertices
+        if all(pdg in particles for pdg in vertex.particles)
+        for part in _split_by_orders(vertex, source, found, particles)
+    ]
+    orders = {
+        name: CouplingOrder(
+            order.hierarchy, order.expansion_order if 0 < order.expansion_order < _NO_LIMIT else None
+        )
+        for name, order in source.orders.items()
+    }
+    return Interactions(particles, tuple(vertices), orders)
+
+
+def _particle(particle: SourceParticle, name: str, found: Survey) -> Particle:
+    unsupported = None
+    if particle.spin not in (SCALAR, FERMION, VECTOR):
+        unsupported = _SPIN_NAMES.get(particle.spin, f"the spin 2s + 1 = {particle.spin}")
+    elif particle.color not in (1, 3, -3, 8):
+        sextet = abs(particle.color) == 6
+        unsupported = "a colour sextet" if sextet else f"the colour representation {particle.color}"
+    elif particle.custom_propagator:
+        unsupported = "a custom propagator"
+    elif not particle.propagating:
+        unsupported = "a non-propagating field"
+    elif fault := found.faulty_masses.get(particle.mass) or found.faulty_masses.get(particle.width):
+        kind = "a mass or width that runs" if fault.running else "a mass or width without a value"
+        unsupported = f"{kind} ({fault.origin} {fault.reason})"
+    mass, width = (name if name in found.masses else None for name in (particle.mass, particle.width))
+    return Particle(
+        name, particle.pdg, particle.anti, particle.spin, particle.color, mass, width, unsupported
+    )
+
+
+def _split_by_orders(
+    vertex: SourceVertex, source: ModelSource, found: Survey, particles: Mapping[int, Particle]
+) -> Iterator[Vertex]:
+    groups: dict[tuple[tuple[str, int], ...], list[SourceTerm]] = {}
+    for term in vertex.terms:
+        if term.coupling in found.faulty_couplings or found.powers[term.coupling]:
+            orders = sorted(item for item in source.couplings[term.coupling].orders.items() if item[1])
+            groups.setdefault(tuple(orders), []).append(term)
+    legs = [particles[pdg] for pdg in vertex.particles]
+    for key, terms in groups.items():
+        try:
+            _check_supported(legs, terms, found)
+            expanded = tuple(
+                VertexTerm(color_structure(term.color), lorentz_structure(term.lorentz), term.coupling)
+                for term in terms
+            )
+        except UnsupportedStructureError as feature:
+            yield Vertex(vertex.particles, (), key, str(feature))
+        else:
+            yield Vertex(vertex.particles, expanded, key)
+
+
+def _check_supported(legs: Sequence[Particle], terms: Sequence[SourceTerm], found: Survey) -> None:
+    for leg in legs:
+        if leg.unsupported:
+            raise UnsupportedStructureError(f"{leg.unsupported} ({leg.name})")
+    if len(legs) < 3:
+        raise UnsupportedStructureError("a vertex of fewer than three legs")
+    fermions = [leg for leg in legs if leg.spin == FERMION]
+    if len(fermions) > 2 and any(leg.anti == leg.pdg for leg in fermions):
+        raise UnsupportedStructureError("a Majorana fermion in a vertex of four or more fermions")
+    for term in terms:
+        if fault := found.faulty_couplings.get(term.coupling):
+            raise UnsupportedStructureError(f"a coupling in which {fault.origin} {fault.reason}")

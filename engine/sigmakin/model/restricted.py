@@ -1,0 +1,153 @@
+"""A model with its restriction applied: its interactions, and its numbers for any param card."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+from sigmakin.errors import ParameterError
+from sigmakin.model.derivation import Derivation, Fault, generic_values
+from sigmakin.model.inputs import CARD_PRECISION, Inputs, card_value, listing
+from sigmakin.model.interactions import build_interactions, survey
+from sigmakin.model.model import FERMION, ParameterPoint
+from sigmakin.model.names import default_labels
+from sigmakin.model.slha import Card, describe_key, write_card
+from sigmakin.model.source import CardKey, ExternalParameter
+
+# Blocks that describe a spectrum calculation or new particles' quantum numbers, and set nothing.
+_INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTPAR"}
+
+
+class Model:
+    def __init__(self, inputs: Inputs) -> None:
+        source = inputs.source
+        self._inputs = inputs
+        generic = generic_values(inputs)
+        self._survey = survey(inputs, generic)
+        self.name = inputs.model
+        content = source, inputs.defaults, inputs.fixed, inputs.tied
+        self.digest = hashlib.sha256(repr(content).encode()).hexdigest()
+        self.interactions = build_interactions(source, self._survey)
+        particles = self.interactions.particles
+        self.labels = default_labels(
+            particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed
+        )
+        # A model's own names stay valid beside the conventional ones.
+        self.pdg_by_name = {p.name.lower(): p.pdg for p in source.particles if p.pdg in particles}
+        self.pdg_by_name |= {p.name: p.pdg for p in particles.values()}
+        self._generic_points = tuple(self._derive(values, strict=False) for values in generic)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    def point(
+        self, param_card: str | None = None, parameters: Mapping[str, float] = MappingProxyType({})
+    ) -> ParameterPoint:
+        """The numbers for a card (the model's defaults without one), with `parameters` applied after it."""
+        card = None if param_card is None else self._inputs.read(param_card)
+        point = self._derive(self._inputs.choose(card, parameters), strict=True)
+        for particle in self.interactions.particles.values():
+            if particle.spin != FERMION and point.masses.get(particle.mass or "", 0) < 0:
+                raise ParameterError(f"the mass {particle.mass} is negative; only a fermion's mass may be")
+        return point if card is None else replace(point, warnings=tuple(self._overridden(card, point)))
+
+    def generic_points(self) -> tuple[ParameterPoint, ...]:
+        """Seeded points at which nothing is zero, real or equal by accident."""
+        return self._generic_points
+
+    def card(self, point: ParameterPoint) -> str:
+        """SLHA text that reads back to the same point. It lists derived masses too, for showers."""
+        values = self._inputs.complete(point.external)
+        entries = [(p.key, values[p.name], p.name) for p in self._inputs.source.external]
+        entries += [(key, value, name) for key, (value, name) in self._dependent_entries(point).items()]
+        return write_card(entries)
+
+    def describe(self) -> dict[str, Any]:
+        inputs = self._inputs
+        charges = {particle.pdg: particle.charge for particle in inputs.source.particles}
+        particles = self.interactions.particles
+        return {
+            "name": self.name,
+            "particles": [
+                {
+                    "name": particle.name,
+                    "pdg_id": particle.pdg,
+                    "spin": (particle.spin - 1) / 2,
+                    "color": particle.color,
+                    "charge": charges[particle.pdg] + 0.0,
+                    "mass": particle.mass,
+                    "width": particle.width,
+                    "unsupported": particle.unsupported,
+                }
+                for particle in particles.values()
+            ],
+            "parameters": [
+                {"name": p.name, "default": inputs.defaults[p.name], "block": p.block, "code": list(p.code)}
+                for p in inputs.source.external
+                if p.name in inputs.defaults
+            ],
+            "orders": {name: order.hierarchy for name, order in self.interactions.orders.items()},
+            "labels": {label: [particles[pdg].name for pdg in ids] for label, ids in self.labels.items()},
+        }
+
+    def _derive(self, free: Mapping[str, float], *, strict: bool) -> ParameterPoint:
+        found = self._survey
+        external = self._inputs.complete(free)
+        derivation = Derivation(self._inputs.source, external, truncated=found.not_real if strict else None)
+        masses = {}
+        for name in found.masses:
+            mass = derivation.mass(name)
+            if isinstance(mass, Fault):
+                raise self._no_value(mass)
+            masses[name] = mass
+        couplings = {}
+        for name, powers in found.powers.items():
+            terms = derivation.coupling(name)
+            if isinstance(terms, Fault):
+                if powers:
+                    raise self._no_value(terms)
+            elif any(value for power, value in terms.items() if power not in powers):
+                raise self._no_value(Fault(name, "has a term that vanishes near the model's defaults"))
+            elif powers:
+                couplings[name] = {power: complex(terms.get(power, 0)) for power in powers}
+        return ParameterPoint(free, masses, couplings, derivation.alpha_s)
+
+    def _no_value(self, fault: Fault) -> ParameterError:
+        formulas = {p.name: p.expression for p in self._inputs.source.internal}
+        formulas |= {name: coupling.expression for name, coupling in self._inputs.source.couplings.items()}
+        formula = formulas.get(fault.origin, fault.origin)
+        quantity = formula if formula == fault.origin else f"{fault.origin} = {formula[:200]}"
+        return ParameterError(
+            f"with these parameters, {quantity} {fault.reason} in model {self.name}; "
+            "change the parameters that it depends on"
+        )
+
+    def _dependent_entries(self, point: ParameterPoint) -> dict[CardKey, tuple[float, str]]:
+        """The masses and widths that a card lists although the model does not read them."""
+        entries: dict[CardKey, tuple[float, str]] = {}
+        for particle in self.interactions.particles.values():
+            if particle.pdg > 0 and not particle.unsupported:
+                for block, name in (("MASS", particle.mass), ("DECAY", particle.width)):
+                    entries[block, (particle.pdg,)] = point.masses.get(name or "", 0.0), name or particle.name
+        for parameter in self._inputs.source.external:
+            entries.pop(parameter.key, None)
+        return entries
+
+    def _overridden(self, card: Card, point: ParameterPoint) -> Iterator[str]:
+        dependent = self._dependent_entries(point)
+        for key, (value, name) in dependent.items():
+            if key in card:
+                given = card_value(card[key], ExternalParameter(name, value, *key))
+                if not math.isclose(given, value, rel_tol=CARD_PRECISION):
+                    yield (
+                        f"the param card gives {given:.7g} for {name} ({describe_key(key)}), "
+                        f"but model {self.name} derives {value:.7g}, which is used"
+                    )
+        source = self._inputs.source
+        known = {parameter.key for parameter in source.external}
+        known |= {(block, (p.pdg,)) for p in source.particles if p.pdg > 0 for block in ("MASS", "DECAY")}
+        unused = [key for key in card if key not in known and key[0] not in _INFORMATIVE_BLOCKS]
+        if unused:
+            yield f"model {self.name} does not use the param card's {listing(map(describe_key, unused))}"

@@ -1,0 +1,79 @@
+"""A model as its author wrote it: UFO's objects as plain data, before any restriction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+ZERO = "ZERO"  # UFO's name for the mass or width of a particle that has none
+
+CardKey = tuple[str, tuple[int, ...]]  # an SLHA block in upper case, and the indices of one of its entries
+
+
+class SourceParticle(NamedTuple):
+    name: str
+    pdg: int
+    anti: int
+    spin: int
+    color: int
+    charge: float
+    mass: str = ZERO
+    width: str = ZERO
+    unphysical: bool = False  # a ghost or a Goldstone boson
+    custom_propagator: bool = False
+    propagating: bool = True
+
+
+class ExternalParameter(NamedTuple):
+    name: str
+    default: float
+    block: str
+    code: tuple[int, ...]
+
+    @property
+    def key(self) -> CardKey:
+        return self.block, self.code
+
+
+class InternalParameter(NamedTuple):
+    name: str
+    expression: str
+    real: bool = True
+
+
+class SourceCoupling(NamedTuple):
+    expression: str
+    orders: Mapping[str, int]
+
+
+class SourceTerm(NamedTuple):
+    color: str
+    lorentz: str
+    coupling: str
+
+
+class SourceVertex(NamedTuple):
+    particles: tuple[int, ...]
+    terms: tuple[SourceTerm, ...]
+
+
+class SourceOrder(NamedTuple):
+    hierarchy: int
+    expansion_order: int = 99
+    perturbed: bool = False
+
+
+class SourceFunction(NamedTuple):
+    name: str
+    arguments: tuple[str, ...]
+    expression: str
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    particles: tuple[SourceParticle, ...]  # antiparticles included
+    external: tuple[ExternalParameter, ...]
+    internal: tuple[InternalParameter, ...]  # each may use those before it
+    couplings: Mapping[str, SourceCoupling]
+    vertices: tuple[SourceVertex, ...]
+    orders: Mapping[str, SourceOrder]
+    functions: tuple[SourceFunction, ...] = field(default=())

@@ -1,0 +1,111 @@
+"""Reads a UFO folder. It is executable Python, so it runs in a child process and comes back as JSON."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from sigmakin import cache
+from sigmakin.errors import ModelError
+from sigmakin.model.source import (
+    ExternalParameter,
+    InternalParameter,
+    ModelSource,
+    SourceCoupling,
+    SourceFunction,
+    SourceOrder,
+    SourceParticle,
+    SourceTerm,
+    SourceVertex,
+)
+
+TIME_LIMIT_SECONDS = 120.0
+
+_EXPORTER = Path(__file__).with_name("ufo_export.py")
+
+
+def is_ufo(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in ("particles.py", "vertices.py"))
+
+
+def folder_stamp(folder: Path) -> tuple[tuple[str, int, int, int], ...]:
+    """Changes when a file does, and is quick to take."""
+    try:
+        stats = ((str(path), path.stat()) for path in _files(folder))
+        return tuple((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats)
+    except OSError as error:
+        raise ModelError(f"model {folder.name} cannot be read: {error.strerror}") from error
+
+
+def read_ufo(folder: Path) -> ModelSource:
+    key = _cache_key(folder)
+    exported = cache.read(key)
+    if exported is None:
+        exported = _export(folder)
+        if _cache_key(folder) == key:  # a folder that was being edited meanwhile is not stored
+            cache.write(key, exported)
+    return _source(json.loads(exported))
+
+
+def _files(folder: Path) -> list[Path]:
+    """All that the model's code might read. MadGraph and Python leave caches there, which do not count."""
+    return sorted(
+        path for path in folder.rglob("*") if path.suffix not in (".pyc", ".pkl") and path.is_file()
+    )
+
+
+def _cache_key(folder: Path) -> str:
+    digest = hashlib.sha256(_EXPORTER.read_bytes())
+    try:
+        for path in _files(folder):
+            digest.update(bytes(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
+    except OSError as error:
+        raise ModelError(f"model {folder.name} cannot be read: {error.strerror}") from error
+    return f"ufo-{digest.hexdigest()}"
+
+
+def _export(folder: Path) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="sigmakin-ufo-") as scratch:
+        output = Path(scratch) / "model.json"
+        # -I keeps our environment out, and -B and the prefix keep bytecode out of the model's folder.
+        command = [sys.executable, "-I", "-B", "-X", f"pycache_prefix={scratch}", _EXPORTER, folder, output]
+        try:
+            child = subprocess.run(
+                list(map(str, command)),
+                cwd=scratch,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                timeout=TIME_LIMIT_SECONDS,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise ModelError(f"model {folder.name} did not load within {TIME_LIMIT_SECONDS:g} s") from error
+        if child.returncode or not output.exists():
+            lines = child.stderr.decode(errors="replace").strip().splitlines()
+            cause = lines[-1][:400] if lines else f"its code exited with status {child.returncode}"
+            raise ModelError(f"model {folder.name} cannot be loaded: {cause}")
+        return output.read_bytes()
+
+
+def _source(data: dict[str, Any]) -> ModelSource:
+    structures = data["structures"]
+    return ModelSource(
+        particles=tuple(SourceParticle(*row) for row in data["particles"]),
+        external=tuple(
+            ExternalParameter(name, default, block, tuple(code))
+            for name, default, block, code in data["external"]
+        ),
+        internal=tuple(InternalParameter(*row) for row in data["internal"]),
+        couplings={name: SourceCoupling(*row) for name, row in data["couplings"].items()},
+        vertices=tuple(
+            SourceVertex(
+                tuple(legs), tuple(SourceTerm(color, structures[at], name) for color, at, name in terms)
+            )
+            for legs, terms in data["vertices"]
+        ),
+        orders={name: SourceOrder(*row) for name, row in data["orders"].items()},
+        functions=tuple(SourceFunction(name, tuple(names), body) for name, names, body in data["functions"]),
+    )

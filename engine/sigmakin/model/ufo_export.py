@@ -1,0 +1,187 @@
+"""The child process of `ufo.py`: runs a UFO folder and writes its objects as JSON.
+
+It imports nothing of sigmakin. The folder's `object_library` is replaced by the classes here, and its decay
+tables and card writer are skipped. Those are the only files in which FeynRules wrote Python 2 syntax, so
+Python 2 models load as they are.
+"""
+
+import importlib.util
+import json
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar
+
+PACKAGE = "ufo_model"
+SKIPPED_MODULES = ("decays", "write_param_card", "build_restrict")
+
+# Class: (the list that collects its objects, its positional arguments).
+CLASSES = {
+    "Particle": ("all_particles", "pdg_code name antiname spin color mass width texname antitexname charge"),
+    "Parameter": ("all_parameters", "name nature type value texname lhablock lhacode"),
+    "Vertex": ("all_vertices", "name particles color lorentz couplings"),
+    "Coupling": ("all_couplings", "name value order"),
+    "Lorentz": ("all_lorentz", "name spins structure formfactors"),
+    "Function": ("all_functions", "name arguments expression"),
+    "CouplingOrder": ("all_orders", "name expansion_order hierarchy perturbative_expansion"),
+    "Propagator": ("all_propagators", "name numerator denominator"),
+    "FormFactor": ("all_form_factors", "name type value"),
+    "Decay": ("all_decays", "particle partial_widths"),
+    "CTParameter": ("all_CTparameters", "name type value texname"),
+    "CTVertex": ("all_CTvertices", "name particles color lorentz couplings type loop_particles"),
+    "CTCoupling": ("all_CTcouplings", "name value order"),
+    "Running": ("all_running_elements", "name run_objects value"),
+}
+
+
+class Record:
+    """Any UFO object."""
+
+    collection: ClassVar[list["Record"]]
+    positional: ClassVar[list[str]]
+
+    def __init__(self, *values: Any, **attributes: Any) -> None:
+        vars(self).update(zip(self.positional, values, strict=False), **attributes)
+        self.collection.append(self)
+
+    def __str__(self) -> str:
+        return str(self.get("name"))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return vars(self).get(name, default)
+
+    def set(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def anti(self) -> "Record":
+        own = vars(self)
+        color = own["color"] if own["color"] in (1, 8) else -own["color"]
+        opposite = {"pdg_code": -own["pdg_code"], "charge": -own["charge"], "color": color}
+        return type(self)(**own | opposite | {"name": own["antiname"], "antiname": own["name"]})
+
+
+class SkippedModule(ModuleType):
+    def __getattr__(self, name: str) -> list[Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return []
+
+
+def run_model(folder: Path) -> ModuleType:
+    """Runs the folder's code, whether it imports its files relatively or not. Returns the object library."""
+    library = ModuleType("object_library")
+    vars(library).update(UFOBaseClass=Record, UFOError=type("UFOError", (Exception,), {}))
+    for name, (collection, positional) in CLASSES.items():
+        setattr(library, collection, [])
+        fields = {"collection": getattr(library, collection), "positional": positional.split()}
+        setattr(library, name, type(name, (Record,), fields))
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
+    assert spec and spec.loader
+    package = sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    for module in (library, *map(SkippedModule, SKIPPED_MODULES)):
+        sys.modules[module.__name__] = sys.modules[f"{PACKAGE}.{module.__name__}"] = module
+        setattr(package, module.__name__, module)
+    sys.path.insert(0, str(folder))
+    spec.loader.exec_module(package)
+    for collection, _ in CLASSES.values():  # __init__.py has the last word, and may filter the lists
+        setattr(library, collection, getattr(package, collection, getattr(library, collection)))
+    return library
+
+
+def export(model: ModuleType) -> dict[str, Any]:
+    if not model.all_particles or not model.all_vertices:
+        raise ValueError("its __init__.py defines no particles or no vertices")
+    structures: dict[str, int] = {}
+    couplings = []
+    vertices = []
+    for vertex in model.all_vertices:
+        terms = []
+        for (color, lorentz), entry in vertex.couplings.items():
+            structure = structures.setdefault(
+                vertex.lorentz[lorentz].get("structure", "external"), len(structures)
+            )
+            for coupling in entry if isinstance(entry, list) else [entry]:
+                couplings.append((coupling.name, str(coupling.value), coupling.order))
+                terms.append((vertex.color[color], structure, coupling.name))
+        vertices.append(([particle.pdg_code for particle in vertex.particles], terms))
+
+    # Models from before UFO had coupling_orders.py get MadGraph's default hierarchy.
+    used = sorted({name for _, _, orders in couplings for name in orders})
+    orders = {name: (2 if name == "QED" and used == ["QCD", "QED"] else 1, 99, False) for name in used}
+    for order in model.all_orders:
+        orders[order.name] = order.hierarchy, order.expansion_order, bool(order.get("perturbative_expansion"))
+
+    parameters = distinct("parameter", map(parameter_row, model.all_parameters))
+    return {
+        "particles": distinct("particle", map(particle_row, model.all_particles), key=1),
+        "external": [row for row in parameters if len(row) == 4],
+        "internal": [row for row in parameters if len(row) == 3],
+        "couplings": {name: rest for name, *rest in distinct("coupling", couplings)},
+        "structures": list(structures),
+        "vertices": vertices,
+        "orders": orders,
+        "functions": [
+            # ('z') is a common slip for ('z',).
+            (f.name, [f.arguments] if isinstance(f.arguments, str) else f.arguments, f.expression)
+            for f in model.all_functions
+        ],
+    }
+
+
+def particle_row(particle: Any) -> tuple[Any, ...]:
+    pdg = particle.pdg_code
+    goldstone = any(particle.get(flag) for flag in ("goldstone", "goldstoneboson", "GoldstoneBoson"))
+    return (
+        particle.name,
+        pdg,
+        pdg if particle.name == particle.antiname else -pdg,
+        particle.spin,
+        particle.color,
+        float(particle.charge),
+        str(particle.mass),
+        str(particle.width),
+        goldstone or particle.spin < 0,
+        bool(particle.get("propagator")),
+        bool(particle.get("propagating", True)),
+    )
+
+
+def parameter_row(parameter: Any) -> tuple[Any, ...]:
+    if parameter.nature != "external":
+        return parameter.name, str(parameter.value), parameter.type == "real"
+    value = complex(parameter.value)
+    if value.imag:
+        raise ValueError(f"the external parameter {parameter.name} is complex; a card holds real numbers")
+    return parameter.name, value.real, parameter.lhablock.upper(), list(parameter.lhacode)
+
+
+def distinct(kind: str, rows: Iterable[tuple[Any, ...]], key: int = 0) -> list[tuple[Any, ...]]:
+    seen: dict[Any, tuple[Any, ...]] = {}
+    for row in rows:
+        if seen.setdefault(row[key], row) != row:
+            raise ValueError(f"it has two different definitions of {kind} {row[key]}")
+    return list(seen.values())
+
+
+def explain(error: Exception, folder: Path) -> str:
+    if isinstance(error, SyntaxError):
+        return (
+            f"line {error.lineno} of {Path(error.filename or '').name} is not Python 3 ({error.msg}); "
+            "convert a Python 2 model with MadGraph's `convert model`"
+        )
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(folder)]
+    place = f"line {frames[-1].lineno} of {Path(frames[-1].filename).name}: " if frames else ""
+    return f"{place}{type(error).__name__}: {error}".replace(str(folder), folder.name)
+
+
+def main(folder: Path, output: Path) -> None:
+    try:
+        output.write_text(json.dumps(export(run_model(folder)), allow_nan=False))
+    except Exception as error:
+        sys.exit(" ".join(explain(error, folder).split()))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

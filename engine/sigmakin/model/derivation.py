@@ -55,6 +55,8 @@ class Derivation:
                     self.not_real.add(name)
                 allowed = truncated is None or name in truncated or name not in self.not_real
                 value = value.real if allowed else Fault(name, "is not real")
+            if isinstance(value, Laurent) and abs(value.terms.get(1, 0) - 1) < 1e-15:
+                value = Laurent({**value.terms, 1: 1.0})  # G = 2√(π aS) is g_s, whatever the rounding
             if isinstance(value, Fault):
                 self._faults[name] = value
                 self._scope.pop(name, None)

@@ -58,7 +58,7 @@ class Inputs:
         return {**free, **self.fixed, **tied}
 
     def _named(self, overrides: Mapping[str, float]) -> dict[str, float]:
-        given = {}
+        given: dict[str, float] = {}
         for spelling, value in overrides.items():
             name = self._external_name(spelling)
             if name in given:

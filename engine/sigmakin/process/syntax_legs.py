@@ -93,7 +93,7 @@ class Vocabulary:
         pdg = int(word) if _PDG_CODE.fullmatch(word) else names.get(word, names.get(word.lower()))
         if word.lower() in self._labels:
             return word.lower(), self._labels[word.lower()]
-        return (self._particles[pdg].name, (pdg,)) if pdg in self._particles else None
+        return (self._particles[pdg].name, (pdg,)) if pdg is not None and pdg in self._particles else None
 
     def _resolve(self, word: str) -> tuple[str, tuple[int, ...]]:
         if found := self._find(word):

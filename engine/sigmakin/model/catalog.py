@@ -18,14 +18,14 @@ _DEFAULT, _FULL = "default", "full"
 def list_models(models: Path | None = None) -> list[str]:
     """Every name that `load_model` takes, restrictions included. Nothing is loaded."""
     names = []
-    for base, folder in ({BUILT_IN: None} | _ufo_folders(models)).items():
+    for base, folder in _folders(models).items():
         names += [base, *(f"{base}-{name}" for name in _restrictions(folder) if name != _DEFAULT)]
     return names
 
 
 def load_model(name: str = BUILT_IN, models: Path | None = None) -> Model:
     """The model `name` or `name-restriction`. A name is only ever compared with a listing, never opened."""
-    folders = {BUILT_IN: None} | _ufo_folders(models)
+    folders = _folders(models)
     bases = [base for base in folders if name == base or name.startswith(base + "-")]
     if not bases:
         raise ModelError(f"unknown model {name[:80]!r}; the models are {listing(folders, 30)}")
@@ -44,17 +44,16 @@ def load_model(name: str = BUILT_IN, models: Path | None = None) -> Model:
     return _from_folder(canonical, restriction, folder, folder_stamp(folder))
 
 
-def _ufo_folders(models: Path | None) -> dict[str, Path]:
+def _folders(models: Path | None) -> dict[str, Path | None]:
+    """Each model's folder. The built-in model has none, and a folder of its name takes its place."""
+    found: dict[str, Path | None] = {BUILT_IN: None}
     if models is None:
-        return {}
+        return found
     try:
         folders = sorted(Path(models).resolve().iterdir())
     except OSError as error:
         raise ModelError(f"the models folder cannot be read: {error.strerror}") from error
-    found = {folder.name: folder for folder in folders if is_ufo(folder)}
-    if BUILT_IN in found:  # the operator's files must not be ignored, nor change what `sm` means
-        raise ModelError(f"the UFO folder {BUILT_IN!r} has the name of the built-in model; rename the folder")
-    return found
+    return found | {folder.name: folder for folder in folders if is_ufo(folder)}
 
 
 def _restrictions(folder: Path | None) -> list[str]:

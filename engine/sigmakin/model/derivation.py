@@ -2,19 +2,15 @@
 
 import cmath
 import math
-import random
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from sigmakin.model.expressions import evaluate, new_scope
-from sigmakin.model.inputs import Inputs
 from sigmakin.model.laurent import Laurent, NotPolynomialError, Value, terms_of
-from sigmakin.model.source import ZERO, ModelSource
+from sigmakin.model.source import ModelSource
 
 _ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
 _ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is not a fault
-_GENERIC_POINTS = 3
-_SPREADS = (0.05, 5e-3, 5e-4, 5e-5)
 
 
 class Fault(NamedTuple):
@@ -92,36 +88,3 @@ class Derivation:
 
     def spoilt(self) -> set[str]:
         return self.not_real | self._faults.keys()
-
-
-def typical_values(inputs: Inputs) -> dict[str, float]:
-    """The defaults, with a stand-in for each width that has none."""
-    return {name: 1.0 if value is None else value for name, value in inputs.defaults.items()}
-
-
-def generic_values(inputs: Inputs) -> list[dict[str, float]]:
-    """Unrelated non-zero values of the free parameters, near enough to the defaults for the model to hold."""
-    typical = typical_values(inputs)
-    points = []
-    for seed in range(_GENERIC_POINTS):
-        candidates = []
-        for spread in _SPREADS:
-            values = _moved(typical.items(), spread, random.Random(seed))
-            candidates.append((len(Derivation(inputs.source, inputs.complete(values)).spoilt()), values))
-            if not candidates[-1][0]:
-                break
-        points.append(min(candidates, key=lambda candidate: candidate[0])[1])
-    return points
-
-
-def _moved(values: Iterable[tuple[str, float]], spread: float, rng: random.Random) -> dict[str, float]:
-    return {
-        name: value * (1 + spread * rng.uniform(-1, 1)) if value else spread * rng.uniform(2, 8)
-        for name, value in values
-    }
-
-
-def mass_names(source: ModelSource) -> list[str]:
-    """Every mass and width of a physical particle."""
-    names = {name for p in source.particles if not p.unphysical for name in (p.mass, p.width)}
-    return sorted(names - {ZERO})

@@ -1,10 +1,7 @@
 """Builds the particles and vertices that remain of a model after its restriction, in unitary gauge."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
-from sigmakin.model.derivation import Derivation, Fault, mass_names
-from sigmakin.model.inputs import Inputs
 from sigmakin.model.model import (
     FERMION,
     SCALAR,
@@ -18,49 +15,10 @@ from sigmakin.model.model import (
 from sigmakin.model.names import particle_names
 from sigmakin.model.source import ModelSource, SourceParticle, SourceTerm, SourceVertex
 from sigmakin.model.structures import UnsupportedStructureError, color_structure, lorentz_structure
+from sigmakin.model.survey import Survey
 
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
 _SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the masses and couplings are like for any value of the free parameters."""
-
-    masses: tuple[str, ...]  # masses and widths that are not zero
-    powers: Mapping[str, tuple[int, ...]]  # of g_s, in each coupling; none where it vanishes
-    faulty_masses: Mapping[str, Fault]
-    faulty_couplings: Mapping[str, Fault]
-    not_real: frozenset[str]  # declared real, yet complex: MadGraph takes the real part
-
-
-def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
-    source = inputs.source
-    derivations = [Derivation(source, inputs.complete(point)) for point in points]
-    masses, faulty_masses = [], {}
-    for name in mass_names(source):
-        values = [derivation.mass(name) for derivation in derivations]
-        if fault := next((value for value in values if isinstance(value, Fault)), None):
-            faulty_masses[name] = fault
-        elif any(values):
-            masses.append(name)
-
-    at_fixed_alpha_s = Derivation(source, inputs.complete(points[0]), running=False)
-    physical = {particle.pdg for particle in source.particles if not particle.unphysical}
-    used = {term.coupling for v in source.vertices if physical.issuperset(v.particles) for term in v.terms}
-    powers, faulty_couplings = {}, {}
-    for name in sorted(used):
-        found: set[int] = set()
-        for derivation in derivations:
-            terms = derivation.coupling(name)
-            if not isinstance(terms, Fault):
-                found.update(power for power, value in terms.items() if value)
-            elif at_fixed_alpha_s.coupling(name) != {0: 0}:
-                faulty_couplings[name] = terms
-        if name not in faulty_couplings:
-            powers[name] = tuple(sorted(found))
-    not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
-    return Survey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
 
 
 def build_interactions(source: ModelSource, found: Survey) -> Interactions:
@@ -107,7 +65,7 @@ def _split_by_orders(
 ) -> Iterator[Vertex]:
     groups: dict[tuple[tuple[str, int], ...], list[SourceTerm]] = {}
     for term in vertex.terms:
-        if term.coupling in found.faulty_couplings or found.powers[term.coupling]:
+        if term.coupling in found.faulty_couplings or found.powers.get(term.coupling):
             orders = sorted(item for item in source.couplings[term.coupling].orders.items() if item[1])
             groups.setdefault(tuple(orders), []).append(term)
     legs = [particles[pdg] for pdg in vertex.particles]

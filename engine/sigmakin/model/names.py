@@ -48,13 +48,14 @@ def default_labels(particles: Mapping[int, Particle], *, with_photon: bool) -> d
     """MadGraph's multiparticles, each only if the model has all of its members."""
     partons: tuple[int, ...] = _PARTONS
     if _BOTTOM in particles and particles[_BOTTOM].mass is None:
-        partons = (_GLUON, 2, 4, 1, 3, _BOTTOM, -2, -4, -1, -3, -_BOTTOM)
+        partons += (_BOTTOM, -_BOTTOM)
     if with_photon:
         partons += (_PHOTON,)
+    jets = partons if with_photon else tuple(sorted(partons, key=lambda pdg: pdg < 0))  # MadGraph's order
     taken = {particle.name for particle in particles.values()}
     return {
         # MadGraph lists the massless members first.
         label: tuple(sorted(members, key=lambda pdg: particles[pdg].mass is not None))
-        for label, members in ({"p": partons, "j": partons} | _LEPTON_LABELS).items()
+        for label, members in ({"p": partons, "j": jets} | _LEPTON_LABELS).items()
         if label not in taken and all(pdg in particles for pdg in members)
     }

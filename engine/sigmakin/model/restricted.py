@@ -8,13 +8,14 @@ from types import MappingProxyType
 from typing import Any
 
 from sigmakin.errors import ParameterError
-from sigmakin.model.derivation import Derivation, Fault, generic_values
+from sigmakin.model.derivation import Derivation, Fault
 from sigmakin.model.inputs import CARD_PRECISION, Inputs, card_value, listing
-from sigmakin.model.interactions import build_interactions, survey
+from sigmakin.model.interactions import build_interactions
 from sigmakin.model.model import FERMION, ParameterPoint
 from sigmakin.model.names import default_labels
 from sigmakin.model.slha import Card, describe_key, write_card
 from sigmakin.model.source import CardKey, ExternalParameter
+from sigmakin.model.survey import ROUND_OFF, generic_values, survey
 
 # Blocks that describe a spectrum calculation or new particles' quantum numbers, and set nothing.
 _INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTPAR"}
@@ -35,8 +36,10 @@ class Model:
             particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed
         )
         # A model's own names stay valid beside the conventional ones.
-        self.pdg_by_name = {p.name.lower(): p.pdg for p in source.particles if p.pdg in particles}
-        self.pdg_by_name |= {p.name: p.pdg for p in particles.values()}
+        self.pdg_by_name = {p.name: p.pdg for p in particles.values()}
+        for particle in source.particles:
+            if particle.pdg in particles and particle.name not in self.pdg_by_name:
+                self.pdg_by_name.setdefault(particle.name.lower(), particle.pdg)
         self._generic_points = tuple(self._derive(values, strict=False) for values in generic)
 
     def __repr__(self) -> str:
@@ -108,7 +111,7 @@ class Model:
             if isinstance(terms, Fault):
                 if powers:
                     raise self._no_value(terms)
-            elif any(value for power, value in terms.items() if power not in powers):
+            elif any(abs(value) > ROUND_OFF for power, value in terms.items() if power not in powers):
                 raise self._no_value(Fault(name, "has a term that vanishes near the model's defaults"))
             elif powers:
                 couplings[name] = {power: complex(terms.get(power, 0)) for power in powers}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sigmakin.errors import ParameterError
 from sigmakin.model.source import CardKey
 
-MAX_CARD_CHARACTERS = 2_000_000
+MAX_CARD_CHARACTERS = 1_000_000
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[ed][+-]?[0-9]+)?", re.IGNORECASE)
 _INDEX = re.compile(r"[+-]?[0-9]{1,10}")

@@ -70,8 +70,8 @@ def _cache_key(folder: Path) -> str:
 def _export(folder: Path) -> bytes:
     with tempfile.TemporaryDirectory(prefix="sigmakin-ufo-") as scratch:
         output = Path(scratch) / "model.json"
-        # -I keeps our environment out, and -B and the prefix keep bytecode out of the model's folder.
-        command = [sys.executable, "-I", "-B", "-X", f"pycache_prefix={scratch}", _EXPORTER, folder, output]
+        # -I keeps our modules off the model's import path, and -B keeps bytecode out of its folder.
+        command = [sys.executable, "-I", "-B", _EXPORTER, folder, output]
         try:
             child = subprocess.run(
                 list(map(str, command)),

@@ -177,6 +177,7 @@ def explain(error: Exception, folder: Path) -> str:
 
 
 def main(folder: Path, output: Path) -> None:
+    sys.pycache_prefix = str(output.parent)  # bytecode that came with the folder may be stale
     try:
         output.write_text(json.dumps(export(run_model(folder)), allow_nan=False))
     except Exception as error:

@@ -1,0 +1,95 @@
+"""Finds what holds for any value of a model's free parameters, by evaluating it at generic points."""
+
+import cmath
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sigmakin.model.derivation import Derivation, Fault
+from sigmakin.model.inputs import Inputs
+from sigmakin.model.source import ZERO
+
+ROUND_OFF = 1e-10  # the most that is left of a coupling whose terms cancel
+
+_GENERIC_POINTS = 3
+_SPREADS = (0.05, 5e-3, 5e-4, 5e-5)  # the largest at which the model's formulas hold is taken
+_NUDGE = 1e-10
+
+_Terms = Mapping[int, complex]
+
+
+@dataclass(frozen=True)
+class Survey:
+    masses: tuple[str, ...]  # masses and widths that are not zero
+    powers: Mapping[
+        str, tuple[int, ...]
+    ]  # of g_s in each coupling: empty if it is zero, absent if it cancels
+    faulty_masses: Mapping[str, Fault]
+    faulty_couplings: Mapping[str, Fault]
+    not_real: frozenset[str]  # declared real, yet complex: MadGraph takes the real part
+
+
+def generic_values(inputs: Inputs) -> list[dict[str, float]]:
+    """Seeded, unrelated, non-zero values of the free parameters, near their defaults."""
+    points = []
+    for seed in range(_GENERIC_POINTS):
+        candidates = []
+        for spread in _SPREADS:
+            rng = random.Random(seed)
+            values = {
+                name: value * (1 + spread * rng.uniform(-1, 1)) if value else spread * rng.uniform(2, 8)
+                for name, value in inputs.defaults.items()
+            }
+            spoilt = Derivation(inputs.source, inputs.complete(values)).spoilt()
+            candidates.append((len(spoilt), values))
+            if not spoilt:
+                break
+        points.append(min(candidates, key=lambda candidate: candidate[0])[1])
+    return points
+
+
+def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
+    source = inputs.source
+    derivations = [Derivation(source, inputs.complete(point)) for point in points]
+    physical = {particle.pdg: particle for particle in source.particles if not particle.unphysical}
+
+    masses, faulty_masses = [], {}
+    for name in sorted({name for p in physical.values() for name in (p.mass, p.width)} - {ZERO}):
+        values = [derivation.mass(name) for derivation in derivations]
+        if faults := [value for value in values if isinstance(value, Fault)]:
+            faulty_masses[name] = faults[0]
+        elif any(values):
+            masses.append(name)
+
+    nudged = [Derivation(source, inputs.complete(_nudged(point))) for point in points]
+    at_fixed_alpha_s = Derivation(source, inputs.complete(points[0]), running=False)
+    vertices = [vertex for vertex in source.vertices if all(pdg in physical for pdg in vertex.particles)]
+    powers, faulty_couplings = {}, {}
+    for name in sorted({term.coupling for vertex in vertices for term in vertex.terms}):
+        results = [derivation.coupling(name) for derivation in derivations]
+        samples = [terms for terms in results if not isinstance(terms, Fault)]
+        if faults := [terms for terms in results if isinstance(terms, Fault)]:
+            if at_fixed_alpha_s.coupling(name) != {0: 0}:  # a restriction may remove what we cannot handle
+                faulty_couplings[name] = faults[0]
+        elif not _is_round_off(name, samples, nudged):
+            powers[name] = tuple(sorted({power for terms in samples for power in terms if terms[power]}))
+    not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
+    return Survey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
+
+
+def _nudged(point: Mapping[str, float]) -> dict[str, float]:
+    rng = random.Random(0)
+    return {name: value * (1 + _NUDGE * rng.random()) for name, value in point.items()}
+
+
+def _is_round_off(name: str, samples: Sequence[_Terms], nudged: Sequence[Derivation]) -> bool:
+    """Size alone would not do: a coupling suppressed by 1/Λ⁴ is as small, but it varies smoothly."""
+    if any(abs(value) > ROUND_OFF for terms in samples for value in terms.values()):
+        return False
+    for terms, derivation in zip(samples, nudged, strict=True):
+        nearby = derivation.coupling(name)
+        if not isinstance(nearby, Fault) and not cmath.isclose(
+            sum(terms.values()), sum(nearby.values()), rel_tol=1e-3
+        ):
+            return True
+    return False

@@ -1,0 +1,153 @@
+"""Runs compiled kernels on the host's cores."""
+
+import ctypes
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from sigmakin.backends.cpu.target import CpuTarget, llvm_lock
+from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, Table, address
+from sigmakin.errors import CompilerError, InputError
+from sigmakin.kernel.ir import GROUP
+from sigmakin.results import Array
+
+_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # a call releases the GIL
+_OPERATIONS_PER_THREAD = 2_000_000  # less work than this does not pay for waking a thread
+_OPERATIONS_PER_CLAIM = 200_000
+
+
+@dataclass
+class _Kernel(Kernel):
+    library: "_Library"  # the code lives only as long as its engine
+    entry: Callable[[Any, int], None]
+    parameters: tuple[str, ...]
+    serial: bool
+    operations: int
+    table: Table | None
+
+    def resources(self) -> dict[str, int]:
+        return {"scratch_bytes": self.table.scratch_bytes} if self.table else {}
+
+
+class _Library(Library):
+    def __init__(self, target: CpuTarget, binary: Binary) -> None:
+        self._binary = binary
+        with llvm_lock:
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary.code))
+            self._engine.finalize_object()
+            self._entries = {name: self._engine.get_function_address(name) for name in binary.parameters}
+        if not all(self._entries.values()):
+            raise CompilerError("a kernel is missing from its object file")
+
+    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+        parameters, serial = self._binary.parameters[name], name in self._binary.serial
+        return _Kernel(self, _ENTRY(self._entries[name]), parameters, serial, max(operations, 1), table)
+
+
+class _Stream(Stream):
+    """Does each piece of work at once."""
+
+    def __init__(self, backend: "CpuBackend") -> None:
+        self._backend = backend
+        self._marks: dict[int, float] = {}
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        ctypes.memmove(destination, source, size)
+
+    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+        assert isinstance(kernel, _Kernel)
+        if indices := ctypes.c_int64.from_address(count).value:
+            self._backend.run(kernel, indices, buffers)
+
+    def mark(self, number: int) -> None:
+        self._marks[number] = time.perf_counter()
+
+    def seconds(self, first_mark: int, second_mark: int) -> float:
+        return self._marks[second_mark] - self._marks[first_mark]
+
+    def wait(self) -> None:
+        return
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    arrays = np
+    target: CpuTarget
+
+    def __init__(self, target: CpuTarget, threads: int | None) -> None:
+        chosen = str(threads if threads is not None else os.environ.get("SIGMAKIN_THREADS") or _available_cores())
+        if not chosen.isdecimal() or int(chosen) < 1:
+            raise InputError(f"the number of threads is {chosen}; give a whole number from 1 up")
+        self.target, self.threads = target, int(chosen)
+        self.operations_per_second = 2e9 * target.lanes("f64") * self.threads
+        self._start_pool()
+        os.register_at_fork(after_in_child=self._start_pool)
+
+    def _start_pool(self) -> None:
+        self._pool = ThreadPoolExecutor(max(self.threads - 1, 1), thread_name_prefix="sigmakin-kernel")
+        self._local = threading.local()
+
+    def run(self, kernel: _Kernel, count: int, buffers: Mapping[str, int]) -> None:
+        unit = kernel.table.events if kernel.table else GROUP
+        stretch = unit * math.ceil(_OPERATIONS_PER_CLAIM / (unit * kernel.operations))
+        table = address(kernel.table.words) if kernel.table else 0
+        fields = [0, stretch, count, table, *[buffers.get(name, 0) for name in kernel.parameters]]
+        frame = (ctypes.c_int64 * len(fields))(*fields)
+        useful = min(math.ceil(count / stretch), count * kernel.operations // _OPERATIONS_PER_THREAD)
+        threads = 1 if kernel.serial else min(self.threads, useful)
+        helpers = [self._pool.submit(self._work, kernel, frame) for _ in range(threads - 1)]
+        try:
+            self._work(kernel, frame)
+        finally:  # even an interrupt may not free the buffers under a running thread
+            for helper in [helper for helper in helpers if not helper.cancel()]:
+                helper.result()
+
+    def _work(self, kernel: _Kernel, frame: Any) -> None:
+        local, needed = self._local, kernel.table.scratch_bytes if kernel.table else 0
+        if getattr(local, "size", -1) < needed:
+            local.scratch = self.empty(needed)
+            local.address, local.size = address(local.scratch), needed
+        kernel.entry(frame, local.address)
+
+    def load(self, binary: Binary) -> Library:
+        return _Library(self.target, binary)
+
+    def stream(self) -> Stream:
+        return _Stream(self)
+
+    def empty(self, size: int) -> np.ndarray:
+        memory = np.empty(size + 64, np.uint8)
+        start = -address(memory) % 64
+        return memory[start : start + size]
+
+    def host_buffer(self, size: int) -> np.ndarray:
+        return self.empty(size)
+
+    def to_device(self, array: Array) -> np.ndarray:
+        return np.ascontiguousarray(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def properties(self) -> dict[str, Any]:
+        return {"name": self.target.processor, "simd_bits": self.target.simd_bits, "threads": self.threads}
+
+
+def _available_cores() -> int:
+    """A container's CPU quota counts as well as the affinity mask: more threads would be throttled."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return cores

@@ -1,0 +1,246 @@
+"""Renders the body of a function as LLVM assembly. Values that depend on the index fill a vector."""
+
+import struct
+
+import numpy as np
+
+from sigmakin.kernel.ir import GROUP, Function, Instruction, Type
+
+SCALARS = {"f32": "float", "f64": "double", "int": "i64", "bool": "i1", "i32": "i32", "i64": "i64"}
+_REAL = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq"}
+_WHOLE = {
+    **{name: name for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
+    **{"div": "udiv", "mod": "urem", "shr": "lshr", "lt": "icmp slt", "le": "icmp sle", "eq": "icmp eq"},
+}
+_INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "fma", "floor", "exp", "log", "sin", "cos", "pow")}}
+_CASTS = {
+    ("f32", "f64"): "fpext", ("f64", "f32"): "fptrunc", ("int", "f64"): "sitofp", ("int", "f32"): "sitofp",
+    ("bool", "int"): "zext", ("bool", "f64"): "uitofp", ("f64", "int"): "fptosi", ("f32", "int"): "fptosi",
+}  # fmt: skip
+
+
+class Body:
+    """Expects %index and %buffer.NAME; a routine also %scratch and %row, its row of the table."""
+
+    def __init__(self, function: Function, lanes: int, has_fma: bool, first_word: int = 0) -> None:
+        self.lines: list[str] = []
+        self.allocations: list[str] = []  # for the entry block
+        self.declarations: set[str] = set()
+        self._function, self._lanes, self._has_fma, self._first_word = function, lanes, has_fma, first_word
+        self._names: list[str] = []
+        self._varies: list[bool] = []
+        self._splats: dict[int, str] = {}
+        self._ports: dict[int, str] = {}
+        self._open_regions: list[list[str]] = []
+        for instruction in function.instructions:
+            inherited = any(self._varies[argument] for argument in instruction.arguments)
+            self._wide = lanes > 1 and (inherited or instruction.operation in ("index", "read", "write"))
+            self._names.append(self._render(instruction))
+            self._varies.append(self._wide)
+
+    def _let(self, expression: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def _type(self, type: str) -> str:
+        return f"<{self._lanes} x {SCALARS[type]}>" if self._wide else SCALARS[type]
+
+    def _splat(self, name: str, type: str) -> str:
+        if not self._wide:
+            return name
+        vector = self._type(type)
+        first = self._let(f"insertelement {vector} poison, {SCALARS[type]} {name}, i32 0")
+        return self._let(f"shufflevector {vector} {first}, {vector} poison, <{self._lanes} x i32> zeroinitializer")
+
+    def _operand(self, position: int) -> str:
+        if self._varies[position] or not self._wide:
+            return self._names[position]
+        if position not in self._splats:
+            self._splats[position] = self._splat(self._names[position], self._function.instructions[position].type)
+        return self._splats[position]
+
+    def _lane(self, position: int, lane: int) -> str:
+        if not self._varies[position]:
+            return self._names[position]
+        vector = self._type(self._function.instructions[position].type)
+        return self._let(f"extractelement {vector} {self._names[position]}, i32 {lane}")
+
+    def _call(self, name: str, type: Type, *operands: str) -> str:
+        rendered = self._type(type)
+        if name.startswith("llvm."):
+            name += f".v{self._lanes}{type}" if self._wide else f".{type}"
+        self.declarations.add(f"declare {rendered} @{name}({', '.join([rendered] * len(operands))})")
+        return self._let(f"call {rendered} @{name}({', '.join(f'{rendered} {x}' for x in operands)})")
+
+    def _render(self, instruction: Instruction) -> str:
+        operation, type, arguments, detail = instruction
+        if operation == "constant":
+            return _literal(detail, type)
+        if operation == "index":
+            return "%index"
+        if operation in ("load", "load_or", "store", "lower", "claim", "present"):
+            return self._access(instruction)
+        if operation in ("word", "read", "write"):
+            return self._scratch(instruction)
+        if operation in ("when", "loop", "end", "variable", "current", "assign", "scan"):
+            return self._control(instruction)
+        if operation == "flip":
+            whole, top = ("i64", 63) if type == "f64" else ("i32", 31)
+            word = self._names[arguments[1]]
+            mask = self._let(f"shl i64 {self._let(f'lshr i64 {word}, {detail}')}, {top}")
+            mask = self._splat(mask if whole == "i64" else self._let(f"trunc i64 {mask} to i32"), whole)
+            bits = self._let(f"bitcast {self._type(type)} {self._operand(arguments[0])} to {self._type(whole)}")
+            flipped = self._let(f"xor {self._type(whole)} {bits}, {mask}")
+            return self._let(f"bitcast {self._type(whole)} {flipped} to {self._type(type)}")
+        given = self._function.instructions[arguments[-1]].type
+        return self._arithmetic(operation, type, given, *map(self._operand, arguments))
+
+    def _arithmetic(self, operation: str, type: Type, given: Type, *operands: str) -> str:
+        rendered, is_real, first = self._type(given), given in ("f32", "f64"), operands[0]
+        binary = _REAL if is_real else _WHOLE
+        if operation in binary:
+            return self._let(f"{binary[operation]} {rendered} {first}, {operands[1]}")
+        match operation:
+            case "neg":
+                return self._let(f"fneg {rendered} {first}" if is_real else f"sub {rendered} zeroinitializer, {first}")
+            case "not":
+                return self._let(f"xor {rendered} {first}, {self._splat('true', 'bool')}")
+            case "cast":
+                return self._let(f"{_CASTS[given, type]} {rendered} {first} to {self._type(type)}")
+            case "select":
+                return self._let(f"select {self._type('bool')} {first}, {rendered} {operands[1]}, {rendered} {operands[2]}")
+            case "min" | "max":
+                less = self._arithmetic("lt", "bool", given, *(operands if operation == "max" else operands[::-1]))
+                return self._arithmetic("select", type, given, less, operands[1], first)
+            case "abs" if not is_real:
+                return self._arithmetic("max", type, given, first, self._arithmetic("neg", type, given, first))
+            case "rsqrt":
+                return self._let(f"fdiv {rendered} {self._splat('1.0', type)}, {self._call('llvm.sqrt', type, first)}")
+            case "fma" if not self._has_fma:
+                return self._call("llvm.fmuladd", type, *operands)
+        if operation in _INTRINSICS:
+            return self._call(f"llvm.{_INTRINSICS[operation]}", type, *operands)
+        return self._each_lane(operation + "f" * (type == "f32"), type, operands)
+
+    def _each_lane(self, name: str, type: Type, operands: tuple[str, ...]) -> str:
+        """A function of the C library, which takes no vectors."""
+        if not self._wide:
+            return self._call(name, type, *operands)
+        vector, self._wide = self._type(type), False
+        results = [
+            self._call(name, type, *(self._let(f"extractelement {vector} {x}, i32 {lane}") for x in operands))
+            for lane in range(self._lanes)
+        ]
+        self._wide = True
+        return self._gather(results, type)
+
+    def _gather(self, elements: list[str], type: Type) -> str:
+        if not self._wide:
+            return elements[0]
+        vector = "poison"
+        for lane, element in enumerate(elements):
+            vector = self._let(f"insertelement {self._type(type)} {vector}, {SCALARS[type]} {element}, i32 {lane}")
+        return vector
+
+    def _access(self, instruction: Instruction) -> str:
+        operation, type, arguments, name = instruction
+        if operation in ("present", "load_or"):
+            present = self._let(f"icmp ne ptr %buffer.{name}, null")
+            if operation == "present":
+                return present
+        stored = SCALARS[self._function.parameters[name].storage]
+        elements = []
+        for lane in range(self._lanes if self._wide else 1):
+            pointer = self._element(name, stored, arguments[0], lane)
+            if operation == "load_or":  # an absent buffer reads a harmless word instead, without a branch
+                pointer = self._let(f"select i1 {present}, ptr {pointer}, ptr @nothing")
+            if operation == "store":
+                value = self._lane(arguments[1], lane)
+                value = self._let(f"trunc i64 {value} to i32") if stored == "i32" else value
+                self.lines.append(f"store {stored} {value}, ptr {pointer}")
+            elif operation == "lower":
+                self._let(f"atomicrmw min ptr {pointer}, i64 {self._names[arguments[1]]} monotonic")
+            else:
+                loaded = self._let(f"load {stored}, ptr {pointer}")
+                elements.append(self._let(f"sext i32 {loaded} to i64") if stored == "i32" else loaded)
+            if operation == "claim":  # such kernels run on one thread
+                self.lines.append(f"store i64 {self._let(f'add i64 {loaded}, 1')}, ptr {pointer}")
+        if not elements:
+            return ""
+        result = self._gather(elements, type)
+        if operation == "load_or":
+            rendered = self._type(type)
+            return self._let(f"select i1 {present}, {rendered} {result}, {rendered} {self._operand(arguments[1])}")
+        return result
+
+    def _element(self, name: str, stored: str, index: int, lane: int) -> str:
+        """Uniform addends are added after a lane is extracted, so that an event's loads share one base."""
+        operation, _, arguments, _ = self._function.instructions[index]
+        if operation == "add" and self._varies[arguments[0]] != self._varies[arguments[1]]:
+            uniform, varying = sorted(arguments, key=self._varies.__getitem__)
+            base = self._element(name, stored, varying, lane)
+            return self._let(f"getelementptr {stored}, ptr {base}, i64 {self._names[uniform]}")
+        return self._let(f"getelementptr {stored}, ptr %buffer.{name}, i64 {self._lane(index, lane)}")
+
+    def _table(self, column: int) -> str:
+        pointer = self._let(f"getelementptr i32, ptr %row, i64 {column}")
+        return self._let(f"zext i32 {self._let(f'load i32, ptr {pointer}')} to i64")
+
+    def _scratch(self, instruction: Instruction) -> str:
+        operation, type, arguments, detail = instruction
+        if operation == "word":
+            return self._table(self._first_word + detail)
+        port, component = detail
+        if port not in self._ports:
+            self._ports[port] = self._let(f"getelementptr i8, ptr %scratch, i64 {self._table(port)}")
+        if operation == "read":
+            pointer = self._let(f"getelementptr {self._type(type)}, ptr {self._ports[port]}, i64 {component}")
+            return self._let(f"load {self._type(type)}, ptr {pointer}")
+        for offset, argument in enumerate(arguments):
+            rendered = self._type(self._function.instructions[argument].type)
+            pointer = self._let(f"getelementptr {rendered}, ptr {self._ports[port]}, i64 {component + offset}")
+            self.lines.append(f"store {rendered} {self._operand(argument)}, ptr {pointer}")
+        return ""
+
+    def _control(self, instruction: Instruction) -> str:
+        operation, type, arguments, detail = instruction
+        here, operands = f"at{len(self._names)}", [self._names[argument] for argument in arguments]
+        rendered = SCALARS.get(type, "")
+        if operation in ("loop", "variable", "scan"):
+            self.allocations.append(f"%{here} = alloca {rendered}")
+        match operation:
+            case "when":
+                self.lines += [f"br i1 {operands[0]}, label %{here}.body, label %{here}.end", f"{here}.body:"]
+                self._open_regions.append([f"br label %{here}.end", f"{here}.end:"])
+            case "loop":
+                self.lines += [f"store i64 0, ptr %{here}", f"br label %{here}.test", f"{here}.test:"]
+                turn = self._let(f"load i64, ptr %{here}")
+                self.lines.append(f"store i64 {self._let(f'add i64 {turn}, 1')}, ptr %{here}")
+                more = self._let(f"icmp slt i64 {turn}, {operands[0]}")
+                self.lines += [f"br i1 {more}, label %{here}.body, label %{here}.end", f"{here}.body:"]
+                self._open_regions.append([f"br label %{here}.test", f"{here}.end:"])
+                return turn
+            case "end":
+                self.lines += self._open_regions.pop()
+            case "variable":
+                self.lines.append(f"store {rendered} {operands[0]}, ptr %{here}")
+            case "current":
+                return self._let(f"load {rendered}, ptr {operands[0]}")
+            case "assign":
+                given = SCALARS[self._function.instructions[arguments[0]].type]
+                self.lines.append(f"store {given} {operands[1]}, ptr {operands[0]}")
+            case "scan":  # a thread runs whole groups in order
+                opens_group = self._let(f"icmp eq i64 {self._let(f'urem i64 %index, {GROUP}')}, 0")
+                carried = self._let(f"load {rendered}, ptr %{here}")
+                before = self._arithmetic("select", type, type, opens_group, "zeroinitializer", carried)
+                total = self._arithmetic(detail, type, type, before, operands[0])
+                self.lines.append(f"store {rendered} {total}, ptr %{here}")
+                return total
+        return f"%{here}"
+
+
+def _literal(number: float, type: Type) -> str:
+    if type in ("int", "bool"):
+        return str(int(number) - (1 << 64 if number >= 1 << 63 else 0))
+    return "0x" + struct.pack(">d", np.float32(number) if type == "f32" else number).hex()

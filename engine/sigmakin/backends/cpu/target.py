@@ -1,0 +1,95 @@
+"""Compiles IR to an object file for this machine's processor."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from sigmakin.backends.cpu.source import render
+from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.errors import CompilerError, InputError
+from sigmakin.kernel.ir import Module, Type
+from sigmakin.kernel.memory import allocate
+from sigmakin.kernel.schedule import Machine, Schedule
+
+SCALAR_BITS = 64
+llvm_lock = threading.Lock()  # LLVM's global context is not thread-safe
+_BYTES = {"f32": 4, "f64": 8}
+
+
+@dataclass(frozen=True)
+class CpuTarget(Target):
+    processor: str
+    features: str
+    simd_bits: int
+    llvm_version: tuple[int, ...]
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or self.has("neon")
+
+    def lanes(self, real: Type) -> int:
+        return 1 if self.simd_bits == SCALAR_BITS else self.simd_bits // 8 // _BYTES[real]
+
+    def machine(self, real: Type) -> Machine:
+        many_registers = self.has("avx512vl") or self.has("neon")
+        return Machine(
+            accumulators=16 if many_registers else 8,
+            straight_line=4000,
+            scratch_reals=(400 << 10) // (self.lanes(real) * _BYTES[real]),  # most of a core's L2 cache
+            scratch_limit=1 << 22,
+            cell=1,
+            parallel_reals=0,
+        )
+
+    def target_machine(self) -> llvm.TargetMachine:
+        host = llvm.Target.from_default_triple()
+        return host.create_target_machine(self.processor, self.features, opt=2, reloc="pic", codemodel="small")
+
+    def compile(self, module: Module) -> Binary:
+        source = render(module, self.lanes(module.real), self.has_fma)
+        with llvm_lock:
+            machine = self.target_machine()
+            try:
+                parsed = llvm.parse_assembly(source)
+                parsed.verify()
+            except RuntimeError as error:
+                raise CompilerError(f"LLVM refused the generated code: {error}") from error
+            parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+            # Tracing has already done what LLVM's slower passes would, to all but code with variables.
+            if not module.routines and not all(kernel.lanes for kernel in module.kernels):
+                builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+                builder.getModulePassManager().run(parsed, builder)
+            return Binary.of(module, machine.emit_object(parsed))
+
+    def encode(self, schedule: Schedule, real: Type) -> Table:
+        vector_bytes = self.lanes(real) * _BYTES[real]
+        places, size = allocate(schedule, schedule.widths, np.zeros_like(schedule.widths))
+        words: list[np.ndarray] = []
+        for stage in schedule.stages:
+            for step in stage:
+                rows = np.hstack([places[step.ports] * vector_bytes, step.words])
+                words += [np.array([step.routine, len(rows)]), rows.ravel()]
+        words.append(np.array([-1, 0]))
+        return Table(np.concatenate(words).astype(np.int32), size * vector_bytes, self.lanes(real), 1)
+
+
+@functools.cache
+def cpu_target(simd_bits: int | None = None) -> CpuTarget:
+    """This machine's processor, with its widest vectors unless `simd_bits` or SIGMAKIN_SIMD_BITS says otherwise."""
+    with llvm_lock:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    widest = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    choices = [str(bits) for bits in (SCALAR_BITS, 128, 256, 512) if bits <= widest]
+    chosen = str(simd_bits or os.environ.get("SIGMAKIN_SIMD_BITS") or widest)
+    if chosen not in choices:
+        raise InputError(f"this processor has no SIMD width {chosen}; choose {', '.join(choices)} (64 is scalar)")
+    return CpuTarget(processor, features.flatten(), int(chosen), tuple(llvm.llvm_version_info))

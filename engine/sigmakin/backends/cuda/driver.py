@@ -1,0 +1,35 @@
+"""The few calls of the CUDA driver that CuPy lacks, or that must work without CuPy."""
+
+import ctypes
+import functools
+
+from sigmakin.errors import DeviceError
+
+_NO_DEVICE, _STUB_LIBRARY = 100, 34
+_RECORD_EXTERNAL = 1
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+@functools.cache
+def device_count() -> int:
+    """0 without a driver or a GPU. Any other failure is an error, so that the CPU never hides a broken GPU."""
+    try:
+        driver = _library()
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    if status not in (0, _NO_DEVICE, _STUB_LIBRARY):
+        raise DeviceError(f"the CUDA driver failed to start (error {status}); mend it, or choose the cpu back end")
+    return count.value
+
+
+def record_in_graph(event: int, stream: int) -> None:
+    """While a graph is captured, a plain record would only order work and take no time stamp."""
+    status = _library().cuEventRecordWithFlags(ctypes.c_void_p(event), ctypes.c_void_p(stream), _RECORD_EXTERNAL)
+    if status:
+        raise DeviceError(f"recording an event in a CUDA graph failed (error {status})")

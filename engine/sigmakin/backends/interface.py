@@ -1,0 +1,154 @@
+"""What every back end offers. Back ends run IR and know no physics."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from sigmakin.kernel.ir import STAGED, Module, Type
+from sigmakin.kernel.schedule import Machine, Schedule
+from sigmakin.results import Array
+
+
+@dataclass(frozen=True)
+class Binary:
+    code: bytes
+    parameters: dict[str, tuple[str, ...]]  # each kernel's buffers, in the order it takes them
+    serial: frozenset[str]  # kernels that `claim`
+
+    @classmethod
+    def of(cls, module: Module, code: bytes) -> "Binary":
+        parameters = {kernel.name: tuple(kernel.parameters) for kernel in module.kernels}
+        if module.routines:
+            parameters[STAGED] = tuple(module.routine_parameters)
+        return cls(code, parameters, frozenset(k.name for k in module.kernels if k.uses("claim")))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A schedule in the form that the staged kernel reads."""
+
+    words: np.ndarray
+    scratch_bytes: int  # for the events that are evaluated together
+    events: int
+    threads: int
+
+
+class Target(ABC):
+    """A kind of device. Compiling for it does not need one. Its `repr` is part of cache keys."""
+
+    @abstractmethod
+    def machine(self, real: Type) -> Machine: ...
+
+    @abstractmethod
+    def compile(self, module: Module) -> Binary: ...
+
+    @abstractmethod
+    def encode(self, schedule: Schedule, real: Type) -> Table: ...
+
+
+class Kernel(ABC):
+    """A kernel that is loaded on a device."""
+
+    parameters: tuple[str, ...]
+
+    def resources(self) -> dict[str, int]:
+        """Registers, spills and the like, for benchmarks."""
+        return {}
+
+
+class Library(ABC):
+    """A loaded binary."""
+
+    @abstractmethod
+    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+        """`operations` estimates the work for one index. The staged kernel takes a table."""
+
+
+class Stream(ABC):
+    """An ordered queue of work for one thread at a time. Memory is named by address."""
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+        """Run as many indices as the 64-bit integer at address `count` says, which is at most `bound`.
+
+        The count is read on the device, so an earlier kernel may set it. A buffer left out is not `present`.
+        """
+
+    @abstractmethod
+    def mark(self, number: int) -> None:
+        """Note the time at which the work queued so far is finished. Does not wait."""
+
+    @abstractmethod
+    def seconds(self, first_mark: int, second_mark: int) -> float:
+        """Only after `wait`."""
+
+    @abstractmethod
+    def wait(self) -> None: ...
+
+    def follow_caller(self) -> None:  # noqa: B027
+        """Start only after the work that the calling thread has queued on its own arrays."""
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A function that queues the same `work` again, at the same addresses, as cheaply as possible."""
+        return work
+
+
+class Backend(ABC):
+    name: str
+    target: Target
+    arrays: ModuleType  # NumPy or CuPy: the arrays that kernels can read in place
+    operations_per_second: float  # a rough figure, for cutting work into pieces of bounded duration
+    startup_seconds: float = 0.0
+
+    @abstractmethod
+    def load(self, binary: Binary) -> Library: ...
+
+    @abstractmethod
+    def stream(self) -> Stream: ...
+
+    @abstractmethod
+    def empty(self, size: int) -> Array:
+        """Bytes on the device, aligned to at least 64."""
+
+    @abstractmethod
+    def host_buffer(self, size: int) -> np.ndarray:
+        """Bytes on the host that the device reaches without a further copy."""
+
+    @abstractmethod
+    def to_device(self, array: Array) -> Array:
+        """A contiguous array that is ready for any stream."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def properties(self) -> dict[str, Any]: ...
+
+    def status(self) -> dict[str, int]:
+        return {}
+
+    def describe(self) -> dict[str, Any]:
+        return {"backend": self.name, **self.properties(), "clock": _host_clock()}
+
+
+def address(array: Array) -> int:
+    return array.__array_interface__["data"][0] if isinstance(array, np.ndarray) else array.data.ptr
+
+
+def _host_clock() -> dict[str, Any]:
+    """A clock that needs a system call distorts every host phase, so operators should see its cost."""
+    try:
+        with open("/sys/devices/system/clocksource/clocksource0/current_clocksource") as file:
+            source = file.read().strip()
+    except OSError:
+        source = time.get_clock_info("perf_counter").implementation
+    readings = [time.perf_counter_ns() for _ in range(1001)]
+    return {"source": source, "nanoseconds_per_reading": float(np.median(np.diff(readings)))}

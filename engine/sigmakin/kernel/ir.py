@@ -1,0 +1,101 @@
+"""The intermediate representation: what one index of a kernel does, as a list of typed instructions."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from sigmakin.errors import CompilerError
+
+Type = Literal["f32", "f64", "int", "bool", "void"]  # an int has 64 bits and wraps around
+Storage = Literal["f32", "f64", "i32", "i64"]
+
+GROUP = 256  # the consecutive indices that a `scan` runs over
+
+FUNCTIONS = ("sqrt", "rsqrt", "exp", "log", "log1p", "expm1", "sin", "cos", "tan", "atan", "floor")
+EFFECTS = {"store": 2, "lower": 2, "claim": 2, "write": None, "assign": 2, "when": 1, "loop": 1, "end": 0}
+OPERATIONS: dict[str, int | None] = {  # name: number of arguments
+    **dict.fromkeys(("constant", "index", "word", "read", "present"), 0),
+    **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "current", *FUNCTIONS), 1),
+    **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "pow", "atan2"), 2),
+    **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),
+    **dict.fromkeys(("fma", "select"), 3),
+    **EFFECTS,
+}
+
+
+class Instruction(NamedTuple):
+    operation: str
+    type: Type
+    arguments: tuple[int, ...]  # positions of earlier instructions
+    detail: Any = None  # a constant, a buffer's name, a port, or the operation of a scan
+
+
+class Parameter(NamedTuple):
+    storage: Storage
+    writable: bool
+    aligned: bool  # to 16 bytes, so that neighbouring loads can merge
+
+
+@dataclass
+class Function:
+    """A kernel, or a routine of the staged kernel. Only routines use `word`, `read` and `write`."""
+
+    name: str
+    instructions: list[Instruction]
+    parameters: dict[str, Parameter]
+    lanes: bool = False  # branch-free, so a CPU may run several indices in one vector
+
+    def uses(self, operation: str) -> bool:
+        return any(instruction.operation == operation for instruction in self.instructions)
+
+    @property
+    def arithmetic(self) -> int:
+        """Floating-point instructions; a multiply-add counts once."""
+        counted = ("add", "sub", "mul", "div", "fma", *FUNCTIONS)
+        return sum(i.operation in counted and i.type != "int" for i in self.instructions)
+
+
+@dataclass
+class Routine:
+    """A task's code. Its table row lists `ports` scratch addresses, then `words` integers."""
+
+    function: Function
+    ports: int
+    words: int
+
+
+@dataclass
+class Module:
+    """What is compiled together. The routines, if any, make up one more kernel, named STAGED."""
+
+    kernels: list[Function] = field(default_factory=list)
+    routines: list[Routine] = field(default_factory=list)
+    real: Type = "f64"  # of the scratch memory
+
+    @property
+    def routine_parameters(self) -> dict[str, Parameter]:
+        return dict(sorted(item for r in self.routines for item in r.function.parameters.items()))
+
+
+STAGED = "staged"
+
+
+def verify(function: Function) -> None:
+    """Catch a malformed function here, where the cause can be named, and not in a vendor's compiler."""
+    regions: list[list[int]] = [[]]
+    visible: set[int] = set()
+    for position, (operation, _, arguments, _) in enumerate(function.instructions):
+        where = f"{function.name}, instruction {position} ({operation})"
+        if operation not in OPERATIONS or OPERATIONS[operation] not in (None, len(arguments)):
+            raise CompilerError(f"{where}: unknown operation, or wrong number of arguments")
+        if not visible.issuperset(arguments):
+            raise CompilerError(f"{where}: uses a value outside the region that defines it")
+        if operation == "scan" and len(regions) > 1:
+            raise CompilerError(f"{where}: every index must reach a scan")
+        if operation in ("when", "loop", "scan", "claim", "lower") and function.lanes:
+            raise CompilerError(f"{where}: cannot run in vector lanes")
+        if operation in ("when", "loop"):
+            regions.append([])
+        regions[-1].append(position)
+        visible.add(position)
+        if operation == "end":
+            visible.difference_update(regions.pop())

@@ -21,9 +21,7 @@ _Terms = Mapping[int, complex]
 @dataclass(frozen=True)
 class Survey:
     masses: tuple[str, ...]  # masses and widths that are not zero
-    powers: Mapping[
-        str, tuple[int, ...]
-    ]  # of g_s in each coupling: empty if it is zero, absent if it cancels
+    powers: Mapping[str, tuple[int, ...]]  # of g_s in each coupling: empty if zero, absent if it cancels
     faulty_masses: Mapping[str, Fault]
     faulty_couplings: Mapping[str, Fault]
     not_real: frozenset[str]  # declared real, yet complex: MadGraph takes the real part
@@ -86,6 +84,8 @@ def _is_round_off(name: str, samples: Sequence[_Terms], nudged: Sequence[Derivat
     """Size alone would not do: a coupling suppressed by 1/Λ⁴ is as small, but it varies smoothly."""
     if any(abs(value) > ROUND_OFF for terms in samples for value in terms.values()):
         return False
+    if len({any(terms.values()) for terms in samples}) > 1:
+        return True
     for terms, derivation in zip(samples, nudged, strict=True):
         nearby = derivation.coupling(name)
         if not isinstance(nearby, Fault) and not cmath.isclose(

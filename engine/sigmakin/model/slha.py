@@ -48,7 +48,7 @@ Card = dict[CardKey, list[Entry]]  # several where a card repeats an entry
 
 def describe_key(key: CardKey) -> str:
     block, code = key
-    return " ".join(["DECAY" if block == "DECAY" else f"block {block}", *map(str, code)])
+    return " ".join(["DECAY" if block == "DECAY" else f"block {block[:40]}", *map(str, code)])
 
 
 def read_card(text: str, index_counts: dict[str, set[int]]) -> Card:

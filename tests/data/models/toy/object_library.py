@@ -52,3 +52,7 @@ class CouplingOrder(Record):
 
 class Function(Record):
     collection = all_functions
+
+    @property
+    def expr(self):
+        return self.expression

@@ -1,0 +1,1 @@
+"""Events made on the device: phase space, cuts and importance sampling."""

@@ -1,0 +1,95 @@
+"""The process and the numbering of one subprocess folder of a MadEvent output."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from sigmakin.errors import InputError
+from sigmakin_service.link.fortran_source import FortranSource, read_text
+
+TABLE_FILES = (
+    "auto_dsig1.f", "coloramps.inc", "config_subproc_map.inc", "configs.inc", "fbridge.inc", "leshouche.inc",
+    "matrix1.f",
+)  # fmt: skip
+
+_PROCESS_COMMENT = re.compile(r"^C +Process: (.*(?:\nC {5}(?!Process:) *\S.*)*)", re.MULTILINE)
+_DECAY_COMMENT = re.compile(r"\nC +\*( +)Decay: ")
+
+
+def read_tables(folder: Path) -> dict[str, Any]:
+    """Our channels are MadEvent's configurations, and `diagrams` holds the diagram number of each."""
+    if not (folder / "fbridge.inc").exists() or (folder / "auto_dsig2.f").exists():
+        raise InputError(
+            f"{folder} has no Fortran bridge that serves all of it; write the output with the CUDACPP "
+            "plugin, as `output madevent_simd` or `output madevent_gpu`"
+        )
+    if "IGRAPH" not in read_text(folder / "fbridge.inc"):
+        raise InputError(
+            f"{folder} has an older bridge, whose FBRIDGESEQUENCE takes no IGRAPH; "
+            "write the output with CUDACPP 1.1.2 or later"
+        )
+    events = FortranSource(folder / "leshouche.inc")
+    try:
+        pdg_ids = events.table("IDUP")[1, 1]
+        diagrams = FortranSource(folder / "config_subproc_map.inc").table("CONFSUB")
+        helicities = FortranSource(folder / "auto_dsig1.f").table("NHEL")
+        return {
+            "process": _process(folder / "matrix1.f"),
+            "pdg_ids": pdg_ids,
+            "diagrams": [diagrams[config,][0] for config in range(1, len(diagrams) + 1)],
+            "numbering": {
+                "helicities": [helicities[row,] for row in range(1, max(helicities)[0] + 1)],
+                "color_flows": _color_flows(events),
+                "channels": _channels(folder, len(diagrams), len(pdg_ids)),
+            },
+        }
+    except (KeyError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"the tables in {folder} do not fit each other (at {error}); write the output again"
+        ) from error
+
+
+def _process(path: Path) -> str:
+    """The first process in the file's heading. The others differ by flavours that share its amplitude."""
+    found = _PROCESS_COMMENT.search(read_text(path))
+    if not found:
+        raise InputError(f"{path} names no process; expected a comment `Process: ...` as MadGraph writes it")
+    text, *decays = _DECAY_COMMENT.split(found[1])
+    depths: list[int] = []  # the indentation of each decay that is still open
+    for indent, decay in zip(decays[::2], decays[1::2], strict=True):
+        while depths and depths[-1] >= len(indent):
+            text += ")"
+            depths.pop()
+        text += f", ({decay}"
+        depths.append(len(indent))
+    return " ".join(re.sub(r"\nC|@\d+", " ", text + ")" * len(depths)).split())
+
+
+def _color_flows(events: FortranSource) -> list[list[list[int]]]:
+    tags = events.table("ICOLUP")
+    flows = range(1, len(tags) // 2 + 1)
+    return [[list(pair) for pair in zip(tags[1, flow, 1], tags[2, flow, 1], strict=True)] for flow in flows]
+
+
+def _channels(folder: Path, count: int, particles: int) -> list[dict[str, Any]]:
+    source = FortranSource(folder / "configs.inc")
+    daughters, s_channel, t_channel = map(source.table, ("IFOREST", "SPROP", "TPRID"))
+    [placeholder] = source.table("FAKE_ID")[()]  # splits a vertex of four or more legs
+    allowed = FortranSource(folder / "coloramps.inc").table("ICOLAMP")
+    channels = []
+    for config in range(1, count + 1):
+        legs = {leg: [leg - 1] for leg in range(1, particles + 1)}
+        propagators = []
+        branch = -1
+        while (branch, config) in daughters:
+            legs[branch] = sorted(leg for daughter in daughters[branch, config] for leg in legs[daughter])
+            pdg_id = s_channel[branch, config][0] or t_channel[branch, config][0]
+            # The last branch of a t-channel chain is the other beam.
+            if len(legs[branch]) < particles - 1 and abs(pdg_id) != placeholder:
+                propagators.append({"legs": legs[branch], "pdg_id": pdg_id})
+            branch -= 1
+        flows = [flow for flow, leading in enumerate(allowed[config, 1]) if leading]
+        channels.append({"propagators": propagators, "color_flows": flows})
+    return channels

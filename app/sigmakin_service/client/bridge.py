@@ -1,0 +1,227 @@
+"""A bridge on a service, with the methods and result types of `sigmakin.Bridge`."""
+
+import json
+import os
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import quote
+
+import numpy as np
+
+import sigmakin
+from sigmakin.counters import Counters
+from sigmakin.errors import BatchError, InputError
+from sigmakin.results import Array, Evaluation, Request, Sample
+from sigmakin_service.client.connection import Reply
+from sigmakin_service.client.samples import MergedSample, merge_samples
+from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
+from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
+from sigmakin_service.codec.writer import write_stream
+from sigmakin_service.errors import ServiceError, UnknownBridgeError
+
+if TYPE_CHECKING:
+    from sigmakin_service.client.client import Client
+
+IN_FLIGHT = 3  # one batch on the wire, one on the device, and one being made ready
+_RECREATIONS = 8  # behind a proxy, the creation and the request may meet different replicas
+
+Batch = Array | Mapping[str, Array]  # momenta alone, or columns by name
+
+
+@dataclass(frozen=True)
+class Subprocess:
+    pdg_ids: list[int]
+    masses: list[float]
+    helicities: list[list[int]]
+    good_helicities: int
+    color_flows: list[list[list[int]]]
+
+
+class RemoteBridge:
+    """Made by `Client.bridge`. Safe to share between threads; it outlives restarts of the service."""
+
+    def __init__(self, client: "Client", spec: "sigmakin.BridgeSpec") -> None:
+        self._client = client
+        self.spec = spec
+        self._creation = _json(vars(spec))
+        self._description = client.request("POST", "/v1/bridges", [self._creation]).body
+        description = self.describe()
+        self.id: str = description["id"]
+        self.process: str = description["process"]
+        self.warnings: list[str] = description["warnings"]
+        self.subprocesses = [
+            Subprocess(*(tables[field.name] for field in fields(Subprocess)))
+            for tables in description["subprocesses"]
+        ]
+        self.counters = Counters()  # the service's phases, for this object's requests
+        self._path = f"/v1/bridges/{self.id}"
+
+    def describe(self) -> dict[str, Any]:
+        return json.loads(self._description)
+
+    def channels(self) -> list[list[dict[str, Any]]]:
+        return json.loads(self._get("channels").body)
+
+    def flat_momenta(
+        self, events: int, energy: float, seed: int = 0, subprocess: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        query = _query(events=events, energy=energy, seed=seed, subprocess=subprocess)
+        columns, _ = decode_columns(self._get(f"flat_momenta?{query}").body)
+        return columns["momenta"], columns["weight"]
+
+    def sequence(self, momenta: Array, *, amp2: bool = False, **columns: Array) -> Evaluation:
+        return cast(Evaluation, self._send(Request("sequence", momenta, columns, amp2=amp2)))
+
+    def unweight(
+        self,
+        momenta: Array,
+        *,
+        max_weight: float | None = None,
+        seed: int | None = None,
+        first_event: int = 0,
+        **columns: Array,
+    ) -> Sample:
+        request = Request(
+            "unweight", momenta, columns, max_weight=max_weight, seed=seed, first_event=first_event
+        )
+        return cast(Sample, self._send(request))
+
+    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
+        """Send the requests side by side. A refused one has its error in place of a result."""
+
+        def attempt(request: Request) -> Evaluation | Sample | InputError:
+            try:
+                return self._send(request)
+            except InputError as error:
+                return error
+
+        with ThreadPoolExecutor(2 * IN_FLIGHT) as senders:
+            return list(senders.map(attempt, requests))
+
+    def unweight_each(
+        self,
+        batches: Iterable[Batch],
+        *,
+        max_weight: float,
+        seed: int | None = None,
+        first_event: int = 0,
+        in_flight: int = IN_FLIGHT,
+    ) -> Iterator[Sample]:
+        """One sample per batch, in order, with the events numbered on from `first_event`.
+
+        Momenta are sent from where they lie, so each batch needs an array of its own.
+        """
+        seed = _fresh_seed() if seed is None else seed
+        flying: deque[tuple[np.ndarray, Future[Any]]] = deque()
+        senders = ThreadPoolExecutor(in_flight)
+        try:
+            for batch in batches:
+                columns = _arrays(batch if isinstance(batch, Mapping) else {"momenta": batch})
+                momenta = columns.pop("momenta")
+                if momenta.flags.writeable and any(
+                    np.may_share_memory(momenta, other) for other, _ in flying
+                ):
+                    raise BatchError(
+                        "a batch reuses the momenta array of one that is still in flight; "
+                        "give each batch a new array, or set in_flight=1"
+                    )
+                columns = {name: column.copy() for name, column in columns.items()}  # small, and often reused
+                request = Request("unweight", momenta, columns, False, max_weight, seed, first_event)
+                flying.append((momenta, senders.submit(self._send, request)))
+                first_event += len(momenta)
+                if len(flying) == in_flight:
+                    yield flying.popleft()[1].result()
+            while flying:
+                yield flying.popleft()[1].result()
+        finally:
+            senders.shutdown(wait=False, cancel_futures=True)
+
+    def unweight_all(self, batches: Iterable[Batch], *, max_weight: float, **options: Any) -> MergedSample:
+        """`unweight_each`, merged into one sample with its cross section."""
+        return merge_samples(self.unweight_each(batches, max_weight=max_weight, **options))
+
+    def _send(self, request: Request) -> Evaluation | Sample:
+        columns = _arrays({"momenta": request.momenta, **request.columns})
+        if request.verb == "sequence":
+            query = "amp2=true" if request.amp2 else ""
+        else:
+            seed = _fresh_seed() if request.seed is None else request.seed
+            query = _query(max_weight=request.max_weight, seed=seed, first_event=request.first_event)
+        path = f"{self._path}/{request.verb}?{query}"
+        try:
+            reply = self._client.request("POST", path, write_stream(columns), MEDIA_TYPE)
+        except UnknownBridgeError:  # a restart, or another replica
+            reply = self._client.request(
+                "POST", path, write_stream(columns, (BRIDGE_KEY, self._creation)), MEDIA_TYPE
+            )
+        return self._result(reply, len(columns["momenta"]))
+
+    def _result(self, reply: Reply, events: int) -> Evaluation | Sample:
+        phases = decode_timing(reply.headers.get(b"server-timing", b""))
+        self.counters.add(phases, events)
+        return decode_result(reply.body, phases)
+
+    def _get(self, tail: str) -> Reply:
+        for _ in range(_RECREATIONS):
+            try:
+                return self._client.request("GET", f"{self._path}/{tail}")
+            except UnknownBridgeError:
+                created = json.loads(self._client.request("POST", "/v1/bridges", [self._creation]).body)
+                if created["id"] != self.id:
+                    raise ServiceError(
+                        f"the service now has another model or version for {self.process}"
+                    ) from None
+        return self._client.request("GET", f"{self._path}/{tail}")
+
+
+def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
+    """Columns as the writer needs them. Their names and values are the service's to judge."""
+    arrays = {}
+    for name, column in columns.items():
+        if column is None:
+            continue
+        try:
+            array = np.asarray(column)
+        except (TypeError, ValueError) as error:
+            raise BatchError(f"the column {name!r} is not an array on the host: {error}") from error
+        if array.dtype.kind not in "fiu" or array.itemsize > 8 or array.ndim == 0:
+            raise BatchError(
+                f"the column {name!r} is {array.dtype} of shape {array.shape}; it must hold rows of numbers"
+            )
+        arrays[name] = np.ascontiguousarray(
+            array, None if array.dtype.isnative else array.dtype.newbyteorder("=")
+        )
+    if "momenta" not in arrays:
+        raise BatchError("the column 'momenta' is missing")
+    for name, array in arrays.items():
+        if len(array) != len(arrays["momenta"]):
+            raise BatchError(
+                f"the column {name!r} has {len(array)} rows, and 'momenta' has {len(arrays['momenta'])}"
+            )
+    return arrays
+
+
+def _fresh_seed() -> int:
+    """Drawn here and not by the service, so that a retry gives the same events."""
+    return secrets.randbits(53)  # exact in every JSON reader
+
+
+def _query(**values: Any) -> str:
+    plain = (
+        (name, value.item() if isinstance(value, np.generic) else value) for name, value in values.items()
+    )
+    return "&".join([f"{name}={quote(str(value))}" for name, value in plain if value is not None])
+
+
+def _json(value: Any) -> bytes:
+    def plain(item: Any) -> Any:
+        if isinstance(item, np.ndarray | np.generic):
+            return item.tolist()
+        hint = "; param_card is the card's text, not its path" if isinstance(item, os.PathLike) else ""
+        raise InputError(f"{item!r} cannot be sent as JSON{hint}")
+
+    return json.dumps(value, default=plain).encode()

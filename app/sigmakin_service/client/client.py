@@ -1,0 +1,169 @@
+"""The client of one service: a pool of connections, retries, and errors as the engine's exceptions."""
+
+import json
+import os
+import random
+import re
+import ssl
+import time
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import sigmakin
+import sigmakin.errors
+from sigmakin.errors import InputError, SigmakinError
+from sigmakin_service import errors
+from sigmakin_service.client.bridge import RemoteBridge
+from sigmakin_service.client.connection import Address, Connection, Reply
+from sigmakin_service.codec.writer import Part
+
+_RETRIED = (408, 429, 502, 503, 504)  # the last three also come from a proxy whose replica has died
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
+_ERRORS = {
+    name: kind
+    for module in (sigmakin.errors, errors)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, SigmakinError)
+}
+_PROXY_ERRORS = {401: errors.UnauthorizedError, 413: errors.TooLargeError, 429: errors.OverloadedError}
+_jitter = random.SystemRandom()  # leaves the caller's seeded `random` alone
+
+
+class Client:
+    """Safe to share between threads, and across a fork.
+
+    `url` and `token` default to SIGMAKIN_URL and SIGMAKIN_TOKEN. A request is retried for `retry_for`
+    seconds while the service is out of reach, and for `timeout` seconds while it is only busy.
+    `timeout` is also the longest wait for a reply. `tls` replaces the system's trusted authorities.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float = 900.0,
+        retry_for: float = 30.0,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self.url = url or os.environ.get("SIGMAKIN_URL") or ""
+        if not self.url:
+            raise InputError("no service was named; pass its URL or set SIGMAKIN_URL")
+        self._address = Address.parse(self.url)
+        self._tls = (tls or ssl.create_default_context()) if self._address.encrypted else None
+        self._timeout, self._retry_for = timeout, retry_for
+        self._headers = f"host: {self._address.authority}\r\n"
+        if token := (token or os.environ.get("SIGMAKIN_TOKEN") or "").strip():
+            if not re.fullmatch(r"[!-~]+", token):
+                raise InputError("the token must be one word of printable ASCII characters")
+            self._headers += f"authorization: Bearer {token}\r\n"
+        self._idle: deque[Connection] = deque()
+        self._owner = os.getpid()
+        weakref.finalize(self, _close_all, self._idle)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        _close_all(self._idle)
+
+    def bridge(self, process: "str | sigmakin.BridgeSpec", **fields: Any) -> RemoteBridge:
+        """Create a bridge, from a BridgeSpec or from a process and BridgeSpec's other fields."""
+        if isinstance(process, str):
+            return RemoteBridge(self, sigmakin.BridgeSpec(process, **fields))
+        return RemoteBridge(self, sigmakin.BridgeSpec(**vars(process) | fields))
+
+    def counters(self) -> str:
+        """The service's time and events by phase, as a table."""
+        return self.request("GET", "/v1/counters").body.decode().rstrip()
+
+    def device(self) -> dict[str, Any]:
+        return json.loads(self.request("GET", "/v1/device").body)
+
+    def models(self) -> list[dict[str, Any]]:
+        return json.loads(self.request("GET", "/v1/models").body)
+
+    def request(
+        self, method: str, path: str, body: Sequence[Part] = (), content_type: str = "application/json"
+    ) -> Reply:
+        """A successful reply. Every request of this API may be repeated without harm."""
+        head = (
+            f"{method} {self._address.prefix}{path} HTTP/1.1\r\n{self._headers}"
+            f"content-type: {content_type}\r\ncontent-length: {sum(map(len, body))}\r\n\r\n"
+        )
+        first_failure = outage_start = None
+        pause = _FIRST_PAUSE
+        while True:
+            reply, error = self._attempt([head.encode(), *body])
+            if reply and not error:
+                return reply
+            assert error
+            now = time.monotonic()
+            first_failure = first_failure or now
+            if isinstance(error, errors.OverloadedError):
+                outage_start, left = None, first_failure + self._timeout - now
+            else:
+                outage_start = outage_start or now
+                left = outage_start + self._retry_for - now
+            if left <= 0:
+                raise error
+            asked = reply.headers.get(b"retry-after", b"") if reply else b""
+            wait = max(pause, int(asked) if asked.isdigit() else 0) * _jitter.uniform(1, 1.5)
+            time.sleep(min(wait, left))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _attempt(self, parts: list[Part]) -> tuple[Reply | None, SigmakinError | None]:
+        """Returns an error that is worth a retry, and raises one that is not."""
+        try:
+            reply = self._exchange(parts)
+        except OSError as cause:
+            error = errors.UnavailableError(f"cannot reach the service at {self.url}: {cause}")
+            if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
+                raise error from cause
+            error.__cause__ = cause
+            return None, error
+        if 200 <= reply.status < 300:
+            return reply, None
+        if reply.status in _RETRIED:
+            return reply, self._error(reply)
+        raise self._error(reply)
+
+    def _exchange(self, parts: list[Part]) -> Reply:
+        if self._owner != os.getpid():  # a forked child must not read its parent's replies
+            self.close()
+            self._owner = os.getpid()
+        try:
+            return self._exchange_on(self._idle.pop(), parts)
+        except (IndexError, ConnectionError, ssl.SSLEOFError):  # none is idle, or it was closed meanwhile
+            return self._exchange_on(Connection(self._address, self._tls, self._timeout), parts)
+
+    def _exchange_on(self, connection: Connection, parts: list[Part]) -> Reply:
+        try:
+            return connection.exchange(parts)
+        finally:
+            if connection.reusable:
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    def _error(self, reply: Reply) -> SigmakinError:
+        try:
+            problem = json.loads(reply.body)
+            return _ERRORS.get(problem["error"], errors.ServiceError)(problem["detail"])
+        except (ValueError, KeyError, TypeError):
+            text = " ".join(reply.body[:200].decode(errors="replace").split())
+            kind = _PROXY_ERRORS.get(reply.status, errors.ServiceError)
+            return kind(f"{self.url} answered with status {reply.status}: {text}")
+
+
+def _close_all(idle: deque[Connection]) -> None:
+    while True:
+        try:
+            idle.pop().close()
+        except IndexError:
+            return

@@ -1,0 +1,60 @@
+"""Many batches' samples as one, with the cross section that they estimate."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigmakin.errors import BatchError
+from sigmakin.results import Sample, Summary
+from sigmakin_service.codec.replies import SAMPLE_COLUMNS
+
+
+@dataclass(frozen=True)
+class MergedSample(Sample):
+    """`index` counts the rows of all batches, one batch after the other."""
+
+    @property
+    def cross_section(self) -> float:
+        """The mean of weight × me over all rows: in pb if the input weights were."""
+        return self.summary.sum_weights / self.summary.events if self.summary.events else math.nan
+
+    @property
+    def cross_section_error(self) -> float:
+        """The standard error of that mean."""
+        events = self.summary.events
+        if events < 2:
+            return math.nan
+        return math.sqrt(
+            max(self.summary.sum_weights_squared / events - self.cross_section**2, 0) / (events - 1)
+        )
+
+
+def merge_samples(samples: Iterable[Sample]) -> MergedSample:
+    """Events keep their weights, so they are of equal weight only if all batches had one `max_weight`."""
+    parts = list(samples)
+    if not parts:
+        raise BatchError("there is no batch to merge; give at least one")
+    summaries = [part.summary for part in parts]
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in SAMPLE_COLUMNS}
+    starts = np.cumsum([0, *(summary.events for summary in summaries[:-1])])
+    columns["index"] = columns["index"].astype(np.int64) + np.repeat(
+        starts, [len(part.index) for part in parts]
+    )
+    phases: Counter[str] = Counter()
+    for part in parts:
+        phases.update(part.phases)
+    summary = Summary(
+        events=sum(each.events for each in summaries),
+        accepted=sum(each.accepted for each in summaries),
+        overweight=sum(each.overweight for each in summaries),
+        abnormal=sum(each.abnormal for each in summaries),
+        sum_weights=math.fsum(each.sum_weights for each in summaries),
+        sum_weights_squared=math.fsum(each.sum_weights_squared for each in summaries),
+        max_weight=max(each.max_weight for each in summaries),
+        max_weight_seen=max(each.max_weight_seen for each in summaries),
+        seed=summaries[0].seed,
+    )
+    return MergedSample(**columns, summary=summary, phases=dict(phases))

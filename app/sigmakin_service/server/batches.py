@@ -1,0 +1,132 @@
+"""`sequence` and `unweight`, as plain ASGI: FastAPI's routing alone would cost more than a small launch."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Iterator
+from typing import Any, Literal
+from urllib.parse import unquote
+
+import numpy as np
+from starlette.types import Receive, Scope, Send
+
+import sigmakin
+from sigmakin.errors import InputError
+from sigmakin.results import Evaluation, Request, Sample
+from sigmakin_service.codec import MEDIA_TYPE
+from sigmakin_service.codec.reader import IrregularBatch, view_batch
+from sigmakin_service.codec.replies import encode_result, encode_timing
+from sigmakin_service.codec.writer import Part
+from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, Upload
+from sigmakin_service.server.bridges import LoadedBridge
+from sigmakin_service.server.schemas import Input, SequenceQuery, UnweightQuery, parse_bridge, parse_query
+from sigmakin_service.server.service import Service
+
+Verb = Literal["sequence", "unweight"]
+QUERIES: dict[str, type[Input]] = {"sequence": SequenceQuery, "unweight": UnweightQuery}
+_CONTENT_TYPE = (b"content-type", MEDIA_TYPE.encode())
+_SLICE_BYTES = 1 << 20
+
+
+class BatchCall:
+    """One batch on its way from the socket to the engine and back."""
+
+    def __init__(self, service: Service, bridge_id: str, verb: Verb, scope: Scope) -> None:
+        self._service, self._bridge_id, self._verb = service, bridge_id, verb
+        self._options = vars(parse_query(QUERIES[verb], _query_values(scope["query_string"])))
+        self._cancelled_on_disconnect = READ_INTO in scope.get("extensions", ())
+        self._phases = {"receive": 0.0, "decode": 0.0}
+
+    async def serve(self, upload: Upload, ticket: Ticket, receive: Receive, send: Send) -> None:
+        start = time.perf_counter()
+        body = await upload.read(ticket, self._service.buffers)
+        self._phases["receive"] = time.perf_counter() - start
+        evaluation = self._evaluate(body, ticket)
+        del body  # the buffer is free for the next request while this reply is being sent
+        result, rows = await (
+            evaluation if self._cancelled_on_disconnect else _while_connected(evaluation, receive)
+        )
+        await send_result(self._service, result, rows, self._phases, send)
+
+    async def _evaluate(self, body: memoryview, ticket: Ticket) -> tuple[Evaluation | Sample, int]:
+        loaded, columns = await self._decode(body, ticket)
+        momenta = columns.pop("momenta")
+        request = Request(self._verb, momenta, columns, **self._options)
+        if not loaded.has_diagrams and sigmakin.needs_diagrams(request):
+            await self._service.bridges.add_diagrams(loaded)
+        result, self._phases["queue"] = await self._service.evaluate(
+            loaded, self._verb, request, len(momenta)
+        )
+        return result, len(momenta)
+
+    async def _decode(self, body: memoryview, ticket: Ticket) -> tuple[LoadedBridge, dict[str, np.ndarray]]:
+        start = time.perf_counter()
+        if plain := view_batch(body, self._service.limits):
+            self._phases["decode"] = time.perf_counter() - start
+            return await self._bridge(plain.bridge), plain.columns
+        batch = await asyncio.to_thread(IrregularBatch, body, self._service.limits)
+        checking = time.perf_counter() - start
+        loaded = await self._bridge(batch.bridge)
+        start = time.perf_counter()
+        ticket.reserve(batch.decoded_bytes)
+        columns = await asyncio.to_thread(batch.columns, loaded.particles)
+        self._phases["decode"] = checking + time.perf_counter() - start
+        return loaded, columns
+
+    async def _bridge(self, carried: bytes | None) -> LoadedBridge:
+        bridges = self._service.bridges
+        if loaded := bridges.find(self._bridge_id):
+            return loaded
+        return await bridges.get(self._bridge_id, None if carried is None else parse_bridge(carried))
+
+
+async def send_result(
+    service: Service, result: Evaluation | Sample, rows: int, phases: dict[str, float], send: Send
+) -> None:
+    """Encode a result, book the service's own phases, and reply."""
+    start = time.perf_counter()
+    parts = encode_result(result)
+    phases["encode"] = time.perf_counter() - start
+    service.counters.add(phases, rows)
+    await send_stream(parts, send, (b"server-timing", encode_timing(phases | result.phases)))
+
+
+async def send_stream(parts: list[Part], send: Send, *headers: tuple[bytes, bytes]) -> None:
+    size = sum(map(len, parts))
+    head = [_CONTENT_TYPE, (b"content-length", b"%d" % size), *headers]
+    await send({"type": "http.response.start", "status": 200, "headers": head})
+    if size > _SLICE_BYTES:  # ASGI wants bytes, and a large reply must not be copied whole
+        for piece in _slices(parts[:-1]):
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        parts = parts[-1:]
+    await send({"type": "http.response.body", "body": b"".join(parts)})
+
+
+def _slices(parts: list[Part]) -> Iterator[bytes]:
+    for part in parts:
+        for start in range(0, len(part), _SLICE_BYTES):
+            yield bytes(part[start : start + _SLICE_BYTES])
+
+
+def _query_values(query: bytes) -> dict[str, str]:
+    """Unlike in a form, + stays a plus sign: people paste 1e+20 into a URL."""
+    values = {}
+    for pair in filter(None, query.decode("latin-1").split("&")):
+        name, _, value = pair.partition("=")
+        name = unquote(name)
+        if name in values:
+            raise InputError(f"the query gives {name[:80]!r} twice")
+        values[name] = unquote(value)
+    return values
+
+
+async def _while_connected(work: Coroutine[Any, Any, Any], receive: Receive) -> Any:
+    """Other ASGI servers tell of a lost client only through `receive`."""
+    working, listening = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait((working, listening), return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientGoneError
+        return working.result()
+    finally:
+        working.cancel()
+        listening.cancel()

@@ -1,0 +1,139 @@
+"""The bridges that are loaded, and the creation requests of those that were."""
+
+import asyncio
+import json
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sigmakin
+from sigmakin.counters import Counters
+from sigmakin.errors import InputError
+from sigmakin_service.errors import OverloadedError, UnknownBridgeError
+from sigmakin_service.server.compiler import Compiler
+from sigmakin_service.server.scheduler import BridgeQueue
+from sigmakin_service.server.settings import MIB, Settings
+
+MAX_PENDING = 64  # distinct bridges that compile, load or wait to
+REMEMBERED_BYTES = 32 * MIB
+
+
+class LoadedBridge(BridgeQueue):
+    def __init__(self, replicas: Sequence["sigmakin.Bridge"]) -> None:
+        super().__init__(replicas)
+        self.bridge = replicas[0]
+        self.particles = len(self.bridge.subprocesses[0].pdg_ids)
+        self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
+        self.has_diagrams = False
+
+
+@dataclass
+class _Pending:
+    task: asyncio.Future[Any]
+    waiters: int = 0
+
+
+class Bridges:
+    """Used on the event loop only. A bridge that was deleted or evicted is loaded again on demand."""
+
+    def __init__(self, settings: Settings, backends: Sequence[Any], counters: Counters) -> None:
+        self._settings, self._backends, self._counters = settings, backends, counters
+        self.compiler = Compiler(settings, counters)
+        self.loaded: OrderedDict[str, LoadedBridge] = OrderedDict()  # least recently used first
+        self._remembered: OrderedDict[str, bytes] = OrderedDict()
+        self._remembered_bytes = 0
+        self._pending: dict[Hashable, _Pending] = {}
+
+    async def create(self, spec: "sigmakin.BridgeSpec") -> LoadedBridge:
+        return await self._load(await self._resolve(spec))
+
+    def find(self, bridge_id: str) -> LoadedBridge | None:
+        loaded = self.loaded.get(bridge_id)
+        if loaded:
+            self.loaded.move_to_end(bridge_id)
+        return loaded
+
+    async def get(self, bridge_id: str, carried: "sigmakin.BridgeSpec | None" = None) -> LoadedBridge:
+        if loaded := self.find(bridge_id):
+            return loaded
+        if carried is not None:
+            resolved = await self._resolve(carried)
+            if resolved.id != bridge_id:
+                raise InputError(
+                    f"the request's creation JSON gives the id {resolved.id} here, not {bridge_id[:80]}; "
+                    "if it is unchanged, this replica has another model or version"
+                )
+            return await self._load(resolved)
+        if bridge_id in self._remembered:
+            resolved = await self._resolve(sigmakin.BridgeSpec(**json.loads(self._remembered[bridge_id])))
+            if resolved.id == bridge_id:  # its UFO folder may have been edited since
+                return await self._load(resolved)
+        raise _unknown(bridge_id)
+
+    def delete(self, bridge_id: str) -> None:
+        if not self.loaded.pop(bridge_id, None) and bridge_id not in self._remembered:
+            raise _unknown(bridge_id)
+
+    async def add_diagrams(self, loaded: LoadedBridge) -> None:
+        """Compile the per-diagram kernels here, where it is capped, before the engine would by itself."""
+        await self._once((loaded.bridge.id, "diagrams"), lambda: self._compile(loaded.bridge.resolved, True))
+        loaded.has_diagrams = True
+
+    async def close(self) -> None:
+        tasks = [pending.task for pending in self._pending.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _resolve(self, spec: "sigmakin.BridgeSpec") -> Any:
+        return await asyncio.to_thread(sigmakin.resolve, spec, models=self._settings.models)
+
+    async def _load(self, resolved: Any) -> LoadedBridge:
+        return self.find(resolved.id) or await self._once(resolved.id, lambda: self._build(resolved))
+
+    async def _compile(self, resolved: Any, diagrams: bool = False) -> None:
+        for backend in self._backends:
+            await self.compiler.compile(resolved, backend.target, diagrams)
+
+    async def _build(self, resolved: Any) -> LoadedBridge:
+        def load() -> LoadedBridge:
+            return LoadedBridge(
+                [sigmakin.Bridge(resolved, backend=each, counters=self._counters) for each in self._backends]
+            )
+
+        await self._compile(resolved)
+        loaded = self.loaded[resolved.id] = await asyncio.to_thread(load)
+        if len(self.loaded) > self._settings.max_bridges:
+            self.loaded.popitem(last=False)  # requests under way keep it alive until they end
+        self._remember(resolved.id, json.dumps(vars(resolved.spec)).encode())
+        return loaded
+
+    def _remember(self, bridge_id: str, spec: bytes) -> None:
+        self._remembered_bytes += len(spec) - len(self._remembered.pop(bridge_id, b""))
+        self._remembered[bridge_id] = spec
+        while self._remembered_bytes > REMEMBERED_BYTES:
+            self._remembered_bytes -= len(self._remembered.popitem(last=False)[1])
+
+    async def _once(self, key: Hashable, start: Callable[[], Awaitable[Any]]) -> Any:
+        """Callers with the same key share one task, which is dropped when the last of them has gone."""
+        if key not in self._pending:
+            if len(self._pending) >= MAX_PENDING:
+                raise OverloadedError(f"{MAX_PENDING} bridges are waiting to be compiled; retry shortly")
+            self._pending[key] = _Pending(asyncio.ensure_future(start()))
+        pending = self._pending[key]
+        pending.waiters += 1
+        try:
+            return await asyncio.shield(pending.task)
+        finally:
+            pending.waiters -= 1
+            if not pending.waiters:
+                del self._pending[key]
+                pending.task.cancel()
+
+
+def _unknown(bridge_id: str) -> UnknownBridgeError:
+    return UnknownBridgeError(
+        f"no bridge has the id {bridge_id[:80]!r}; create it with POST /v1/bridges, "
+        "or send its creation JSON as the schema metadata sigmakin.bridge"
+    )

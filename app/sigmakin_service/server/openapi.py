@@ -1,0 +1,171 @@
+"""What FastAPI cannot derive for the OpenAPI document: the Arrow endpoints, the errors and the token."""
+
+from typing import Any
+
+from sigmakin_service.codec import MEDIA_TYPE
+from sigmakin_service.server import problems
+from sigmakin_service.server.batches import QUERIES
+from sigmakin_service.server.schemas import Problem
+
+DESCRIPTION = (
+    "Tree-level matrix elements for event generators. Create a bridge for a process, then post Arrow batches "
+    "of momenta to it. Indices are 0-based. Momenta are (E, px, py, pz) in GeV, in the order of the process, "
+    "incoming first, with physical signs."
+)
+BRIDGE_ID = "The id from the reply that created the bridge."
+
+_ERRORS = {
+    400: (
+        "The body cannot be read, or is cut short.",
+        "NotArrowError",
+        "the Arrow body is cut short or damaged",
+    ),
+    401: (
+        "A token is configured and the request lacks it.",
+        "UnauthorizedError",
+        "the token is missing or wrong",
+    ),
+    404: ("This replica has never seen the bridge.", "UnknownBridgeError", "no bridge has the id '0123abcd'"),
+    408: ("The upload stalled.", "UploadTimeoutError", "the body did not arrive within 60 s"),
+    413: (
+        "Past a size limit, also after decompression.",
+        "TooLargeError",
+        "the batch has 5000000 rows or more",
+    ),
+    422: (
+        "A bad process, card, column, row or option, or a process past the complexity limit.",
+        "BatchError",
+        "unknown column 'weigth'",
+    ),
+    429: ("The queue is full.", "OverloadedError", "the queue is full with 1024 requests; retry shortly"),
+    503: ("Not ready, or no room on the device.", "UnavailableError", "the service is draining"),
+}
+_INPUT_COLUMNS = {
+    "momenta": (
+        "4n floats, or n lists of 4",
+        "Required. Any list type or a fixed-shape tensor, float64 or float32.",
+    ),
+    "alpha_s": ("float", "The strong coupling. Default: the card's."),
+    "gs": ("float", "sqrt(4π alpha_s), instead of `alpha_s`."),
+    "weight": (
+        "float",
+        "The generator's factor. Default: 1. A row of weight 0 is not validated or evaluated.",
+    ),
+    "rndhel": ("float", "Uniform in [0, 1); chooses the helicity."),
+    "rndcol": ("float", "Uniform in [0, 1); chooses the colour flow."),
+    "rndacc": ("float", "Uniform in [0, 1); decides acceptance."),
+    "rnddiagram": ("float", "Uniform in [0, 1); chooses a channel by its share of `amp2`."),
+    "subprocess": ("integer", "Index into `subprocesses`. Required when there are several."),
+    "channel": (
+        "integer",
+        "Multiplies `me` by this channel's share of `amp2`, and restricts the colour choice.",
+    ),
+    "color_channel": ("integer", "Replaces `channel` for the colour choice."),
+}
+_EVALUATION_COLUMNS = {
+    "me": ("float64", "|M|², summed over final and averaged over initial states. Null if not finite."),
+    "helicity_index": ("integer", "If `rndhel` was sent."),
+    "color_index": ("integer", "If `rndcol` was sent."),
+    "diagram_index": ("integer", "If `rnddiagram` was sent."),
+    "amp2": ("list of float64", "With `amp2=true`: one entry per channel, padded with zeros."),
+}
+_SAMPLE_COLUMNS = {
+    "index": ("integer", "The row in the request."),
+    "momenta": ("n lists of 4 floats", "The event's momenta."),
+    "subprocess": ("integer", "Index into `subprocesses`."),
+    "me": ("float64", "|M|²."),
+    "weight": ("float64", "sign(w) × max(|w|, max_weight), where w is the input weight times `me`."),
+    "helicity_index": ("integer", "Index into `helicities`."),
+    "color_index": ("integer", "Index into `color_flows`."),
+}
+
+
+def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: _error(status) for status in statuses}
+
+
+def arrow_reply(
+    text: str, columns: dict[str, tuple[str, str]] | None = None
+) -> dict[int | str, dict[str, Any]]:
+    reply = _arrow_body(text, columns or {})
+    if columns:
+        timing = {"description": "Milliseconds by phase.", "schema": {"type": "string"}}
+        reply["headers"] = {"Server-Timing": timing}
+    return {200: reply}
+
+
+def sample_reply() -> dict[int | str, dict[str, Any]]:
+    return arrow_reply(
+        "The accepted rows, in input order. The schema metadata `sigmakin.summary` is JSON with `events`, "
+        "`accepted`, `overweight`, `abnormal`, `sum_weights`, `sum_weights_squared`, `max_weight`, "
+        "`max_weight_seen` and `seed`.",
+        _SAMPLE_COLUMNS,
+    )
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    paths = document["paths"]
+    paths["/v1/bridges/{id}/sequence"] = _batch_operation(
+        "sequence", "Evaluate every row.", arrow_reply("One row per input row.", _EVALUATION_COLUMNS)
+    )
+    paths["/v1/bridges/{id}/unweight"] = _batch_operation(
+        "unweight", "Keep each row for which rndacc × max_weight < |weight × me|.", sample_reply()
+    )
+    for path, operations in paths.items():
+        for operation in operations.values():
+            if path.startswith(("/v1", "/metrics")):
+                operation["responses"]["401"] = _error(401)
+                operation["security"] = [{}, {"token": []}]
+    document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return document
+
+
+def _batch_operation(verb: str, text: str, reply: dict[int | str, dict[str, Any]]) -> dict[str, Any]:
+    parameters = [
+        {"name": "id", "in": "path", "required": True, "description": BRIDGE_ID, "schema": {"type": "string"}}
+    ]
+    for name, schema in QUERIES[verb].model_json_schema()["properties"].items():
+        given = schema.get("anyOf", [schema])[0]  # a query has no way to write null
+        parameters.append(
+            {"name": name, "in": "query", "description": schema["description"], "schema": given}
+        )
+    body = _arrow_body(
+        "An Arrow IPC stream or file. With the creation JSON as its schema metadata `sigmakin.bridge`, "
+        "it needs no earlier call to this replica. A refused batch is refused whole.",
+        _INPUT_COLUMNS,
+    )
+    responses = reply | errors(400, 404, 408, 413, 422, 429, 503)
+    operation: dict[str, Any] = {
+        "summary": verb.title(),
+        "description": text,
+        "operationId": verb,
+        "parameters": parameters,
+    }
+    operation |= {
+        "requestBody": {**body, "required": True},
+        "responses": {str(status): response for status, response in responses.items()},
+    }
+    return {"post": operation}
+
+
+def _arrow_body(text: str, columns: dict[str, tuple[str, str]]) -> dict[str, Any]:
+    if columns:
+        rows = (
+            f"| `{name}` | {kind} | {meaning.replace('|', '&#124;')} |"
+            for name, (kind, meaning) in columns.items()
+        )
+        text = "\n".join([text, "", "| Column | Type | Meaning |", "|---|---|---|", *rows])
+    return {"description": text, "content": {MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+def _error(status: int) -> dict[str, Any]:
+    text, name, detail = _ERRORS[status]
+    example = problems.problem(status, detail, name) | {"request_id": "5f3a9c1e-2a"}
+    content = {"schema": {"$ref": "#/components/schemas/Problem"}, "example": example}
+    response: dict[str, Any] = {"description": text, "content": {problems.MEDIA_TYPE: content}}
+    if status in (429, 503):
+        response["headers"] = {
+            "Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}
+        }
+    return response

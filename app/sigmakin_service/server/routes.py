@@ -1,0 +1,182 @@
+"""Every endpoint but `sequence` and `unweight`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.types import Receive, Scope, Send
+
+from sigmakin.errors import DeviceError, ModelError
+from sigmakin.model import catalog
+from sigmakin_service.codec.writer import write_stream
+from sigmakin_service.errors import TooLargeError, UnavailableError
+from sigmakin_service.server import openapi
+from sigmakin_service.server.batches import send_stream
+from sigmakin_service.server.bodies import Ticket
+from sigmakin_service.server.schemas import BridgeReply, BridgeRequest, FlatMomentaQuery
+from sigmakin_service.server.service import Service
+from sigmakin_service.server.settings import Settings
+
+router = APIRouter()
+
+
+async def _service(request: Request) -> Service:
+    return request.app.service
+
+
+TheService = Annotated[Service, Depends(_service)]
+BridgeId = Annotated[str, Path(description=openapi.BRIDGE_ID)]
+
+
+class ArrowResponse(Response):
+    """Hands ASGI's `send` to a function, which replies as the batch endpoints do."""
+
+    def __init__(self, reply: Callable[[Send], Awaitable[None]], status_code: int = 200) -> None:
+        super().__init__(status_code=status_code)
+        self._reply = reply
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._reply(send)
+
+
+@router.post(
+    "/v1/bridges", response_model=BridgeReply, responses=openapi.errors(400, 408, 413, 422, 429, 503)
+)
+async def create_bridge(body: BridgeRequest, service: TheService) -> Response:
+    """Compile a process, and answer once it can be evaluated. Asking again is cheap and gives the same id."""
+    service.check_alive()
+    return Response((await service.bridges.create(body.spec())).description, media_type="application/json")
+
+
+@router.get("/v1/bridges")
+async def list_bridges(service: TheService) -> list[dict[str, str]]:
+    """The loaded bridges, least recently used first."""
+    specs = ((loaded.bridge, loaded.bridge.resolved.spec) for loaded in service.bridges.loaded.values())
+    return [
+        {"id": bridge.id, "process": bridge.process, "model": spec.model, "precision": spec.precision}
+        for bridge, spec in specs
+    ]
+
+
+@router.get("/v1/bridges/{id}", response_model=BridgeReply, responses=openapi.errors(404, 422, 429))
+async def get_bridge(id: BridgeId, service: TheService) -> Response:
+    """The reply that created the bridge."""
+    return Response((await service.bridges.get(id)).description, media_type="application/json")
+
+
+@router.delete("/v1/bridges/{id}", status_code=204, responses=openapi.errors(404, 422))
+async def delete_bridge(id: BridgeId, service: TheService) -> None:
+    """Free the bridge's resources. Other workers that use the id go on working."""
+    service.bridges.delete(id)
+
+
+@router.get(
+    "/v1/bridges/{id}/channels",
+    response_model=list[list[dict[str, Any]]],
+    responses=openapi.errors(404, 422, 429),
+)
+async def get_channels(id: BridgeId, service: TheService) -> Response:
+    """Per subprocess, the table that `channel`, `color_channel`, `amp2` and `diagram_index` refer to."""
+    loaded = await service.bridges.get(id)
+    await service.bridges.add_diagrams(loaded)
+    return await asyncio.to_thread(lambda: JSONResponse(loaded.bridge.channels()))
+
+
+@router.get(
+    "/v1/bridges/{id}/flat_momenta",
+    response_class=ArrowResponse,
+    responses=openapi.arrow_reply("The columns `momenta` and `weight`.")
+    | openapi.errors(404, 413, 422, 429, 503),
+)
+async def flat_momenta(
+    id: BridgeId, query: Annotated[FlatMomentaQuery, Query()], service: TheService
+) -> Response:
+    """Flat phase space, as a batch to post. The mean of `weight` × `me` is the cross section in pb."""
+    loaded = await service.bridges.get(id)
+    with Ticket(service.admission) as ticket:
+        ticket.reserve(_reply_bytes(service, query.events, loaded.particles))
+        (momenta, weight), _ = await service.scheduler.run(
+            loaded, lambda bridge: bridge.flat_momenta(**vars(query)), query.events
+        )
+    parts = write_stream({"momenta": np.ascontiguousarray(momenta), "weight": np.ascontiguousarray(weight)})
+    return ArrowResponse(lambda send: send_stream(parts, send))
+
+
+def _reply_bytes(service: Service, events: int, particles: int) -> int:
+    """What the events take if all of them are returned."""
+    event_bytes = 32 * particles + 8
+    limit = min(service.settings.max_rows, service.settings.max_body_bytes // event_bytes)
+    if events > limit:
+        raise TooLargeError(f"events is {events}; the limit for this process is {limit} a request")
+    return events * event_bytes
+
+
+@router.get("/v1/models", responses=openapi.errors(422))
+async def list_models(service: TheService) -> list[dict[str, Any]]:
+    """Each model's particles and parameters, and the names of its restrictions."""
+    return await asyncio.to_thread(_describe_models, service.settings)
+
+
+def _describe_models(settings: Settings) -> list[dict[str, Any]]:
+    names = catalog.list_models(settings.models)
+    descriptions = []
+    for name in names:
+        if f"{name}-full" in names:  # every model has that restriction, and no restriction has
+            try:
+                description = catalog.load_model(name, settings.models).describe()
+            except ModelError as error:  # one broken folder must not hide the others
+                description = {"name": name, "error": str(error)}
+            descriptions.append(
+                description | {"restrictions": [n for n in names if n.startswith(f"{name}-")]}
+            )
+    return descriptions
+
+
+@router.get("/v1/models/{name}", responses=openapi.errors(422))
+async def get_model(name: str, service: TheService) -> dict[str, Any]:
+    """The particles and parameters of one model or restriction."""
+    return await asyncio.to_thread(lambda: catalog.load_model(name, service.settings.models).describe())
+
+
+@router.get("/v1/device")
+async def get_device(service: TheService) -> dict[str, Any]:
+    """The first device's properties and the host's clock. `devices` lists all of them."""
+    devices = await asyncio.to_thread(lambda: [each.describe() | each.status() for each in service.backends])
+    return {**devices[0], "devices": devices}
+
+
+@router.get("/v1/counters", response_class=PlainTextResponse)
+async def get_counters(service: TheService) -> str:
+    """Time and events by phase, as a table."""
+    return service.counters.table() + "\n"
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(service: TheService) -> Response:
+    """Prometheus metrics."""
+    try:
+        status = await asyncio.to_thread(lambda: [backend.status() for backend in service.backends])
+    except DeviceError as error:  # the scrape that reports a lost device must itself succeed
+        service.fail(error)
+        status = []
+    return Response(service.metrics.render(status), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/healthz", responses=openapi.errors(503))
+async def get_health(service: TheService) -> dict[str, str]:
+    """Fails only when the service must be restarted."""
+    service.check_alive()
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses=openapi.errors(503))
+async def get_readiness(service: TheService) -> dict[str, str]:
+    """Also fails while the service preloads and after SIGTERM."""
+    service.check_alive()
+    if not service.ready:
+        raise UnavailableError("the service is draining" if service.draining else "the service is preloading")
+    return {"status": "ready"}

@@ -1,0 +1,167 @@
+"""Queues work per bridge, merges small requests into one launch, and shares threads between bridges.
+
+A bridge has a few lanes on each device, and a lane runs one launch at a time. A request that finds a
+free lane starts at once; those that wait leave together, so merging adds no delay. No bridge can hold
+more threads than it has lanes, and bridges take turns, so a heavy one cannot shut a light one out.
+"""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Any
+
+import sigmakin
+from sigmakin.errors import DeviceError
+from sigmakin.results import Request
+
+THREADS_PER_LANE = 6
+MERGED_ROWS = 65_536
+MERGED_OPERATIONS = 10**10  # a few milliseconds of a GPU: merging more gains nothing and delays replies
+
+Work = Request | Callable[["sigmakin.Bridge"], Any]
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    work: Work
+    rows: int
+    future: asyncio.Future[Any]
+    queued_at: float = field(default_factory=time.perf_counter)
+    waited: float = 0.0
+
+
+class BridgeQueue:
+    """One bridge, loaded on every device, and the jobs that wait for it."""
+
+    def __init__(self, replicas: Sequence["sigmakin.Bridge"]) -> None:
+        self.replicas = replicas
+        self.merged_rows = min(MERGED_ROWS, MERGED_OPERATIONS // max(int(replicas[0].operations), 1))
+        self.jobs: deque[Job] = deque()
+        self.lanes_taken = 0  # running, or waiting for a thread
+        self.running = [0] * len(replicas)
+
+
+class Scheduler:
+    def __init__(self, devices: int, lanes: int, on_failure: Callable[[Exception], None]) -> None:
+        self._lanes = devices * lanes
+        self._on_failure = on_failure
+        self._lock = threading.Lock()
+        self._turns: SimpleQueue[BridgeQueue | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._lanes_taken = 0
+        self._running = [0] * devices
+        self._busy_since = [0.0] * devices
+        self._busy_seconds = [0.0] * devices
+        self.waiting = 0
+        self.launches = 0
+
+    async def run(self, queue: BridgeQueue, work: Work, rows: int) -> tuple[Any, float]:
+        """The result, and the seconds spent waiting. Cancelling drops work that has not started."""
+        job = Job(work, rows, asyncio.get_running_loop().create_future())
+        with self._lock:
+            queue.jobs.append(job)
+            self.waiting += 1
+            self._claim_lane(queue)
+        try:
+            result = await job.future
+        except asyncio.CancelledError:
+            with self._lock:
+                if job in queue.jobs:
+                    queue.jobs.remove(job)
+                    self.waiting -= 1
+            raise
+        if isinstance(result, Exception):
+            try:
+                raise result
+            finally:
+                del result, job  # a cycle through the traceback would keep the body's buffer from the pool
+        return result, job.waited
+
+    def busy_seconds(self) -> list[float]:
+        """Per device, the time during which it had at least one launch."""
+        with self._lock:
+            now = time.perf_counter()
+            states = zip(self._busy_seconds, self._busy_since, self._running, strict=True)
+            return [seconds + (now - since if running else 0) for seconds, since, running in states]
+
+    def close(self) -> None:
+        for _ in self._threads:
+            self._turns.put(None)
+
+    def _claim_lane(self, queue: BridgeQueue) -> None:
+        unserved = len(queue.jobs) > queue.lanes_taken - sum(queue.running)
+        if unserved and queue.lanes_taken < self._lanes:
+            queue.lanes_taken += 1
+            self._lanes_taken += 1
+            self._turns.put(queue)
+            if len(self._threads) < min(self._lanes_taken, THREADS_PER_LANE * self._lanes):
+                self._threads.append(threading.Thread(target=self._work, name="sigmakin-lane", daemon=True))
+                self._threads[-1].start()
+
+    def _work(self) -> None:
+        while queue := self._turns.get():
+            self._take_turn(queue)
+            del queue  # an idle thread must not keep an evicted bridge loaded
+
+    def _take_turn(self, queue: BridgeQueue) -> None:
+        with self._lock:
+            jobs = _next_launch(queue)
+            self.waiting -= len(jobs)
+            self.launches += bool(jobs)
+            _, _, device = min(zip(queue.running, self._running, range(len(self._running)), strict=True))
+            started = self._count_running(queue, device, 1)
+        for job in jobs:
+            job.waited = started - job.queued_at
+        results = self._launch(queue.replicas[device], [job.work for job in jobs]) if jobs else []
+        with self._lock:
+            self._count_running(queue, device, -1)
+            queue.lanes_taken -= 1
+            self._lanes_taken -= 1
+            self._claim_lane(queue)
+        if jobs and not (loop := jobs[0].future.get_loop()).is_closed():
+            loop.call_soon_threadsafe(_deliver, [job.future for job in jobs], results)
+
+    def _count_running(self, queue: BridgeQueue, device: int, change: int) -> float:
+        now = time.perf_counter()
+        if self._running[device]:
+            self._busy_seconds[device] += now - self._busy_since[device]
+        self._busy_since[device] = now
+        self._running[device] += change
+        queue.running[device] += change
+        return now
+
+    def _launch(self, bridge: "sigmakin.Bridge", works: list[Any]) -> list[Any]:
+        try:
+            return list(bridge.run(works)) if isinstance(works[0], Request) else [works[0](bridge)]
+        except DeviceError as error:
+            self._on_failure(error)
+            return [DeviceError(str(error)) for _ in works]
+        except Exception as error:
+            if len(works) == 1:
+                return [error]
+        # Most likely the device had no room. Whichever request is to blame must not fail the others.
+        return [self._launch(bridge, [work])[0] for work in works]
+
+
+def _next_launch(queue: BridgeQueue) -> list[Job]:
+    jobs: list[Job] = []
+    rows = 0
+    while queue.jobs:
+        job = queue.jobs[0]
+        rows += job.rows
+        mergeable = isinstance(job.work, Request) and rows <= queue.merged_rows
+        if mergeable or not jobs:
+            jobs.append(queue.jobs.popleft())
+        if not mergeable:
+            break
+    return jobs
+
+
+def _deliver(futures: list[asyncio.Future[Any]], results: list[Any]) -> None:
+    for future, result in zip(futures, results, strict=True):
+        if not future.done():
+            future.set_result(result)

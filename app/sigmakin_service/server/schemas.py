@@ -1,0 +1,130 @@
+"""The JSON bodies and query strings of the API."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+import sigmakin
+from sigmakin.errors import InputError
+from sigmakin_service.server.problems import invalid_fields
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+MaxWeight = Annotated[
+    Positive | None, Field(description="The bound of accept/reject. Default: the batch's largest |w|.")
+]
+Seed = Annotated[
+    Annotated[int, Field(ge=0, lt=1 << 64)] | None,
+    Field(description="Keys the random numbers. Default: a fresh one, reported in the summary."),
+]
+FirstEvent = Annotated[
+    int, Field(ge=0, lt=1 << 62, description="The number of the first row among all events of this seed.")
+]
+
+
+class Input(BaseModel):
+    """Refuses unknown names, since a misspelt one would silently mean its default."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_known(cls, given: Any) -> Any:
+        known = cls.__pydantic_fields__
+        if isinstance(given, dict) and not given.keys() <= known.keys():
+            names = {"name": ascii(min(given.keys() - known.keys())[:80]), "known": ", ".join(known)}
+            raise PydanticCustomError("unknown_name", "unknown name {name}; the names are {known}", names)
+        return given
+
+
+class SequenceQuery(Input):
+    amp2: bool = Field(False, description="Add the squared amplitude of each channel.")
+
+
+class UnweightQuery(Input):
+    max_weight: MaxWeight = None
+    seed: Seed = None
+    first_event: FirstEvent = 0
+
+
+class FlatMomentaQuery(Input):
+    events: int = Field(ge=0)
+    energy: Positive = Field(description="The centre-of-mass energy in GeV.")
+    seed: int = Field(0, ge=0, lt=1 << 64)
+    subprocess: int = Field(0, ge=0)
+
+
+class BridgeRequest(Input):
+    """What to compile. Everything here is part of the bridge's id."""
+
+    model_config = ConfigDict(
+        strict=True, json_schema_extra={"examples": [{"process": "g g > t t~", "parameters": {"MT": 172.5}}]}
+    )
+
+    process: str = Field(max_length=2000, description="MadGraph syntax. Spacing and case do not matter.")
+    model: str = Field("sm", max_length=200, description="A name from /v1/models, or NAME-RESTRICTION.")
+    param_card: str | None = Field(None, description="SLHA text. Default: the model's values.")
+    parameters: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(
+        {}, description="External parameters by UFO name, applied after the card."
+    )
+    precision: Literal["double", "single"] = "double"
+    zero_tchannel_width: bool = Field(False, description="True is Fortran MadEvent's convention.")
+    numbering: dict[str, Any] | None = Field(
+        None, description="The caller's own `helicities`, `color_flows` and `channels` tables."
+    )
+    labels: dict[str, list[str]] = Field({}, description='Multiparticle labels, such as {"q": ["u", "d"]}.')
+
+    def spec(self) -> "sigmakin.BridgeSpec":
+        return sigmakin.BridgeSpec(**dict(self))
+
+
+class SubprocessTables(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    pdg_ids: list[int]
+    masses: list[float]
+    helicities: list[list[int]] = Field(description="Every combination; `helicity_index` points here.")
+    good_helicities: int = Field(description="How many of them can contribute.")
+    color_flows: list[list[list[int]]] = Field(
+        description="Les Houches (colour, anticolour) tags per particle; `color_index` points here."
+    )
+
+
+class BridgeReply(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    id: str = Field(description="A hash of everything that affects a result, the same on every replica.")
+    process: str
+    backend: str
+    precision: str
+    subprocesses: list[SubprocessTables]
+    warnings: list[str] = Field(description="Card entries that were overridden.")
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The row, column or token at fault, and what would be accepted.")
+    error: str = Field(description="The name of the exception that the Python client raises.")
+    request_id: str | None
+
+
+Query = TypeVar("Query", bound=Input)
+
+
+def parse_query(kind: type[Query], values: dict[str, str]) -> Query:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+
+
+def parse_bridge(text: bytes) -> "sigmakin.BridgeSpec":
+    """The creation JSON that a batch carries."""
+    try:
+        return BridgeRequest.model_validate_json(text).spec()
+    except ValidationError as error:
+        raise InputError(f"the schema metadata sigmakin.bridge: {invalid_fields(error.errors())}") from None

@@ -1,0 +1,88 @@
+"""The service's state: devices, bridges, queues and health."""
+
+import asyncio
+import logging
+from typing import Any
+
+import numpy as np
+
+import sigmakin
+from sigmakin.counters import Counters
+from sigmakin.errors import DeviceError
+from sigmakin.results import Evaluation, Sample
+from sigmakin_service.codec.reader import Limits
+from sigmakin_service.errors import UnavailableError
+from sigmakin_service.server import logs
+from sigmakin_service.server.bodies import Admission, BufferPool
+from sigmakin_service.server.bridges import Bridges, LoadedBridge
+from sigmakin_service.server.metrics import Metrics
+from sigmakin_service.server.scheduler import Scheduler, Work
+from sigmakin_service.server.settings import Settings
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.token = settings.bearer_token()
+        self.limits = Limits(settings.max_rows, settings.max_body_bytes, settings.max_json_bytes)
+        self.counters = Counters()
+        with self.counters.timing("device_init"):
+            self.backends = _open_backends(settings)
+        self.admission = Admission(settings.max_queue_requests, settings.max_queue_bytes)
+        self.buffers = BufferPool(self.backends[0].host_buffer, settings.max_queue_bytes // 4)
+        self.bridges = Bridges(settings, self.backends, self.counters)
+        self.scheduler = Scheduler(len(self.backends), settings.lanes, self.fail)
+        self.metrics = Metrics(self)
+        self.preloading = bool(settings.preload)
+        self.draining = False
+        self.failure: Exception | None = None
+
+    async def preload(self) -> None:
+        specs = [sigmakin.BridgeSpec(process) for process in self.settings.preload]
+        try:
+            await asyncio.gather(*map(self.bridges.create, specs))
+        except Exception as error:
+            self.fail(error)
+        self.preloading = False
+
+    async def close(self) -> None:
+        await self.bridges.close()
+        self.scheduler.close()
+
+    def fail(self, error: Exception) -> None:
+        """Give up for good: both probes fail from now on, and `sigmakin serve` exits."""
+        if self.failure is None:
+            self.failure = error
+            logs.log(logging.CRITICAL, "the service has failed", detail=str(error))
+
+    def check_alive(self) -> None:
+        if self.failure:
+            raise UnavailableError(f"the service has failed and must be restarted: {self.failure}")
+
+    @property
+    def ready(self) -> bool:
+        return not (self.failure or self.preloading or self.draining)
+
+    async def evaluate(
+        self, loaded: LoadedBridge, verb: str, work: Work, rows: int
+    ) -> tuple[Evaluation | Sample, float]:
+        """Run a batch in its turn and count it. Also gives the seconds that it waited."""
+        self.check_alive()
+        result, waited = await self.scheduler.run(loaded, work, rows)
+        if isinstance(result, Sample):
+            self.metrics.count_sample(loaded.bridge.process, verb, waited, result.summary)
+        else:
+            abnormal = int(np.count_nonzero(np.isnan(result.me)))
+            self.metrics.count_batch(loaded.bridge.process, verb, rows, waited, abnormal)
+        return result, waited
+
+
+def _open_backends(settings: Settings) -> list[Any]:
+    name = "cuda" if settings.devices and settings.backend == "auto" else settings.backend
+    first = sigmakin.open_backend(name, device=(*settings.devices, 0)[0], threads=settings.threads)
+    if first.name != "cuda":
+        if settings.devices:
+            raise DeviceError("--devices names GPUs, but --backend is cpu")
+        return [first]
+    others = list(dict.fromkeys(settings.devices or range(sigmakin.device_count())))[1:]
+    return [first, *(sigmakin.open_backend("cuda", device=device) for device in others)]

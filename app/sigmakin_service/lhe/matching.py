@@ -1,0 +1,109 @@
+"""Finds the subprocesses that can have made an event, whatever the order of its particles."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmakin_service.lhe.banner import ProcessLine
+from sigmakin_service.lhe.reader import Block, EventFileError
+
+MAX_ASSIGNMENTS = 144  # of one event's identical particles to the legs of a subprocess
+_INCOMING, _FINAL = -1, 1  # statuses; resonances and beam particles have others
+
+
+@dataclass(frozen=True)
+class Group:
+    """Events of a block with the same flavours. Final particles are sorted by PDG code."""
+
+    rows: np.ndarray
+    process_number: int
+    incoming: tuple[int, ...]
+    final: tuple[int, ...]
+    momenta: np.ndarray
+
+
+class Term(NamedTuple):
+    """An event's density is the sum of its terms' matrix elements, each `repeats` times."""
+
+    process: int
+    subprocess: int
+    order: tuple[int, ...]  # for each leg, a particle of the group
+    repeats: int
+
+
+def flavour_groups(block: Block) -> Iterator[Group]:
+    particles = block.particles
+    owner = np.repeat(np.arange(len(block.events)), block.events["count"].astype(np.intp))
+    final = particles["status"] == _FINAL
+    order = np.lexsort((particles["pdg"] * final, final, owner))
+    order = order[(final | (particles["status"] == _INCOMING))[order]]
+    sizes = np.bincount(owner[order], minlength=len(block.events))
+    starts = np.cumsum(sizes) - sizes
+    momenta = np.column_stack([particles["E"], particles["p"]])
+    for size in np.unique(sizes):
+        rows = np.flatnonzero(sizes == size)
+        legs = order[starts[rows, None] + np.arange(size)]
+        keys = np.column_stack(
+            [block.events["process"][rows], (~final[legs]).sum(axis=1), particles["pdg"][legs]]
+        )
+        kinds = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], return_inverse=True)[1]
+        by_kind = np.argsort(kinds, kind="stable")
+        for members in np.split(by_kind, np.flatnonzero(np.diff(kinds[by_kind])) + 1):
+            number, incoming, *pdg_ids = map(int, keys[members[0]])
+            flavours = tuple(pdg_ids[:incoming]), tuple(pdg_ids[incoming:])
+            yield Group(rows[members], number, *flavours, momenta[legs[members]])
+
+
+class Matcher:
+    def __init__(self, lines: Sequence[ProcessLine], bridges: Sequence[Any]) -> None:
+        self._lines, self._bridges = lines, bridges
+        self._by_flavours: dict[tuple[tuple[int, ...], ...], list[tuple[int, int]]] = defaultdict(list)
+        for process, bridge in enumerate(bridges):
+            incoming = len(bridge.process.partition(">")[0].split())
+            for subprocess, table in enumerate(bridge.subprocesses):
+                key = tuple(table.pdg_ids[:incoming]), tuple(sorted(table.pdg_ids[incoming:]))
+                self._by_flavours[key].append((process, subprocess))
+
+    def terms(self, group: Group, event_number: int) -> list[Term]:
+        beams = tuple(range(len(group.incoming)))
+        found = self._by_flavours.get((group.incoming, group.final))
+        if not found:
+            beams, found = beams[::-1], self._by_flavours.get((group.incoming[::-1], group.final))
+        if not found:
+            flavours = " ".join(map(str, [*group.incoming, ">", *group.final]))
+            raise EventFileError(
+                f"event {event_number}, {flavours[:200]}, is no subprocess of "
+                f"{' or '.join(repr(bridge.process) for bridge in self._bridges)}; "
+                "give --process with all its final particles, decays included"
+            )
+        numbered = [each for each in found if self._lines[each[0]].number == group.process_number]
+        return [term for each in numbered or found for term in self._assign(*each, beams, event_number)]
+
+    def _assign(
+        self, process: int, subprocess: int, beams: tuple[int, ...], event_number: int
+    ) -> Iterator[Term]:
+        """Decay chains and polarisations tell identical particles apart; the file need not. Summing over
+        the assignments gives the density of the event as it is observed, with no guess."""
+        bridge = self._bridges[process]
+        pdg_ids = bridge.subprocesses[subprocess].pdg_ids
+        flavour = pdg_ids.__getitem__
+        by_flavour = sorted(range(len(beams), len(pdg_ids)), key=flavour)
+        identical = [tuple(legs) for _, legs in itertools.groupby(by_flavour, flavour)]
+        count = math.prod(math.factorial(len(legs)) for legs in identical)
+        symmetric = not {",", "{"} & set(bridge.process)
+        if not symmetric and count > MAX_ASSIGNMENTS:
+            raise EventFileError(
+                f"the identical particles of event {event_number} fit {bridge.process!r} in {count:,} ways; "
+                f"the limit is {MAX_ASSIGNMENTS}"
+            )
+        choices = [[legs] if symmetric else itertools.permutations(legs) for legs in identical]
+        for choice in itertools.product(*choices):
+            legs = list(itertools.chain(beams, *choice))
+            yield Term(
+                process, subprocess, tuple(map(legs.index, range(len(legs)))), count if symmetric else 1
+            )

@@ -1,0 +1,50 @@
+# Build from the repository's root:
+#   docker build -f docker/Dockerfile -t sigmakin:cpu .
+#   docker build -f docker/Dockerfile -t sigmakin:cuda13 --build-arg FLAVOUR=cuda13 .
+ARG BASE=docker.io/library/debian:12.12-slim
+# cpu, cuda12 or cuda13
+ARG FLAVOUR=cpu
+
+FROM ${BASE} AS python
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends python3 \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM python AS build
+RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
+RUN python3 -m venv /opt/sigmakin
+COPY . /source
+ARG FLAVOUR
+RUN if [ "$FLAVOUR" = cpu ]; then package=/source; else package="/source[$FLAVOUR]"; fi \
+    && /opt/sigmakin/bin/pip install --no-cache-dir -c /source/docker/constraints.txt "$package"
+
+FROM python AS cpu
+ENV SIGMAKIN_BACKEND=cpu
+
+# NVRTC comes in a wheel and the driver from the host, so no CUDA base image is needed.
+FROM python AS cuda12
+ENV SIGMAKIN_BACKEND=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+FROM cuda12 AS cuda13
+
+FROM ${FLAVOUR}
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sigmakin \
+    && install -d -o sigmakin -g sigmakin /var/cache/sigmakin
+COPY --from=build /opt/sigmakin /opt/sigmakin
+ENV PATH=/opt/sigmakin/bin:$PATH \
+    SIGMAKIN_CACHE_DIR=/var/cache/sigmakin \
+    SIGMAKIN_HOST=0.0.0.0 \
+    SIGMAKIN_PORT=8000
+USER 10001:10001
+
+# Processes to compile into the image, separated by ';', and the GPU architecture to compile them for.
+ARG PROCESSES=""
+ARG ARCH=""
+RUN set -f; IFS=';'; [ -z "$PROCESSES" ] || sigmakin compile ${ARCH:+"--arch=$ARCH"} -- $PROCESSES
+ENV SIGMAKIN_PRELOAD=$PROCESSES
+
+VOLUME /var/cache/sigmakin
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=10m CMD ["python3", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['SIGMAKIN_PORT'])); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["sigmakin"]
+CMD ["serve"]

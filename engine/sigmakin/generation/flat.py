@@ -10,7 +10,7 @@ from sigmakin.backends.library import load_module
 from sigmakin.counters import Counters
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.kinematics import breakup_momentum, decay, direction, store
-from sigmakin.generation.launch import Event, Span, Step, collision_table, device_array, launch
+from sigmakin.generation.launch import Event, Span, Step, collision_table, device_array, launch, uniforms
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer, apply
 from sigmakin.results import Array
@@ -61,7 +61,7 @@ def trace_flat(incoming: int, outgoing: int) -> Module:
         if remaining > 1:
             # Massless phase space has the share u of the squared mass distributed as Beta(remaining − 1, 2),
             # which is a product of two powers of uniform numbers.
-            first, second = (apply("log", 1 - uniform) for uniform in event.uniform_pair(2 * leg + 2))
+            first, second = (apply("log", 1 - uniform) for uniform in uniforms(tracer, 2 * leg + 2))
             logarithm = first / (remaining - 1) + second / remaining
             share = apply("exp", logarithm)
             density = remaining * (remaining - 1) * -apply("expm1", logarithm)
@@ -71,9 +71,7 @@ def trace_flat(incoming: int, outgoing: int) -> Module:
             weight *= kinetic * kinetic * rest / (2 * math.pi * kept * density)
             kinetic = kept
         weight *= breakup_momentum(mass, masses[leg], rest) / (4 * math.pi * mass)
-        emitted, parent = decay(
-            parent, mass, (masses[leg], rest), direction(*event.uniform_pair(2 * leg + 1))
-        )
+        emitted, parent = decay(parent, mass, (masses[leg], rest), direction(*uniforms(tracer, 2 * leg + 1)))
         momenta.append(emitted)
         mass = rest
     store(tracer.buffer("momenta", writable=True), event.row, [*momenta, parent])

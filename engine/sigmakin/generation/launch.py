@@ -13,7 +13,7 @@ from sigmakin.counters import Counters
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.kinematics import Vector, load
-from sigmakin.kernel.trace import Integer, Tracer, Value
+from sigmakin.kernel.trace import Integer, Tracer, Value, select
 from sigmakin.results import Array
 from sigmakin.runtime.random import PHASE_SPACE, uniform_pair
 
@@ -27,16 +27,29 @@ class Event:
 
     def __init__(self, tracer: Tracer, incoming: int) -> None:
         self.tracer, self.row = tracer, tracer.index
-        self._header = tracer.buffer("header", "i64")
         collision = tracer.buffer("collision")
-        self.energy, self.flux = collision[0], collision[1]
+        self.energy = collision[0]
         self.beams = [load(collision, 1 + beam) for beam in range(incoming)]
         zero = tracer.constant(0, "f64")
         self.total: Vector = [self.energy, zero, zero, zero]
         self.subprocess = tracer.buffer("subprocess", "i32").get(self.row, 0)
+        self.flux = collision[1] / tracer.buffer("subprocess_shares").get(self.subprocess, 1.0)
 
-    def uniform_pair(self, draw: Integer) -> tuple[Value, Value]:
-        return uniform_pair(self._header[1], self._header[2] + self.row, PHASE_SPACE + draw)
+
+def uniforms(tracer: Tracer, draw: Integer) -> tuple[Value, Value]:
+    """Two random numbers of this event. Draw 0 chooses the subprocess."""
+    header = tracer.buffer("header", "i64")  # the count, the seed and the first event
+    return uniform_pair(header[1], header[2] + tracer.index, PHASE_SPACE + draw)
+
+
+def pick(tracer: Tracer, name: str, first: Integer, count: Value, uniform: Value) -> Value:
+    """One of `count` rows from `first` on, each with the probability that the table gives it."""
+    chosen, below = tracer.variable(first, "int"), tracer.variable(0.0)
+    with tracer.loop(count) as offset:
+        share = tracer.buffer(name)[offset + first]
+        chosen.value = select((below.value <= uniform) & (share > 0), offset + first, chosen.value)
+        below.value += share
+    return chosen.value
 
 
 def collision_table(collision: Collision) -> np.ndarray:

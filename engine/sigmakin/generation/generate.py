@@ -1,0 +1,177 @@
+"""Unweighted events from phase space that is sampled on the device.
+
+`cuts` maps a cut's name to its values, by particle name, label or PDG code, and by pair:
+
+    {"pt_min": {"j": 20, "a": 10}, "eta_max": {"l+|l-": 2.5}, "delta_r_min": {"j j": 0.4},
+     "mass_min": {"e+ e-": 50}}
+
+The names are pt_min, pt_max, eta_max (on |η|), delta_r_min, mass_min and mass_max. A bare number, as in
+{"pt_min": 20}, applies to every final quark up to the bottom, charged lepton, gluon and photon.
+"""
+
+import dataclasses
+import math
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sigmakin.errors import InputError
+from sigmakin.generation.launch import Span, whole_number
+from sigmakin.generation.problem import Problem, pose
+from sigmakin.generation.sampler import Sampler
+from sigmakin.generation.state import State, positive
+from sigmakin.generation.training import improved, suggest_max_weight, survey
+from sigmakin.results import Sample, Summary
+
+if TYPE_CHECKING:
+    from sigmakin.bridge import Bridge
+
+MOST_ACCEPTED_BYTES = 2 << 30  # of one call
+ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
+
+_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+_FIRST_TRAINING_EVENT = 3 << 61  # past any event of `generate`, whose weights must not be trained on
+_ROUNDS = (2, 2, 2, 3, 3, 4, 5, 6, 8, 10, 12, 15)  # percent of the events; the rest find the bound
+
+
+def generate(
+    bridge: "Bridge",
+    *,
+    energy: float | None = None,
+    events: int,
+    cuts: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    first_event: int = 0,
+    max_weight: float | None = None,
+    sampler: Mapping[str, Any] | str | None = None,
+    subprocess: int | None = None,
+) -> Sample:
+    """Try `events` events and return the accepted ones, as NumPy arrays, as `unweight` would.
+
+    Weights are in pb (GeV for a decay), so `sum_weights / events` is the cross section. An event depends
+    only on the arguments and on `first_event` + its `index`, however a run is split into calls.
+
+    energy:      the centre-of-mass energy in GeV; a decay takes none.
+    sampler:     what `adapt` returned for the same energy, cuts and subprocess; or "flat"; or nothing, to
+                 follow the propagators without adaptation.
+    max_weight:  by default the sampler's; without one, the largest weight of this call.
+    subprocess:  one index; by default all are summed, which needs them to share their initial state.
+    """
+    whole = Span.checked(secrets.randbits(53) if seed is None else seed, first_event, events)
+    bound = positive("max_weight", max_weight)
+    problem = pose(bridge, energy, cuts, subprocess)
+    state = _state(problem, sampler)
+    bound = bound or (state.max_weight if state else None)
+    source = Sampler(bridge, problem, state)
+    spans = source.spans(whole)
+    phases: Counter[str] = Counter()
+
+    def unweight(span: Span, bound: float | None) -> Sample:
+        chunk = source.draw(span)
+        sample = bridge.unweight(
+            chunk.momenta, max_weight=bound, seed=span.seed, first_event=span.first_event, **chunk.columns
+        )
+        phases.update(chunk.phases)
+        phases.update(sample.phases)
+        return sample
+
+    if bound is None and len(spans) > 1:  # the largest weight has to be known before any row is accepted
+        bound = max(unweight(span, 1e300).summary.max_weight_seen for span in spans) or None
+    samples, accepted = [], 0
+    for span in spans:
+        sample = _on_host(bridge, unweight(span, bound), span.first_event - whole.first_event, phases)
+        samples.append(sample)
+        accepted += sample.summary.accepted
+        _require_room(
+            problem, accepted * whole.events // max(span.first_event + span.events - whole.first_event, 1)
+        )
+    columns = {name: np.concatenate([getattr(sample, name) for sample in samples]) for name in _COLUMNS}
+    return Sample(**columns, summary=merged([sample.summary for sample in samples]), phases=dict(phases))
+
+
+def adapt(
+    bridge: "Bridge",
+    *,
+    energy: float | None = None,
+    cuts: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    events: int | None = None,
+    subprocess: int | None = None,
+) -> dict[str, Any]:
+    """Train the importance sampling on `events` events in all, and return it frozen, as JSON data.
+
+    Pass the result to `generate` as `sampler`. It holds a suggested `max_weight`, and from a last run of
+    the frozen sampler its `efficiency`, `cross_section` and `error`. By default `seed` is 0, and `events`
+    grows with the number of channels.
+    """
+    seed = Span.checked(seed or 0, 0, 0).seed
+    problem = pose(bridge, energy, cuts, subprocess)
+    budget = (
+        _default_events(bridge, problem) if events is None else whole_number("events", events, *ADAPT_EVENTS)
+    )
+    state, used = State.initial(problem), 0
+    for percent in _ROUNDS:
+        span = Span(seed, _FIRST_TRAINING_EVENT + used, budget * percent // 100)
+        state = improved(state, problem.tables, survey(bridge, Sampler(bridge, problem, state), span, True))
+        used += span.events
+    frozen = state.to_json(problem)
+    last = Span(seed, _FIRST_TRAINING_EVENT + used, budget - used)
+    weights = survey(bridge, Sampler(bridge, problem, State.from_json(frozen, problem)), last).weights
+    if not weights.any():
+        raise InputError(
+            f"none of {last.events} events passed the cuts with a matrix element other than 0; "
+            "loosen the cuts, or adapt on more events"
+        )
+    bound = suggest_max_weight(weights)
+    return frozen | {
+        "max_weight": bound,
+        "efficiency": float(np.minimum(np.abs(weights) / bound, 1).mean()),
+        "cross_section": float(weights.mean()),
+        "error": float(weights.std() / math.sqrt(len(weights))),
+    }
+
+
+def merged(summaries: Sequence[Summary]) -> Summary:
+    """Of calls with the same seed and bound."""
+    totals = ("events", "accepted", "overweight", "abnormal", "sum_weights", "sum_weights_squared")
+    return dataclasses.replace(
+        summaries[0],
+        **{name: sum(getattr(summary, name) for summary in summaries) for name in totals},
+        max_weight_seen=max(summary.max_weight_seen for summary in summaries),
+    )
+
+
+def _state(problem: Problem, sampler: object) -> State | None:
+    if sampler is None:
+        return State.initial(problem)
+    return None if sampler == "flat" else State.from_json(sampler, problem)
+
+
+def _default_events(bridge: "Bridge", problem: Problem) -> int:
+    wanted = 25_000 * int(problem.tables.shaped.sum())
+    return max(100_000, min(wanted, 2_000_000, int(1e11 / max(bridge.operations, 1))))
+
+
+def _on_host(bridge: "Bridge", sample: Sample, offset: int, phases: Counter[str]) -> Sample:
+    columns = {name: getattr(sample, name) for name in _COLUMNS}
+    if not isinstance(sample.momenta, np.ndarray):
+        start = time.perf_counter()
+        columns = {name: bridge.backend.to_host(column) for name, column in columns.items()}
+        copying = {"copy_out": time.perf_counter() - start}
+        phases.update(copying)
+        bridge.counters.add(copying)
+        bridge.counters.add_transfers(to_host=sum(column.nbytes for column in columns.values()))
+    return dataclasses.replace(sample, **columns | {"index": columns["index"].astype(np.int64) + offset})
+
+
+def _require_room(problem: Problem, expected: int) -> None:
+    most = MOST_ACCEPTED_BYTES // (32 * (problem.incoming + problem.outgoing) + 40)
+    if expected > most:
+        raise InputError(
+            f"this call would accept about {expected} events, and the limit is {most}; "
+            "split it into several calls, advancing first_event"
+        )

@@ -1,0 +1,84 @@
+"""All channels of a subprocess as one set of two-body splittings, which the channels share.
+
+A channel is a cascade of splittings, and the sum of the channels' densities factorises over sets of legs,
+as in Comix (Gleisberg and Höche, arXiv:0808.3674). Its cost grows with the splittings, not the diagrams.
+A t-channel exchange is a splitting too: one whose polar axis is the second beam.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from sigmakin.generation.topology import Line, Propagator, Topology, members
+
+
+class Node(NamedTuple):
+    legs: int
+    chain: bool = False  # what is left of a t-channel chain, as opposed to a propagator's decay products
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.legs.bit_count() == 1
+
+
+class Rule(NamedTuple):
+    parent: Node
+    first: Node  # its mass is drawn first
+    second: Node  # the polar angle is this one's
+    exchanged_mass: float | None
+
+
+class Grammar:
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.root = Node(topology.everything)
+        self._lines: dict[Node, list[Line]] = defaultdict(list)
+        for legs, exchanged, pdg in topology.propagators:
+            if not exchanged:
+                self._lines[Node(legs)].append(topology.lines[pdg])
+        self.rules: dict[Node, list[Rule]] = defaultdict(list)  # daughters come before their parents
+        found: set[Rule] = set()
+        for tree in topology.trees:
+            self._add(tree, found)
+        for rule in sorted(found, key=lambda rule: (rule.parent.legs.bit_count(), *rule[:3], str(rule[3]))):
+            self.rules[rule.parent].append(rule)
+
+    def lines(self, node: Node) -> list[Line]:
+        """The particles that can decay into the node's legs."""
+        return self._lines.get(node, [])
+
+    def resonances(self, node: Node) -> list[Line]:
+        lightest, heaviest = self.topology.lightest(node.legs), self.topology.heaviest(node.legs)
+        return [
+            line
+            for line in self.lines(node)
+            if line.width and lightest < line.mass < heaviest + 10 * line.width
+        ]
+
+    def kind(self, rule: Rule) -> Hashable:
+        """Rules that differ only by a swap of identical particles learn together."""
+        return self._kind(rule.first), self._kind(rule.second), rule.exchanged_mass
+
+    def _kind(self, node: Node) -> tuple[bool, bool, bool, tuple[int, ...], tuple[int, ...]]:
+        particles = sorted(self.topology.final[leg].particle.pdg for leg in members(node.legs))
+        lines = tuple(line.particle.pdg for line in self.lines(node))
+        return not self.resonances(node), not node.is_leaf, node.chain, tuple(particles), lines
+
+    def _add(self, tree: frozenset[Propagator], found: set[Rule]) -> None:
+        exchanges = {legs: self.topology.lines[pdg].mass for legs, exchanged, pdg in tree if exchanged}
+        clusters = {propagator.legs for propagator in tree}
+
+        def split(legs: int) -> Node:
+            if legs.bit_count() == 1:
+                return Node(legs)
+            chain = [other for other in exchanges if other != legs and other & legs == other]
+            # A vertex of four or more legs names no cluster for the remainder, which becomes one anyway.
+            inner = chain or [other for other in clusters if other != legs and other & legs == other]
+            part = max(inner, key=lambda other: (other.bit_count(), other), default=legs & -legs)
+            daughters = [split(legs ^ part), split(part)]
+            node = Node(legs, bool(chain) and legs != self.root.legs)
+            first, second = daughters if chain else sorted(daughters, key=lambda d: (self._kind(d), d))
+            found.add(Rule(node, first, second, exchanges[part] if chain else None))
+            return node
+
+        split(self.root.legs)

@@ -20,8 +20,9 @@ LEG_CUTS = ("pt_min", "pt_max", "eta_max")
 PAIR_CUTS = ("delta_r_min", "mass_min", "mass_max")
 MOST_ENTRIES = 256  # of one cut
 
-# Whom a bare number applies to: quarks up to the bottom, charged leptons, the gluon and the photon.
+# Whom `*` or a bare number stands for: quarks up to the bottom, charged leptons, the gluon and the photon.
 LIGHT = frozenset(sign * pdg for pdg in (1, 2, 3, 4, 5, 11, 13, 15, 21, 22) for sign in (1, -1))
+_ADVICE = "name them or their label (a bare number means quarks up to b, charged leptons, g and a)"
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,7 @@ def parse_cuts(cuts: object, vocabulary: Vocabulary, finals: Sequence[Sequence[i
                 raise InputError(f"{subject} is {value!r:.40}; give a number from 0 to 1e12")
             cut = Cut(name, _selectors(subject, key, 1 if name in LEG_CUTS else 2, vocabulary), float(value))
             if not any(any(cut.legs(final)) for final in finals):
-                advice = (
-                    "a bare number is for light quarks, b, charged leptons, g and a, so name the particles"
-                )
-                raise InputError(
-                    f"{subject} applies to no {'pair of final particles' if name in PAIR_CUTS else 'final particle'}"
-                    f" of this process; {advice if key is None else 'name its particles or a label that holds them'}"
-                )
+                raise InputError(f"{subject} applies to none of this process's final particles; {_ADVICE}")
             parsed.append(cut)
     return tuple(parsed)
 
@@ -76,8 +71,12 @@ def _selectors(subject: str, key: object, count: int, vocabulary: Vocabulary) ->
     if len(words) != count:
         wanted = "one particle or label, such as 'j'" if count == 1 else "a pair, such as 'j j' or 'e+ e-'"
         raise InputError(f"{subject} must name {wanted}; join alternatives as in 'l+|l-'")
-    groups = [vocabulary.group(word.replace("|", " "), f"in {subject}") for word in words]
-    return tuple(frozenset(itertools.chain(*group.values())) for group in groups)
+    return tuple(
+        LIGHT
+        if word == "*"
+        else frozenset().union(*vocabulary.group(word.replace("|", " "), f"in {subject}").values())
+        for word in words
+    )
 
 
 class Limits:

@@ -42,10 +42,12 @@ def _require_width(topology: Topology, propagator: Propagator) -> None:
         return
     narrow = line.mass * line.width < _NARROWEST * topology.collision.energy**2
     if narrow and topology.lightest(legs) < line.mass < topology.heaviest(legs):
+        name = line.particle.name
         raise InputError(
-            f"the process diverges where {' '.join(topology.names(legs))} have the mass of {line.particle.name}, "
-            f"{line.mass:g} GeV, whose width of {line.width:g} GeV is too small to integrate over; give it a width, "
-            f"make it a final particle, exclude it with '/ {line.particle.name}', or cut with mass_min or mass_max"
+            f"the process diverges where {' '.join(topology.names(legs))} have the mass of {name}, "
+            f"{line.mass:g} GeV, whose width of {line.width:g} GeV is too small to integrate over; "
+            f"give it a width, make it a final particle, exclude it with '/ {name}', "
+            "or cut it away with mass_min or mass_max"
         )
 
 

@@ -6,7 +6,7 @@
      "mass_min": {"e+ e-": 50}}
 
 The names are pt_min, pt_max, eta_max (on |η|), delta_r_min, mass_min and mass_max. A bare number, as in
-{"pt_min": 20}, applies to every final quark up to the bottom, charged lepton, gluon and photon.
+{"pt_min": 20}, or the name `*`, means every quark up to the bottom, charged lepton, gluon and photon.
 """
 
 import dataclasses
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
 
-_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
 _FIRST_TRAINING_EVENT = 3 << 61  # past any event of `generate`, whose weights must not be trained on
 _ROUNDS = (2, 2, 2, 3, 3, 4, 5, 6, 8, 10, 12, 15)  # percent of the events; the rest find the bound
 
@@ -89,7 +89,7 @@ def generate(
         _require_room(
             problem, accepted * whole.events // max(span.first_event + span.events - whole.first_event, 1)
         )
-    columns = {name: np.concatenate([getattr(sample, name) for sample in samples]) for name in _COLUMNS}
+    columns = {name: np.concatenate([getattr(sample, name) for sample in samples]) for name in SAMPLE_COLUMNS}
     return Sample(**columns, summary=merged([sample.summary for sample in samples]), phases=dict(phases))
 
 
@@ -157,7 +157,7 @@ def _default_events(bridge: "Bridge", problem: Problem) -> int:
 
 
 def _on_host(bridge: "Bridge", sample: Sample, offset: int, phases: Counter[str]) -> Sample:
-    columns = {name: getattr(sample, name) for name in _COLUMNS}
+    columns = {name: getattr(sample, name) for name in SAMPLE_COLUMNS}
     if not isinstance(sample.momenta, np.ndarray):
         start = time.perf_counter()
         columns = {name: bridge.backend.to_host(column) for name, column in columns.items()}

@@ -49,7 +49,7 @@ class Sampler:
             tables["subprocess_numbers"] = np.array([count, *problem.subprocesses], np.int32)
             self._steps.append(Step("random", load_module(self._backend, trace_choice).kernel("choose")))
         cutting = load_module(self._backend, trace_cuts, *structure) if problem.has_cuts else None
-        cuts = [Step("cuts", cutting.kernel("cuts", 300 * problem.outgoing))] if cutting else []
+        cuts = [Step("phase_space", cutting.kernel("cuts", 300 * problem.outgoing))] if cutting else []
         self._scratch_words, operations = 0, 1000 * problem.outgoing
         if state is None:
             tables["masses"] = np.array(

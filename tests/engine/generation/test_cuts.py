@@ -1,0 +1,97 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from sigmakin.errors import InputError
+from sigmakin.generation.generate import adapt, generate
+
+KEEP_ALL = 1e-300  # a bound that accepts every event with a weight
+
+
+def test_exactly_the_events_within_the_cuts_are_kept(bridge_of):
+    bridge = bridge_of("e+ e- > mu+ mu- a")
+    settings = {"energy": 200, "events": 5000, "seed": 4, "sampler": "flat", "max_weight": KEEP_ALL}
+    everything = generate(bridge, cuts={"pt_min": 1e-6, "delta_r_min": 1e-6}, **settings)
+    cuts = {
+        "pt_min": {"*": 5, "22": 15},
+        "pt_max": {"MU+": 80},
+        "eta_max": {"l+ | l-": 1.5},
+        "delta_r_min": {"a l+|l-": 1.0},
+        "mass_min": {"mu- mu+": 40},
+        "mass_max": {"mu+ a": 150},
+    }
+    final = everything.momenta[:, 2:]
+    pt = np.hypot(final[..., 1], final[..., 2])
+    eta, phi = np.arcsinh(final[..., 3] / pt), np.arctan2(final[..., 2], final[..., 1])
+    apart = np.hypot(eta[:, :2] - eta[:, 2:], np.angle(np.exp(1j * (phi[:, :2] - phi[:, 2:]))))
+    muons, mixed = (np.sqrt((final[:, 0] + final[:, leg]) ** 2 @ [1, -1, -1, -1]) for leg in (1, 2))
+    passes = (pt > [5, 5, 15]).all(1) & (pt[:, 0] < 80) & (abs(eta[:, :2]) < 1.5).all(1)
+    passes &= (apart > 1).all(1) & (muons > 40) & (mixed < 150)
+    assert len(passes) == 5000
+    assert 500 < passes.sum() < 4000
+    assert np.array_equal(generate(bridge, cuts=cuts, **settings).index, np.flatnonzero(passes))
+
+
+@pytest.mark.parametrize(
+    ("cuts", "message"),
+    [
+        ([20], "must be an object"),
+        ({"ptj": 20}, "no cut 'ptj'; choose from pt_min"),
+        ({"pt_min": "20"}, "give a number"),
+        ({"pt_min": {"g": -1}}, "give a number"),
+        ({"pt_min": {"g": float("nan")}}, "give a number"),
+        ({"pt_min": {"gluon": 20}}, "no particle or label 'gluon'"),
+        ({"pt_min": {"g": 20, "e+": 20}}, "'e\\+' applies to none"),
+        ({"pt_min": 20, "delta_r_min": 0.4}, "delta_r_min applies to none"),
+        ({"mass_min": {"t": 20}}, "must name a pair"),
+        ({"pt_min": 900}, "no event at 1000 GeV can pass"),
+        ({"pt_min": 20, "mass_max": {"t t~": 300}}, "no event at 1000 GeV can pass"),
+    ],
+)
+def test_bad_cuts_are_refused(bridge_of, cuts, message):
+    with pytest.raises(InputError, match=message):
+        generate(bridge_of("g g > t t~ g"), energy=1000, events=1, cuts=cuts)
+
+
+def test_adaptation_says_when_nothing_passes(bridge_of):
+    cuts = {"pt_max": 10, "eta_max": 1}
+    with pytest.raises(InputError, match="passed the cuts"):
+        adapt(bridge_of("e+ e- > mu+ mu-"), energy=1000, cuts=cuts, events=10_000)
+
+
+@pytest.mark.parametrize(
+    ("process", "cuts", "needed"),
+    [
+        ("g g > t t~ g", None, "pt_min on 'g'"),
+        ("g g > t t~ g", {"eta_max": 2}, "pt_min on 'g' (it can be soft)"),
+        ("g g > t t~ g", {"mass_min": {"t g": 200}}, "pt_min on 'g' (it can run along a beam)"),
+        ("e+ e- > e+ e-", None, "pt_min on 'e"),
+        ("e+ e- > mu+ mu- a", {"pt_min": 10}, "delta_r_min on 'mu+ a'"),
+        ("z > b b~ g", None, "pt_min on 'g' (it can be soft)"),
+        ("h > z e+ e-", None, None),
+        ("e+ e- > h mu+ mu-", None, None),
+        ("e+ e- > z mu+ mu-", {"pt_min": 10}, "delta_r_min on 'mu+ mu-'"),
+        ("e+ e- > z mu+ mu-", None, "mass_min on 'mu+ mu-'"),
+        ("e+ e- > e+ e-", {"eta_max": {"e+": 3}}, None),
+        ("e+ e- > z a", {"pt_min": {"z": 5}}, None),
+        ("e+ e- > w+ w-", None, None),
+    ],
+)
+def test_a_divergent_process_names_cuts_that_cure_it(bridge_of, process, cuts, needed):
+    bridge = bridge_of(process)
+    settings = {"energy": 1000 if process.index(">") > 2 else None, "events": 200}
+    if needed:
+        with pytest.raises(InputError, match=re.escape(needed)) as refusal:
+            generate(bridge, cuts=cuts, **settings)
+        advised = json.loads(str(refusal.value).partition("add the cuts")[2])
+        cuts = (cuts or {}) | advised
+    assert generate(bridge, cuts=cuts, **settings).summary.sum_weights > 0
+
+
+def test_a_resonance_without_a_width_is_refused(bridge_of):
+    bridge = bridge_of("t > b e+ ve", "sm-no_b_mass", WW=0.0)
+    with pytest.raises(InputError, match="e\\+ ve have the mass of w"):
+        generate(bridge, events=1)
+    assert generate(bridge, events=100, cuts={"mass_max": {"e+ ve": 60}}).summary.sum_weights > 0

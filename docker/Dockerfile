@@ -13,10 +13,12 @@ RUN apt-get update \
 FROM python AS build
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
 RUN python3 -m venv /opt/sigmakin
-COPY . /source
+ENV PATH=/opt/sigmakin/bin:$PATH PIP_NO_CACHE_DIR=1
 ARG FLAVOUR
-RUN if [ "$FLAVOUR" = cpu ]; then package=/source; else package="/source[$FLAVOUR]"; fi \
-    && /opt/sigmakin/bin/pip install --no-cache-dir -c /source/docker/constraints.txt "$package"
+COPY docker/requirements/${FLAVOUR}.txt /requirements.txt
+RUN pip install --no-deps --only-binary :all: -r /requirements.txt
+COPY . /source
+RUN pip install --no-deps /source && pip check
 
 FROM python AS cpu
 ENV SIGMAKIN_BACKEND=cpu

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sigmakin_service.client.bridge import RemoteBridge
     from sigmakin_service.client.client import Client
-    from sigmakin_service.client.samples import MergedSample, merge_samples
+    from sigmakin_service.samples import MergedSample, merge_samples
     from sigmakin_service.server.app import create_app
     from sigmakin_service.server.settings import Settings
 
@@ -14,11 +14,11 @@ __all__ = ["Client", "MergedSample", "RemoteBridge", "Settings", "create_app", "
 
 _MODULES = {
     "Client": "client.client",
-    "MergedSample": "client.samples",
+    "MergedSample": "samples",
     "RemoteBridge": "client.bridge",
     "Settings": "server.settings",
     "create_app": "server.app",
-    "merge_samples": "client.samples",
+    "merge_samples": "samples",
 }
 
 

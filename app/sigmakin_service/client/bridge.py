@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,11 +16,11 @@ from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
 from sigmakin.results import Array, Evaluation, Request, Sample
 from sigmakin_service.client.connection import Reply
-from sigmakin_service.client.samples import MergedSample, merge_samples
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import ServiceError, UnknownBridgeError
+from sigmakin_service.samples import MergedSample, fresh_seed, merge_samples
 
 if TYPE_CHECKING:
     from sigmakin_service.client.client import Client
@@ -90,6 +89,15 @@ class RemoteBridge:
         )
         return cast(Sample, self._send(request))
 
+    def generate(self, *, events: int, seed: int | None = None, **options: Any) -> Sample:
+        """Phase space is sampled on the service's device. The options are those of `Bridge.generate`."""
+        reply = self._post_json("generate", {"events": events, "seed": _seed_or_fresh(seed), **options})
+        return cast(Sample, self._result(reply, events))
+
+    def adapt(self, **options: Any) -> dict[str, Any]:
+        """A frozen sampler for `generate`. The options are those of `Bridge.adapt`."""
+        return json.loads(self._post_json("adapt", options).body)
+
     def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
         """Send the requests side by side. A refused one has its error in place of a result."""
 
@@ -115,7 +123,7 @@ class RemoteBridge:
 
         Momenta are sent from where they lie, so each batch needs an array of its own.
         """
-        seed = _fresh_seed() if seed is None else seed
+        seed = _seed_or_fresh(seed)
         flying: deque[tuple[np.ndarray, Future[Any]]] = deque()
         senders = ThreadPoolExecutor(in_flight)
         try:
@@ -149,7 +157,7 @@ class RemoteBridge:
         if request.verb == "sequence":
             query = "amp2=true" if request.amp2 else ""
         else:
-            seed = _fresh_seed() if request.seed is None else request.seed
+            seed = _seed_or_fresh(request.seed)
             query = _query(max_weight=request.max_weight, seed=seed, first_event=request.first_event)
         path = f"{self._path}/{request.verb}?{query}"
         try:
@@ -164,6 +172,13 @@ class RemoteBridge:
         phases = decode_timing(reply.headers.get(b"server-timing", b""))
         self.counters.add(phases, events)
         return decode_result(reply.body, phases)
+
+    def _post_json(self, verb: str, order: dict[str, Any]) -> Reply:
+        path = f"{self._path}/{verb}"
+        try:
+            return self._client.request("POST", path, [_json(order)])
+        except UnknownBridgeError:
+            return self._client.request("POST", path, [_json(order | {"bridge": json.loads(self._creation)})])
 
     def _get(self, tail: str) -> Reply:
         for _ in range(_RECREATIONS):
@@ -205,9 +220,9 @@ def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _fresh_seed() -> int:
+def _seed_or_fresh(seed: int | None) -> int:
     """Drawn here and not by the service, so that a retry gives the same events."""
-    return secrets.randbits(53)  # exact in every JSON reader
+    return fresh_seed() if seed is None else seed
 
 
 def _query(**values: Any) -> str:

@@ -22,7 +22,7 @@ from sigmakin.errors import DeviceError
 from sigmakin_service.errors import UnauthorizedError
 from sigmakin_service.server import logs, openapi, routes
 from sigmakin_service.server.batches import BatchCall, Verb
-from sigmakin_service.server.bodies import ClientGoneError, Ticket, Upload
+from sigmakin_service.server.bodies import TICKET, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.problems import problem_reply
 from sigmakin_service.server.service import Service
 from sigmakin_service.server.settings import Settings
@@ -130,6 +130,7 @@ class Application(FastAPI):
             return
         upload = Upload(scope, receive, declared, self.settings.max_json_bytes, self.settings.upload_timeout)
         with Ticket(self.service.admission) as ticket:
+            scope[TICKET] = ticket
             unread = [{"type": "http.request", "body": bytes(await upload.read(ticket))}]
 
             async def replay() -> Message:

@@ -43,7 +43,7 @@ class BatchCall:
         evaluation = self._evaluate(body, ticket)
         del body  # the buffer is free for the next request while this reply is being sent
         result, rows = await (
-            evaluation if self._cancelled_on_disconnect else _while_connected(evaluation, receive)
+            evaluation if self._cancelled_on_disconnect else while_connected(evaluation, receive)
         )
         await send_result(self._service, result, rows, self._phases, send)
 
@@ -53,9 +53,9 @@ class BatchCall:
         request = Request(self._verb, momenta, columns, **self._options)
         if not loaded.has_diagrams and sigmakin.needs_diagrams(request):
             await self._service.bridges.add_diagrams(loaded)
-        result, self._phases["queue"] = await self._service.evaluate(
-            loaded, self._verb, request, len(momenta)
-        )
+        result, waited = await self._service.run(loaded, request, len(momenta))
+        self._service.metrics.count_result(loaded.bridge.process, self._verb, waited, result)
+        self._phases["queue"] = waited
         return result, len(momenta)
 
     async def _decode(self, body: memoryview, ticket: Ticket) -> tuple[LoadedBridge, dict[str, np.ndarray]]:
@@ -119,7 +119,7 @@ def _query_values(query: bytes) -> dict[str, str]:
     return values
 
 
-async def _while_connected(work: Coroutine[Any, Any, Any], receive: Receive) -> Any:
+async def while_connected(work: Coroutine[Any, Any, Any], receive: Receive) -> Any:
     """Other ASGI servers tell of a lost client only through `receive`."""
     working, listening = asyncio.ensure_future(work), asyncio.ensure_future(receive())
     try:

@@ -1,6 +1,7 @@
 """Room for request bodies: who is admitted, the pooled memory they land in, and reading them."""
 
 import asyncio
+import ctypes
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable
@@ -11,6 +12,7 @@ from starlette.types import Receive, Scope
 from sigmakin_service.errors import OverloadedError, TooLargeError, UploadTimeoutError
 
 READ_INTO = "sigmakin.read_into"  # the ASGI extension of our own protocol
+TICKET = "sigmakin.ticket"  # where a route finds its request's ticket in the scope
 
 
 class ClientGoneError(Exception):
@@ -72,10 +74,11 @@ class BufferPool:
             block = self._take_idle(capacity)
         if block is None:
             block = await asyncio.to_thread(self._allocate, capacity)  # pinning takes milliseconds
-        loan = block[:size]
+        # Not a slice: NumPy would point the views of a slice at the block itself, past the watched object.
+        loan = (ctypes.c_ubyte * capacity).from_buffer(block.data)
         watcher = weakref.ref(loan, self._give_back)
         self._lent[id(watcher)] = watcher, block
-        return loan.data
+        return memoryview(loan).cast("B")[:size]
 
     def _take_idle(self, capacity: int) -> np.ndarray | None:
         if not self._idle.get(capacity):

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sigmakin.results import Summary
+from sigmakin.results import Evaluation, Sample
 
 if TYPE_CHECKING:
     from sigmakin_service.server.service import Service
@@ -52,22 +53,22 @@ class Metrics(Collector):
         self._requests[route, status] += 1
         self._latency[route].observe(seconds)
 
-    def count_batch(self, process: str, verb: str, events: int, waited: float, abnormal: int) -> str:
+    def count_result(self, process: str, verb: str, waited: float, result: Evaluation | Sample) -> None:
         if process not in self._processes:
             if len(self._processes) < MAX_PROCESS_LABELS:
                 self._processes.add(process)
             else:
                 process = "other"
+        if isinstance(result, Sample):
+            events, abnormal = result.summary.events, result.summary.abnormal
+            self._accepted[process,] += result.summary.accepted
+            self._overweight[process,] += result.summary.overweight
+        else:
+            events, abnormal = len(result.me), int(np.count_nonzero(np.isnan(result.me)))
         self._events[process, verb] += events
         self._abnormal[process,] += abnormal
         self._batch_events[verb].observe(events)
         self._queue_wait[verb].observe(waited)
-        return process
-
-    def count_sample(self, process: str, verb: str, waited: float, summary: Summary) -> None:
-        label = self.count_batch(process, verb, summary.events, waited, summary.abnormal)
-        self._accepted[label,] += summary.accepted
-        self._overweight[label,] += summary.overweight
 
     def render(self, device_status: list[dict[str, Any]]) -> bytes:
         self._device_status = device_status

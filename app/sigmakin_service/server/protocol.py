@@ -10,7 +10,6 @@ import contextlib
 import json
 import logging
 import math
-import mmap
 import os
 import socket
 import threading
@@ -28,8 +27,7 @@ from uvicorn.server import ServerState
 from sigmakin_service.server import logs, problems
 from sigmakin_service.server.bodies import READ_INTO
 
-INBOX_BYTES = 1 << 18  # a small batch arrives with its head in one system call
-MAX_HEAD_BYTES = 1 << 15
+INBOX_BYTES = 1 << 15  # the limit of a request's head, and the most of a batch that is copied twice
 THREADED_BYTES = 1 << 20  # from here on a thread of its own copies faster than the event loop has time to
 LINGER_SECONDS = 10  # for a refused client to finish sending, so that it gets the reply and not a reset
 
@@ -52,7 +50,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self._app_state = app_state
         self._patience = config.timeout_keep_alive
         self._loop = asyncio.get_running_loop()
-        self._inbox = mmap.mmap(-1, INBOX_BYTES, mmap.MAP_PRIVATE)  # costs memory only where it is used
+        self._inbox = bytearray(INBOX_BYTES)
         self._inbox_view = memoryview(self._inbox)
         self._start = self._end = 0
         self._target: memoryview | None = None
@@ -119,7 +117,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
 
     def _make_room(self) -> None:
         if self._start:
-            self._inbox.move(0, self._start, self._end - self._start)
+            self._inbox_view[: self._end - self._start] = self._inbox_view[self._start : self._end]
             self._start, self._end = 0, self._end - self._start
         if not self._reading and self._end < INBOX_BYTES and not self.transport.is_closing():
             self._reading = True
@@ -195,10 +193,10 @@ class HttpProtocol(asyncio.BufferedProtocol):
             self.transport.write(data)
 
     def _begin_request(self) -> None:
-        end = self._inbox.find(b"\r\n\r\n", self._start, min(self._end, self._start + MAX_HEAD_BYTES))
+        end = self._inbox.find(b"\r\n\r\n", self._start, self._end)
         if end < 0:
-            if self._end - self._start >= MAX_HEAD_BYTES:
-                self._refuse(431, f"the request's headers exceed {MAX_HEAD_BYTES} bytes")
+            if self._end - self._start == INBOX_BYTES:
+                self._refuse(431, f"the request's headers exceed {INBOX_BYTES} bytes")
             self._make_room()
             return
         try:

@@ -14,10 +14,16 @@ from sigmakin.errors import DeviceError, ModelError
 from sigmakin.model import catalog
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import TooLargeError, UnavailableError
-from sigmakin_service.server import openapi
-from sigmakin_service.server.batches import send_stream
-from sigmakin_service.server.bodies import Ticket
-from sigmakin_service.server.schemas import BridgeReply, BridgeRequest, FlatMomentaQuery
+from sigmakin_service.server import generation, openapi
+from sigmakin_service.server.batches import send_result, send_stream, while_connected
+from sigmakin_service.server.bodies import TICKET, Ticket
+from sigmakin_service.server.schemas import (
+    AdaptRequest,
+    BridgeReply,
+    BridgeRequest,
+    FlatMomentaQuery,
+    GenerateRequest,
+)
 from sigmakin_service.server.service import Service
 from sigmakin_service.server.settings import Settings
 
@@ -99,7 +105,7 @@ async def flat_momenta(
     loaded = await service.bridges.get(id)
     with Ticket(service.admission) as ticket:
         ticket.reserve(_reply_bytes(service, query.events, loaded.particles))
-        (momenta, weight), _ = await service.scheduler.run(
+        (momenta, weight), _ = await service.run(
             loaded, lambda bridge: bridge.flat_momenta(**vars(query)), query.events
         )
     parts = write_stream({"momenta": np.ascontiguousarray(momenta), "weight": np.ascontiguousarray(weight)})
@@ -113,6 +119,27 @@ def _reply_bytes(service: Service, events: int, particles: int) -> int:
     if events > limit:
         raise TooLargeError(f"events is {events}; the limit for this process is {limit} a request")
     return events * event_bytes
+
+
+@router.post(
+    "/v1/bridges/{id}/generate",
+    response_class=ArrowResponse,
+    responses=openapi.sample_reply() | openapi.errors(400, 404, 408, 413, 422, 429, 503),
+)
+async def generate(id: BridgeId, body: GenerateRequest, service: TheService, request: Request) -> Response:
+    """Sample phase space on the device and unweight it. `sum_weights / events` is the cross section in pb."""
+    loaded = await service.bridges.get(id, body.carried())
+    work = generation.generate(service, loaded, body, request.scope[TICKET])
+    sample, waited = await while_connected(work, request.receive)
+    return ArrowResponse(lambda send: send_result(service, sample, body.events, {"queue": waited}, send))
+
+
+@router.post("/v1/bridges/{id}/adapt", responses=openapi.errors(400, 404, 408, 413, 422, 429, 503))
+async def adapt(id: BridgeId, body: AdaptRequest, service: TheService) -> dict[str, Any]:
+    """Train the importance sampling. The reply is the `sampler` of `generate`, on any replica."""
+    loaded = await service.bridges.get(id, body.carried())
+    sampler, _ = await service.run(loaded, lambda bridge: bridge.adapt(**body.arguments()), 0)
+    return sampler
 
 
 @router.get("/v1/models", responses=openapi.errors(422))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 import sigmakin
@@ -10,6 +10,13 @@ from sigmakin.errors import InputError
 from sigmakin_service.server.problems import invalid_fields
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[
+    int,
+    Field(ge=0, lt=1 << 61),
+    BeforeValidator(
+        lambda given: int(given) if isinstance(given, float) and given.is_integer() else given
+    ),  # 1e6
+]
 MaxWeight = Annotated[
     Positive | None, Field(description="The bound of accept/reject. Default: the batch's largest |w|.")
 ]
@@ -76,6 +83,49 @@ class BridgeRequest(Input):
 
     def spec(self) -> "sigmakin.BridgeSpec":
         return sigmakin.BridgeSpec(**dict(self))
+
+
+class _PhaseSpaceRequest(Input):
+    model_config = ConfigDict(strict=True)
+
+    energy: Positive | None = Field(None, description="The centre-of-mass energy in GeV. A decay takes none.")
+    cuts: dict[str, Any] | None = Field(
+        None,
+        description="pt_min, pt_max, eta_max, delta_r_min, mass_min and mass_max: a number, or numbers "
+        "by particle or pair.",
+        examples=[{"pt_min": {"j": 20}, "delta_r_min": {"j j": 0.4}}],
+    )
+    subprocess: Count | None = Field(None, description="Only this one. Default: the sum of all.")
+    bridge: BridgeRequest | None = Field(None, description="For a replica that has never seen the id.")
+
+    def carried(self) -> "sigmakin.BridgeSpec | None":
+        return self.bridge.spec() if self.bridge else None
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name != "bridge"}
+
+
+class GenerateRequest(_PhaseSpaceRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"energy": 1500, "events": 10000, "seed": 1}]})
+
+    events: Count = Field(description="How many to try.")
+    seed: Seed = None
+    first_event: Count = Field(0, description="The number of the first event among all of this seed.")
+    max_weight: Positive | None = Field(
+        None, description="Default: the sampler's, or else the largest weight."
+    )
+    sampler: dict[str, Any] | Literal["flat"] | None = Field(
+        None, description="The reply of `adapt`. Default: follow the propagators, without adaptation."
+    )
+
+
+class AdaptRequest(_PhaseSpaceRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"energy": 1500, "events": 10000}]})
+
+    events: Count | None = Field(
+        None, description="How many to train on. Default: by the number of channels."
+    )
+    seed: Seed = Field(None, description="Default: 0.")
 
 
 class SubprocessTables(BaseModel):

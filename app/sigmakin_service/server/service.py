@@ -4,12 +4,9 @@ import asyncio
 import logging
 from typing import Any
 
-import numpy as np
-
 import sigmakin
 from sigmakin.counters import Counters
 from sigmakin.errors import DeviceError
-from sigmakin.results import Evaluation, Sample
 from sigmakin_service.codec.reader import Limits
 from sigmakin_service.errors import UnavailableError
 from sigmakin_service.server import logs
@@ -63,18 +60,10 @@ class Service:
     def ready(self) -> bool:
         return not (self.failure or self.preloading or self.draining)
 
-    async def evaluate(
-        self, loaded: LoadedBridge, verb: str, work: Work, rows: int
-    ) -> tuple[Evaluation | Sample, float]:
-        """Run a batch in its turn and count it. Also gives the seconds that it waited."""
+    async def run(self, loaded: LoadedBridge, work: Work, rows: int) -> tuple[Any, float]:
+        """Run work in its turn. Also gives the seconds that it waited."""
         self.check_alive()
-        result, waited = await self.scheduler.run(loaded, work, rows)
-        if isinstance(result, Sample):
-            self.metrics.count_sample(loaded.bridge.process, verb, waited, result.summary)
-        else:
-            abnormal = int(np.count_nonzero(np.isnan(result.me)))
-            self.metrics.count_batch(loaded.bridge.process, verb, rows, waited, abnormal)
-        return result, waited
+        return await self.scheduler.run(loaded, work, rows)
 
 
 def _open_backends(settings: Settings) -> list[Any]:

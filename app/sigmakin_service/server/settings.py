@@ -76,7 +76,8 @@ class Settings:
     tls_client_ca: Path | None = _setting(None, Path, "FILE", "require client certificates from this CA")
 
     max_body_bytes: int = _setting(256 * MIB, _size, "SIZE", "a batch's size, also after decompression")
-    max_rows: int = _setting(1 << 22, positive_integer, "N", "events in one request")
+    max_rows: int = _setting(1 << 22, positive_integer, "N", "rows in one batch")
+    max_tried_events: int = _setting(1 << 30, positive_integer, "N", "events that one `generate` tries")
     max_json_bytes: int = _setting(2 * MIB, _size, "SIZE", "a JSON body's size, its param card included")
     max_queue_bytes: int = _setting(2048 * MIB, _size, "SIZE", "memory for all admitted requests")
     max_queue_requests: int = _setting(1024, positive_integer, "N", "admitted requests")

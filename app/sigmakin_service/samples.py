@@ -1,6 +1,7 @@
 """Many batches' samples as one, with the cross section that they estimate."""
 
 import math
+import secrets
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,6 +31,10 @@ class MergedSample(Sample):
         return math.sqrt(
             max(self.summary.sum_weights_squared / events - self.cross_section**2, 0) / (events - 1)
         )
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(53)  # exact in every JSON reader
 
 
 def merge_samples(samples: Iterable[Sample]) -> MergedSample:

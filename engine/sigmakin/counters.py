@@ -44,7 +44,9 @@ class Counters:
     def phases(self) -> dict[str, tuple[float, int]]:
         """Seconds and events of each phase, in the order that a batch meets them."""
         with self._lock:
-            return {name: (self._seconds[name], self._events[name]) for name in PHASES if name in self._seconds}
+            return {
+                name: (self._seconds[name], self._events[name]) for name in PHASES if name in self._seconds
+            }
 
     def transfers(self) -> dict[str, int]:
         with self._lock:

@@ -42,7 +42,9 @@ def _open_cuda(device: int) -> Backend:
         from sigmakin.backends.cuda.device import CudaBackend
     except ImportError as error:
         advice = "install sigmakin's extra cuda12 or cuda13, or choose the cpu back end"
-        raise DeviceError(f"this machine has a GPU, but CuPy cannot be imported ({error}); {advice}") from error
+        raise DeviceError(
+            f"this machine has a GPU, but CuPy cannot be imported ({error}); {advice}"
+        ) from error
     backend = CudaBackend(device)
     backend.startup_seconds = time.perf_counter() - start
     return backend

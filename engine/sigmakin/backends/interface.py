@@ -14,18 +14,20 @@ from sigmakin.kernel.schedule import Machine, Schedule
 from sigmakin.results import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Binary:
     code: bytes
     parameters: dict[str, tuple[str, ...]]  # each kernel's buffers, in the order it takes them
     serial: frozenset[str]  # kernels that `claim`
+    largest_scratch: int
 
     @classmethod
     def of(cls, module: Module, code: bytes) -> "Binary":
         parameters = {kernel.name: tuple(kernel.parameters) for kernel in module.kernels}
         if module.routines:
             parameters[STAGED] = tuple(module.routine_parameters)
-        return cls(code, parameters, frozenset(k.name for k in module.kernels if k.uses("claim")))
+        serial = frozenset(kernel.name for kernel in module.kernels if kernel.uses("claim"))
+        return cls(code, parameters, serial, module.largest_scratch)
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,11 @@ class Stream(ABC):
         """
 
     @abstractmethod
-    def mark(self, number: int) -> None:
-        """Note the time at which the work queued so far is finished. Does not wait."""
+    def mark(self, number: int, opens: str = "") -> None:
+        """Note the time at which the work queued so far is finished. Does not wait.
+
+        `opens` names the phase that follows, for profilers.
+        """
 
     @abstractmethod
     def seconds(self, first_mark: int, second_mark: int) -> float:
@@ -103,9 +108,11 @@ class Stream(ABC):
 
 class Backend(ABC):
     name: str
+    device: int = 0
     target: Target
     arrays: ModuleType  # NumPy or CuPy: the arrays that kernels can read in place
     operations_per_second: float  # a rough figure, for cutting work into pieces of bounded duration
+    workspace_bytes: int  # the most that one launch should take
     startup_seconds: float = 0.0
 
     @abstractmethod

@@ -24,7 +24,10 @@ def fuse(function: Function) -> Function:
             root, negated = chain_of.setdefault(position, (position, False))
             for side, argument in enumerate(instructions[position].arguments):
                 if is_sum[argument] and uses[argument] == 1:
-                    chain_of[argument] = root, negated != (side == 1 and instructions[position].operation == "sub")
+                    chain_of[argument] = (
+                        root,
+                        negated != (side == 1 and instructions[position].operation == "sub"),
+                    )
 
     tracer = Tracer()
     tracer.parameters = function.parameters
@@ -33,7 +36,9 @@ def fuse(function: Function) -> Function:
     def value(position: int) -> Value:
         if position not in values:
             operation, type, arguments, detail = instructions[position]
-            values[position] = tracer.emit(operation, type, *map(value, arguments), detail=detail, shared=False)
+            values[position] = tracer.emit(
+                operation, type, *map(value, arguments), detail=detail, shared=False
+            )
         return values[position]
 
     def link(total: Value | None, term: int, negated: bool) -> Value:

@@ -70,6 +70,7 @@ class Module:
     kernels: list[Function] = field(default_factory=list)
     routines: list[Routine] = field(default_factory=list)
     real: Type = "f64"  # of the scratch memory
+    largest_scratch: int = 0  # the most bytes that any of the staged kernel's tables needs
 
     @property
     def routine_parameters(self) -> dict[str, Parameter]:

@@ -34,7 +34,9 @@ def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[
     releases: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
     searched: dict[tuple[int, int], int] = {}
     places, depth, stage = np.zeros(len(sizes), np.int64), 0, 0
-    for value, birth, death, size, bank in np.column_stack([np.arange(len(sizes)), born, dies, sizes, banks])[order].tolist():
+    for value, birth, death, size, bank in np.column_stack([np.arange(len(sizes)), born, dies, sizes, banks])[
+        order
+    ].tolist():
         while stage < birth:
             for owner, start, stop in releases.pop(stage, ()):
                 taken[owner][start:stop] = bytes(stop - start)
@@ -72,7 +74,9 @@ def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int) -> np.ndarra
     fill: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * banks)
     bank_of: dict[int, int] = {}
     rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes])[born >= 0].tolist()
-    for _ in range(3 if len(rows) < 100_000 else 1):  # later rounds move values once all their neighbours are known
+    for _ in range(
+        3 if len(rows) < 100_000 else 1
+    ):  # later rounds move values once all their neighbours are known
         for value, birth, death, size in rows:
             peers, groups = fill[birth, death], accesses.get(value, ())
             if value in bank_of:

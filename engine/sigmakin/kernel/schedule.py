@@ -12,7 +12,6 @@ class Machine(NamedTuple):
     accumulators: int  # the reals that one task may sum in registers
     straight_line: int  # programs of up to this many operations need no stages
     scratch_reals: int  # fast memory for one event
-    scratch_limit: int  # the most that one event can have at all
     cell: int  # values are padded to a multiple of this many reals
     parallel_reals: int  # a stage keeps the device busy if it has a task for every so many reals of scratch
 

@@ -3,6 +3,8 @@
 A formula is written once over `Real`, which is a traced `Value` or a plain number.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,28 +13,25 @@ from typing import Any, Literal, TypeAlias
 from sigmakin.errors import CompilerError
 from sigmakin.kernel.ir import EFFECTS, Function, Instruction, Parameter, Storage, Type, verify
 
-Real: TypeAlias = "Value | float"
-Integer: TypeAlias = "Value | int"
-
 
 class Value:
     """The result of an instruction. The sign is kept apart, so that negation is free."""
 
     __slots__ = ("negated", "position", "tracer", "type")
 
-    def __init__(self, tracer: "Tracer", position: int, type: Type, negated: bool = False) -> None:
+    def __init__(self, tracer: Tracer, position: int, type: Type, negated: bool = False) -> None:
         self.tracer, self.position, self.type, self.negated = tracer, position, type, negated
 
     def __bool__(self) -> bool:
         raise CompilerError("a traced value has no truth value; use `select` or `Tracer.when`")
 
-    def _signed(self, negated: bool) -> "Value":
+    def _signed(self, negated: bool) -> Value:
         return Value(self.tracer, self.position, self.type, negated)
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return self._signed(not self.negated)
 
-    def __add__(self, other: Real) -> "Value":
+    def __add__(self, other: Real) -> Value:
         if not isinstance(other, Value):
             if other == 0:
                 return self
@@ -53,10 +52,10 @@ class Value:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __sub__(self, other: Real) -> "Value":
+    def __sub__(self, other: Real) -> Value:
         return self + -other
 
-    def __rsub__(self, other: Real) -> "Value":
+    def __rsub__(self, other: Real) -> Value:
         return -self + other
 
     def __truediv__(self, other: Real) -> Any:
@@ -65,50 +64,54 @@ class Value:
     def __rtruediv__(self, other: float) -> Any:
         return other and apply("div", other, self)
 
-    def __floordiv__(self, other: Integer) -> "Value":
+    def __floordiv__(self, other: Integer) -> Value:
         """Of integers that are not negative, like `%`."""
         return apply("div", self, other)
 
-    def __mod__(self, other: Integer) -> "Value":
+    def __mod__(self, other: Integer) -> Value:
         return apply("mod", self, other)
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> Value:
         return apply("abs", self._signed(False))
 
-    def __and__(self, other: Integer) -> "Value":
+    def __and__(self, other: Integer) -> Value:
         return apply("and", self, other)
 
-    def __or__(self, other: Integer) -> "Value":
+    def __or__(self, other: Integer) -> Value:
         return apply("or", self, other)
 
-    def __xor__(self, other: Integer) -> "Value":
+    def __xor__(self, other: Integer) -> Value:
         return apply("xor", self, other)
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> Value:
         """Logical negation. Comparisons with NaN are false, so `~(x <= y)` also catches NaN."""
         return apply("not", self)
 
-    def __lshift__(self, other: Integer) -> "Value":
+    def __lshift__(self, other: Integer) -> Value:
         return apply("shl", self, other)
 
-    def __rshift__(self, other: Integer) -> "Value":
+    def __rshift__(self, other: Integer) -> Value:
         """Shifts zeros in."""
         return apply("shr", self, other)
 
-    def __lt__(self, other: Real) -> "Value":
+    def __lt__(self, other: Real) -> Value:
         return apply("lt", self, other, type="bool")
 
-    def __le__(self, other: Real) -> "Value":
+    def __le__(self, other: Real) -> Value:
         return apply("le", self, other, type="bool")
 
-    def __gt__(self, other: Real) -> "Value":
+    def __gt__(self, other: Real) -> Value:
         return apply("lt", other, self, type="bool")
 
-    def __ge__(self, other: Real) -> "Value":
+    def __ge__(self, other: Real) -> Value:
         return apply("le", other, self, type="bool")
 
-    def equals(self, other: Real) -> "Value":
+    def equals(self, other: Real) -> Value:
         return apply("eq", self, other, type="bool")
+
+
+Real: TypeAlias = Value | float
+Integer: TypeAlias = Value | int
 
 
 def apply(operation: str, *arguments: Real, type: Type | None = None) -> Value:
@@ -132,14 +135,11 @@ def cast(value: Real, type: Type) -> Any:
     return value.tracer.emit("cast", type, value._signed(False))._signed(value.negated)
 
 
-def flip(value: Real, word: Integer, bit: int) -> Real:
-    """Negate `value` if that bit of `word` is set, without taking a floating-point unit's time."""
-    if not isinstance(word, Value):
-        return -value if word >> bit & 1 else value
-    if not isinstance(value, Value) and value == 0:
-        return 0
-    assert isinstance(value, Value)
-    return word.tracer.emit("flip", value.type, value._signed(False), word, detail=bit)._signed(value.negated)
+def flip(value: Value, negate: Integer) -> Value:
+    """Negate `value` if `negate` is 1 and not if it is 0, without taking a floating-point unit's time."""
+    if not isinstance(negate, Value):
+        return -value if negate else value
+    return value.tracer.emit("flip", value.type, value._signed(False), negate)._signed(value.negated)
 
 
 def is_finite(value: Value) -> Value:
@@ -149,13 +149,17 @@ def is_finite(value: Value) -> Value:
 class Buffer:
     """An array that the launch binds by name."""
 
-    def __init__(self, tracer: "Tracer", name: str, parameter: Parameter) -> None:
+    def __init__(self, tracer: Tracer, name: str, parameter: Parameter) -> None:
         self.tracer, self.name, self.parameter = tracer, name, parameter
-        self.type: Type = "f32" if parameter.storage == "f32" else "f64" if parameter.storage == "f64" else "int"
+        self.type: Type = (
+            "f32" if parameter.storage == "f32" else "f64" if parameter.storage == "f64" else "int"
+        )
 
     def _access(self, operation: str, type: Type, index: Integer, *values: Real) -> Value:
         operands = [self.tracer.lift(index, "int"), *(self.tracer.lift(value, self.type) for value in values)]
-        return self.tracer.emit(operation, type, *operands, detail=self.name, shared=not self.parameter.writable)
+        return self.tracer.emit(
+            operation, type, *operands, detail=self.name, shared=not self.parameter.writable
+        )
 
     def __getitem__(self, index: Integer) -> Value:
         return self._access("load", self.type, index)
@@ -184,7 +188,7 @@ class Buffer:
 class Variable:
     """Carries a value out of a region, or from one turn of a loop to the next."""
 
-    def __init__(self, tracer: "Tracer", initial: Real, type: Type) -> None:
+    def __init__(self, tracer: Tracer, initial: Real, type: Type) -> None:
         self._tracer = tracer
         self._cell = tracer.emit("variable", type, tracer.lift(initial, type), shared=False)
 
@@ -205,10 +209,13 @@ class Tracer:
         self.parameters: dict[str, Parameter] = {}
         self._known: dict[Instruction, int] = {}
 
-    def emit(self, operation: str, type: Type, *operands: Value, detail: Any = None, shared: bool = True) -> Value:
+    def emit(
+        self, operation: str, type: Type, *operands: Value, detail: Any = None, shared: bool = True
+    ) -> Value:
         """`shared` lets an equal earlier instruction stand in for this one."""
         arguments = tuple(
-            self._record(Instruction("neg", v.type, (v.position,))) if v.negated else v.position for v in operands
+            self._record(Instruction("neg", v.type, (v.position,))) if v.negated else v.position
+            for v in operands
         )
         instruction = Instruction(operation, type, arguments, detail)
         return Value(self, self._record(instruction, shared and operation not in EFFECTS), type)
@@ -243,7 +250,9 @@ class Tracer:
         """Runs from 0 up to the launch's count."""
         return self.emit("index", "int")
 
-    def buffer(self, name: str, storage: Storage = "f64", writable: bool = False, aligned: bool = False) -> Buffer:
+    def buffer(
+        self, name: str, storage: Storage = "f64", writable: bool = False, aligned: bool = False
+    ) -> Buffer:
         parameter = Parameter(storage, writable, aligned)
         if self.parameters.setdefault(name, parameter) != parameter:
             raise CompilerError(f"buffer {name} is declared in two ways")

@@ -29,5 +29,7 @@ def _xor(first: Integer, second: Integer, third: Integer) -> Integer:
 def uniform_pair(seed: Value, event: Value, draw: Integer) -> tuple[Value, Value]:
     """Two numbers in [0, 1) with 53 random bits each, which depend on nothing but the arguments."""
     words = philox((event & _LOW, event >> 32, draw, 0), (seed & _LOW, seed >> 32))
-    first, second = (cast((high << 21) + (low >> 11), "f64") * 2.0**-53 for high, low in (words[:2], words[2:]))
+    first, second = (
+        cast((high << 21) + (low >> 11), "f64") * 2.0**-53 for high, low in (words[:2], words[2:])
+    )
     return first, second

@@ -69,7 +69,7 @@ class _Stream(Stream):
         if indices := ctypes.c_int64.from_address(count).value:
             self._backend.run(kernel, indices, buffers)
 
-    def mark(self, number: int) -> None:
+    def mark(self, number: int, opens: str = "") -> None:
         self._marks[number] = time.perf_counter()
 
     def seconds(self, first_mark: int, second_mark: int) -> float:
@@ -82,10 +82,13 @@ class _Stream(Stream):
 class CpuBackend(Backend):
     name = "cpu"
     arrays = np
+    workspace_bytes = 32 << 20
     target: CpuTarget
 
     def __init__(self, target: CpuTarget, threads: int | None) -> None:
-        chosen = str(threads if threads is not None else os.environ.get("SIGMAKIN_THREADS") or _available_cores())
+        chosen = str(
+            threads if threads is not None else os.environ.get("SIGMAKIN_THREADS") or _available_cores()
+        )
         if not chosen.isdecimal() or int(chosen) < 1:
             raise InputError(f"the number of threads is {chosen}; give a whole number from 1 up")
         self.target, self.threads = target, int(chosen)

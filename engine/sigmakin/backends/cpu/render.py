@@ -7,12 +7,23 @@ import numpy as np
 from sigmakin.kernel.ir import GROUP, Function, Instruction, Type
 
 SCALARS = {"f32": "float", "f64": "double", "int": "i64", "bool": "i1", "i32": "i32", "i64": "i64"}
-_REAL = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq"}
+_REAL = {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "div": "fdiv",
+    "lt": "fcmp olt",
+    "le": "fcmp ole",
+    "eq": "fcmp oeq",
+}
 _WHOLE = {
     **{name: name for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
     **{"div": "udiv", "mod": "urem", "shr": "lshr", "lt": "icmp slt", "le": "icmp sle", "eq": "icmp eq"},
 }
-_INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "fma", "floor", "exp", "log", "sin", "cos", "pow")}}
+_INTRINSICS = {
+    "abs": "fabs",
+    **{name: name for name in ("sqrt", "fma", "floor", "exp", "log", "sin", "cos", "pow")},
+}
 _CASTS = {
     ("f32", "f64"): "fpext", ("f64", "f32"): "fptrunc", ("int", "f64"): "sitofp", ("int", "f32"): "sitofp",
     ("bool", "int"): "zext", ("bool", "f64"): "uitofp", ("f64", "int"): "fptosi", ("f32", "int"): "fptosi",
@@ -51,13 +62,17 @@ class Body:
             return name
         vector = self._type(type)
         first = self._let(f"insertelement {vector} poison, {SCALARS[type]} {name}, i32 0")
-        return self._let(f"shufflevector {vector} {first}, {vector} poison, <{self._lanes} x i32> zeroinitializer")
+        return self._let(
+            f"shufflevector {vector} {first}, {vector} poison, <{self._lanes} x i32> zeroinitializer"
+        )
 
     def _operand(self, position: int) -> str:
         if self._varies[position] or not self._wide:
             return self._names[position]
         if position not in self._splats:
-            self._splats[position] = self._splat(self._names[position], self._function.instructions[position].type)
+            self._splats[position] = self._splat(
+                self._names[position], self._function.instructions[position].type
+            )
         return self._splats[position]
 
     def _lane(self, position: int, lane: int) -> str:
@@ -87,10 +102,11 @@ class Body:
             return self._control(instruction)
         if operation == "flip":
             whole, top = ("i64", 63) if type == "f64" else ("i32", 31)
-            word = self._names[arguments[1]]
-            mask = self._let(f"shl i64 {self._let(f'lshr i64 {word}, {detail}')}, {top}")
+            mask = self._let(f"shl i64 {self._names[arguments[1]]}, {top}")
             mask = self._splat(mask if whole == "i64" else self._let(f"trunc i64 {mask} to i32"), whole)
-            bits = self._let(f"bitcast {self._type(type)} {self._operand(arguments[0])} to {self._type(whole)}")
+            bits = self._let(
+                f"bitcast {self._type(type)} {self._operand(arguments[0])} to {self._type(whole)}"
+            )
             flipped = self._let(f"xor {self._type(whole)} {bits}, {mask}")
             return self._let(f"bitcast {self._type(whole)} {flipped} to {self._type(type)}")
         given = self._function.instructions[arguments[-1]].type
@@ -103,20 +119,30 @@ class Body:
             return self._let(f"{binary[operation]} {rendered} {first}, {operands[1]}")
         match operation:
             case "neg":
-                return self._let(f"fneg {rendered} {first}" if is_real else f"sub {rendered} zeroinitializer, {first}")
+                return self._let(
+                    f"fneg {rendered} {first}" if is_real else f"sub {rendered} zeroinitializer, {first}"
+                )
             case "not":
                 return self._let(f"xor {rendered} {first}, {self._splat('true', 'bool')}")
             case "cast":
                 return self._let(f"{_CASTS[given, type]} {rendered} {first} to {self._type(type)}")
             case "select":
-                return self._let(f"select {self._type('bool')} {first}, {rendered} {operands[1]}, {rendered} {operands[2]}")
+                return self._let(
+                    f"select {self._type('bool')} {first}, {rendered} {operands[1]}, {rendered} {operands[2]}"
+                )
             case "min" | "max":
-                less = self._arithmetic("lt", "bool", given, *(operands if operation == "max" else operands[::-1]))
+                less = self._arithmetic(
+                    "lt", "bool", given, *(operands if operation == "max" else operands[::-1])
+                )
                 return self._arithmetic("select", type, given, less, operands[1], first)
             case "abs" if not is_real:
-                return self._arithmetic("max", type, given, first, self._arithmetic("neg", type, given, first))
+                return self._arithmetic(
+                    "max", type, given, first, self._arithmetic("neg", type, given, first)
+                )
             case "rsqrt":
-                return self._let(f"fdiv {rendered} {self._splat('1.0', type)}, {self._call('llvm.sqrt', type, first)}")
+                return self._let(
+                    f"fdiv {rendered} {self._splat('1.0', type)}, {self._call('llvm.sqrt', type, first)}"
+                )
             case "fma" if not self._has_fma:
                 return self._call("llvm.fmuladd", type, *operands)
         if operation in _INTRINSICS:
@@ -140,7 +166,9 @@ class Body:
             return elements[0]
         vector = "poison"
         for lane, element in enumerate(elements):
-            vector = self._let(f"insertelement {self._type(type)} {vector}, {SCALARS[type]} {element}, i32 {lane}")
+            vector = self._let(
+                f"insertelement {self._type(type)} {vector}, {SCALARS[type]} {element}, i32 {lane}"
+            )
         return vector
 
     def _access(self, instruction: Instruction) -> str:
@@ -171,7 +199,9 @@ class Body:
         result = self._gather(elements, type)
         if operation == "load_or":
             rendered = self._type(type)
-            return self._let(f"select i1 {present}, {rendered} {result}, {rendered} {self._operand(arguments[1])}")
+            return self._let(
+                f"select i1 {present}, {rendered} {result}, {rendered} {self._operand(arguments[1])}"
+            )
         return result
 
     def _element(self, name: str, stored: str, index: int, lane: int) -> str:
@@ -199,7 +229,9 @@ class Body:
             return self._let(f"load {self._type(type)}, ptr {pointer}")
         for offset, argument in enumerate(arguments):
             rendered = self._type(self._function.instructions[argument].type)
-            pointer = self._let(f"getelementptr {rendered}, ptr {self._ports[port]}, i64 {component + offset}")
+            pointer = self._let(
+                f"getelementptr {rendered}, ptr {self._ports[port]}, i64 {component + offset}"
+            )
             self.lines.append(f"store {rendered} {self._operand(argument)}, ptr {pointer}")
         return ""
 

@@ -23,7 +23,9 @@ def render(module: Module, lanes: int, has_fma: bool) -> str:
             parts.append(_routine(number, routine, names, lanes, body))
         parts.append(_kernel(STAGED, [], lanes, [], _dispatch(len(module.routines), lanes)))
     parts += sorted(set().union(*(body.declarations for body in bodies)))
-    parts.append('attributes #0 = { noinline nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024" }')
+    parts.append(
+        'attributes #0 = { noinline nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024" }'
+    )
     return "\n".join(parts)
 
 
@@ -83,7 +85,9 @@ ret void
 
 def _routine(number: int, routine: Routine, names: list[str], lanes: int, body: Body) -> str:
     """Runs consecutive rows of the table, and returns where they end."""
-    fields = [_field(f"buffer.{name}", "ptr", BUFFERS + names.index(name)) for name in routine.function.parameters]
+    fields = [
+        _field(f"buffer.{name}", "ptr", BUFFERS + names.index(name)) for name in routine.function.parameters
+    ]
     entry, lines = "\n".join(fields), "\n".join(body.lines)
     parameters = f"ptr %frame, ptr %scratch, ptr %rows, i32 %count, {_index_type(lanes)} %index"
     return f"""define internal fastcc ptr @routine{number}({parameters}) #0 {{
@@ -119,5 +123,9 @@ def _dispatch(routines: int, lanes: int) -> list[str]:
     ]
     arguments = f"ptr %frame, ptr %scratch, ptr %rows, i32 %tasks, {_index_type(lanes)} %index"
     for number in range(routines):
-        lines += [f"call{number}:", f"%after{number} = call fastcc ptr @routine{number}({arguments})", "br label %fetch"]
+        lines += [
+            f"call{number}:",
+            f"%after{number} = call fastcc ptr @routine{number}({arguments})",
+            "br label %fetch",
+        ]
     return [*lines, "finished:"]

@@ -43,14 +43,15 @@ class CpuTarget(Target):
             accumulators=16 if many_registers else 8,
             straight_line=4000,
             scratch_reals=(400 << 10) // (self.lanes(real) * _BYTES[real]),  # most of a core's L2 cache
-            scratch_limit=1 << 22,
             cell=1,
             parallel_reals=0,
         )
 
     def target_machine(self) -> llvm.TargetMachine:
         host = llvm.Target.from_default_triple()
-        return host.create_target_machine(self.processor, self.features, opt=2, reloc="pic", codemodel="small")
+        return host.create_target_machine(
+            self.processor, self.features, opt=2, reloc="pic", codemodel="small"
+        )
 
     def compile(self, module: Module) -> Binary:
         source = render(module, self.lanes(module.real), self.has_fma)
@@ -64,7 +65,9 @@ class CpuTarget(Target):
             parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
             # Tracing has already done what LLVM's slower passes would, to all but code with variables.
             if not module.routines and not all(kernel.lanes for kernel in module.kernels):
-                builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+                builder = llvm.create_pass_builder(
+                    machine, llvm.create_pipeline_tuning_options(speed_level=2)
+                )
                 builder.getModulePassManager().run(parsed, builder)
             return Binary.of(module, machine.emit_object(parsed))
 
@@ -91,5 +94,7 @@ def cpu_target(simd_bits: int | None = None) -> CpuTarget:
     choices = [str(bits) for bits in (SCALAR_BITS, 128, 256, 512) if bits <= widest]
     chosen = str(simd_bits or os.environ.get("SIGMAKIN_SIMD_BITS") or widest)
     if chosen not in choices:
-        raise InputError(f"this processor has no SIMD width {chosen}; choose {', '.join(choices)} (64 is scalar)")
+        raise InputError(
+            f"this processor has no SIMD width {chosen}; choose {', '.join(choices)} (64 is scalar)"
+        )
     return CpuTarget(processor, features.flatten(), int(chosen), tuple(llvm.llvm_version_info))

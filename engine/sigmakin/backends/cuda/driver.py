@@ -24,12 +24,16 @@ def device_count() -> int:
     count = ctypes.c_int()
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, _NO_DEVICE, _STUB_LIBRARY):
-        raise DeviceError(f"the CUDA driver failed to start (error {status}); mend it, or choose the cpu back end")
+        raise DeviceError(
+            f"the CUDA driver failed to start (error {status}); mend it, or choose the cpu back end"
+        )
     return count.value
 
 
 def record_in_graph(event: int, stream: int) -> None:
     """While a graph is captured, a plain record would only order work and take no time stamp."""
-    status = _library().cuEventRecordWithFlags(ctypes.c_void_p(event), ctypes.c_void_p(stream), _RECORD_EXTERNAL)
+    status = _library().cuEventRecordWithFlags(
+        ctypes.c_void_p(event), ctypes.c_void_p(stream), _RECORD_EXTERNAL
+    )
     if status:
         raise DeviceError(f"recording an event in a CUDA graph failed (error {status})")

@@ -1,0 +1,83 @@
+"""Complex numbers, four-vectors and spinors over traced reals. Spinors are chiral, left-handed half first."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sigmakin.kernel.trace import Real, Value
+
+Pattern = tuple[bool, ...]  # which real and imaginary parts of a field can differ from zero
+Reals = Sequence[Real]  # the parts that a pattern marks
+ONE: Pattern = ()  # the field of an external scalar, which needs no storage
+
+
+class Complex:
+    __slots__ = ("im", "re")
+
+    def __init__(self, re: Any, im: Any = 0) -> None:
+        self.re, self.im = re, im
+
+    def __add__(self, other: "Complex") -> "Complex":
+        return Complex(self.re + other.re, self.im + other.im)
+
+    def __sub__(self, other: "Complex") -> "Complex":
+        return Complex(self.re - other.re, self.im - other.im)
+
+    def __neg__(self) -> "Complex":
+        return Complex(-self.re, -self.im)
+
+    def __mul__(self, other: "Complex | complex | Value") -> "Complex":
+        if isinstance(other, Value):
+            return Complex(self.re * other, self.im * other)
+        re, im = (other.re, other.im) if isinstance(other, Complex) else (other.real, other.imag)
+        return Complex(self.re * re - self.im * im, self.re * im + self.im * re)
+
+
+Field = list[Complex]  # one component for a scalar, four for a spinor or a vector (with an upper index)
+ZERO = Complex(0)
+
+
+def is_zero(value: Real) -> bool:
+    return not isinstance(value, Value) and value == 0
+
+
+def unpack(reals: Reals, pattern: Pattern) -> Field:
+    if pattern == ONE:
+        return [Complex(1)]
+    remaining = iter(reals)
+    parts = [next(remaining) if present else 0 for present in pattern]
+    return [Complex(re, im) for re, im in zip(parts[::2], parts[1::2], strict=True)]
+
+
+def parts_of(field: Iterable[Complex]) -> list[Real]:
+    return [part for component in field for part in (component.re, component.im)]
+
+
+def pack(field: Iterable[Complex], pattern: Pattern) -> Reals:
+    return [part for part, present in zip(parts_of(field), pattern, strict=True) if present]
+
+
+def add(first: Field, second: Field) -> Field:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def dot(a: Field, b: Field) -> Complex:
+    return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
+
+
+def determinant(a: Field, b: Field, c: Field, d: Field) -> Complex:
+    def minors(i: int, j: int, k: int, m: int) -> Complex:
+        return (a[i] * b[j] - a[j] * b[i]) * (c[k] * d[m] - c[m] * d[k])
+
+    even = minors(0, 1, 2, 3) + minors(0, 3, 1, 2) + minors(1, 2, 0, 3) + minors(2, 3, 0, 1)
+    return even - minors(0, 2, 1, 3) - minors(1, 3, 0, 2)
+
+
+def slash(v: Field, spinor: Field) -> Field:
+    plus, minus, lower, upper = v[0] + v[3], v[0] - v[3], v[1] + v[2] * 1j, v[1] - v[2] * 1j
+    a, b, c, d = spinor
+    return [minus * c - upper * d, plus * d - lower * c, plus * a + upper * b, lower * a + minus * b]
+
+
+def bar(row: Field, column: Field) -> Complex:
+    """ψ̄χ, where `row` is the charge conjugate of ψ."""
+    return (row[0] * column[1] - row[1] * column[0]) - (row[2] * column[3] - row[3] * column[2])

@@ -1,0 +1,201 @@
+"""Turns waves into a graph of tasks, in passes that each fit the fast memory."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin.amplitude.algebra import ONE
+from sigmakin.amplitude.reduction import Helicities, Outputs, Reduction
+from sigmakin.amplitude.sources import Coupling, ExternalStates, LegMomentum, NoMomentum, Pole
+from sigmakin.amplitude.squares import ABSENT, Output
+from sigmakin.amplitude.tasks import Layout, TaskGraph
+from sigmakin.amplitude.tiles import tile
+from sigmakin.amplitude.wavefunctions import external_pattern
+from sigmakin.amplitude.waves import Amplitudes, Propagator, Sector, Wave, WaveBuilder, needed
+from sigmakin.kernel.schedule import Machine
+from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.process.currents import members
+from sigmakin.process.rules import Coefficient, Mass
+
+_MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
+_MASSLESS = Propagator(Pole(SCALAR, False, False), None, None)
+
+
+class Lowered(NamedTuple):
+    graph: TaskGraph
+    helicities: list[Helicities]  # of the first outputs, if the kernel keeps helicities apart
+    factor: Coefficient  # constants 0 and 1 are its squared modulus, times `weights` and the averaging
+    weights: tuple[float, float]
+
+
+def lower(
+    builder: WaveBuilder,
+    amplitudes: Amplitudes,
+    outer: Sequence[int],
+    outputs: Outputs,
+    layout: Layout,
+    machine: Machine,
+) -> Lowered:
+    """A pass takes one state of each `outer` leg. It keeps what it shares with the pass before, and recomputes the rest."""
+    passes: dict[tuple[int, ...], list[Sector]] = {}
+    for sector in sorted(amplitudes.sectors, key=lambda sector: _gray_rank(builder, outer, sector)):
+        passes.setdefault(tuple(sector[leg] for leg in outer), []).append(sector)
+    everything = needed(wave for row in amplitudes.sectors.values() for wave in row)
+    lowering = _Lowering(builder, layout, machine, everything)
+    reduction = Reduction(lowering.graph, builder, outputs, machine)
+    states, stage = np.arange(builder.size((1 << len(builder.legs)) - 1)), _CURRENTS
+    for number, sectors in enumerate(passes.values()):
+        stage = lowering.add_pass(stage, [wave for sector in sectors for wave in amplitudes.sectors[sector]])
+        for sector in sectors:
+            row = amplitudes.sectors[sector]
+            values = np.array([lowering.first_value[wave] if wave else 0 for wave in row])[:, None] + states
+            reduction.add(stage, sector, values, [wave.pattern if wave else ABSENT for wave in row])
+        if number < len(passes) - 1 or (number and outputs.by_helicity):
+            reduction.condense(1)
+    factor = amplitudes.factor
+    dimension = lowering.dimension(factor) + (len(builder.legs) - 4) * (layout.real == "f32")
+    reduction.finish(Output(2 * dimension, 2 * factor.power), 0, 1)
+    weights = (outputs.color.scale if outputs.color else 0) / reduction.excess, 1 / reduction.excess
+    return Lowered(lowering.graph, reduction.helicities, factor, weights)
+
+
+def _gray_rank(builder: WaveBuilder, outer: Sequence[int], sector: Sector) -> int:
+    """An order in which one leg changes at a time, and the first outer leg most often."""
+    rank = 0
+    for leg in reversed(outer):
+        size = len(builder.states[leg])
+        rank = rank * size + (size - 1 - sector[leg] if rank % 2 else sector[leg])
+    return rank
+
+
+class _Lowering:
+    def __init__(self, builder: WaveBuilder, layout: Layout, machine: Machine, waves: list[Wave]) -> None:
+        self.graph = graph = TaskGraph()
+        graph.constants += [(Coefficient(0), False)] * 2  # kept for the overall factor
+        self.first_value: dict[Wave, int] = {}
+        self._builder, self._layout, self._machine = builder, layout, machine
+        self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in builder.symbols]
+        self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
+        self._external = functools.cache(self._add_external)
+        self._propagators = {wave.legs: wave.propagator for wave in waves if wave.propagator}
+        self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
+        parts = 2 if layout.real == "f32" else 1
+        self._momenta = graph.values(len(builder.legs) * parts, 4).reshape(-1, parts)
+        positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
+        words = [(position, leg.incoming) for position, leg in zip(positions, builder.legs, strict=True)]
+        graph.add(_MOMENTA, LegMomentum(), (), self._momenta, words)
+        self._no_momentum = functools.cache(self._add_no_momentum)
+
+    def dimension(self, coefficient: Coefficient) -> int:
+        return sum(self._dimensions[symbol] for symbol in coefficient.symbols)
+
+    def add_pass(self, first_stage: int, roots: list[Wave | None]) -> int:
+        """Returns the first stage that may read the roots."""
+        waves = needed(roots, self.first_value)
+        self.first_value = {wave: self.first_value[wave] for wave in waves if wave in self.first_value}
+        stages: dict[Wave, int] = {}
+        for wave in waves:
+            if wave.terms and wave not in self.first_value:
+                stages[wave] = (
+                    max(stages.get(w, first_stage - 1) for term in wave.terms for w in term.operands) + 1
+                )
+        last = max(stages.values(), default=first_stage)
+        stages |= {root: last for root in roots if root in stages}
+        # Large tiles save loads, but a stage needs enough tasks for all the threads that share an event.
+        states: Counter[int] = Counter()
+        for wave, stage in stages.items():
+            states[stage] += self._builder.size(wave.legs)
+        wanted = max(footprint(self._builder, waves) / (self._machine.parallel_reals or np.inf), 1)
+        for wave in waves:
+            if wave in stages:
+                most = min(
+                    self._machine.accumulators / max(sum(wave.pattern), 1), states[stages[wave]] / wanted
+                )
+                self._add_wave(stages[wave], wave, max(int(most), 1))
+            elif not wave.terms and wave.pattern != ONE:
+                self.first_value[wave] = self._external(wave.legs.bit_length() - 1) + wave.first_state
+        return last + 1
+
+    def _add_wave(self, stage: int, wave: Wave, most_states: int) -> None:
+        builder = self._builder
+        terms = tuple(
+            (kind, tuple(w.legs for w in term.operands))
+            for kind, term in zip(wave.kinds, wave.terms, strict=True)
+        )
+        axes = tuple((leg, len(builder.states[leg])) for leg in builder.axes(wave.legs))
+        pole = wave.propagator.pole if wave.propagator else None
+        tiling = tile(wave.spin, wave.pattern, pole, terms, axes, most_states)
+        sources, signs = [], []
+        for number, order, sign in tiling.placed:
+            contraction, coefficients, operands = wave.terms[number]
+            sources += [self.first_value[operands[n]] for n in order if operands[n].pattern != ONE]
+            sources += [self._momentum(operands[order[slot - 1]].legs) for slot in contraction.momenta]
+            for coefficient, scale in zip(coefficients, wave.kinds[number].scales, strict=True):
+                coefficient = coefficient.scaled(sign / 1j if scale.imaginary else sign)
+                if scale.parts:
+                    sources.append(self._coupling(coefficient, scale.parts))
+                else:
+                    signs.append(coefficient.number.real < 0)
+        if wave.propagator:
+            sources += self._pole(wave.legs, wave.propagator)
+        first = self.first_value[wave] = self.graph.values(builder.size(wave.legs), sum(wave.pattern))[0]
+        inputs = tiling.offsets + np.array(sources, np.int64)[tiling.sources]
+        self.graph.add(stage, tiling.formula, inputs, tiling.outputs + first, signs)
+
+    def _momentum(self, legs: int) -> int:
+        if legs.bit_count() == 1:
+            return self._momenta[legs.bit_length() - 1, 0]
+        return self._pole(legs, self._propagators.get(legs, _MASSLESS))[0]
+
+    def _mass(self, symbol: int | None) -> int:
+        return 0 if symbol is None else self.graph.constant(Coefficient(1, (symbol,)))
+
+    def _add_no_momentum(self) -> int:
+        self.graph.add(_MOMENTA, NoMomentum(), (), value := self.graph.values(1, 4))
+        return value[0]
+
+    def _add_pole(self, legs: int, propagator: Propagator) -> list[int]:
+        inputs = self._momenta[members(legs)].ravel().tolist()
+        while len(inputs) < self._longest_sum * self._momenta.shape[1]:
+            inputs.append(self._no_momentum())
+        outputs = [self.graph.values(1, width)[0] for width in (4, propagator.pole.width)]
+        self.graph.add(
+            _STATES,
+            propagator.pole,
+            inputs,
+            outputs,
+            (self._mass(propagator.mass), self._mass(propagator.width)),
+        )
+        return outputs
+
+    def _add_coupling(self, coefficient: Coefficient, parts: int) -> int:
+        formula, value = (
+            Coupling(parts, self.dimension(coefficient), coefficient.power),
+            self.graph.values(1, parts),
+        )
+        self.graph.add(_MOMENTA, formula, (), value, [self.graph.constant(coefficient, parts == 2)])
+        return value[0]
+
+    def _add_external(self, number: int) -> int:
+        builder = self._builder
+        (particle, incoming, _), states = builder.legs[number], builder.states[number]
+        massive, is_fixed = particle.mass is not None, builder.fixed >> number & 1
+        patterns = [
+            external_pattern(particle.spin, massive, incoming, [s] if is_fixed else states) for s in states
+        ]
+        outputs = [self.graph.values(1, sum(pattern))[0] for pattern in patterns]
+        is_real = particle.spin != FERMION and not {-1, 1} & set(states)
+        formula = ExternalStates(
+            particle.spin, massive, incoming and not is_real, tuple(zip(states, patterns, strict=True))
+        )
+        mass = self._mass(builder.symbols[Mass(particle.mass)] if particle.mass else None)
+        self.graph.add(_STATES, formula, self._momenta[number], outputs, (incoming, mass))
+        return outputs[0]
+
+
+def footprint(builder: WaveBuilder, waves: list[Wave]) -> int:
+    """The reals that the waves take if none is ever freed."""
+    return sum(builder.size(wave.legs) * sum(wave.pattern) for wave in waves)

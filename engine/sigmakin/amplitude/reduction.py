@@ -1,0 +1,181 @@
+"""Plans the tasks that sum amplitudes over colours and helicities."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigmakin.amplitude.algebra import Pattern
+from sigmakin.amplitude.squares import ABSENT, COMPLEX, Butterflies, Output, SquareSum, ToHelicities, Total
+from sigmakin.amplitude.tasks import TaskGraph
+from sigmakin.amplitude.waves import Sector, WaveBuilder
+from sigmakin.kernel.schedule import Machine
+from sigmakin.process.color_sum import Butterfly, ColorSum, Square
+
+_FAN_IN = 16  # partial sums that one task adds
+_CODE_LIMIT = 600  # multiply-adds in one task of the colour sum
+Helicities = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a kernel writes: the colour sum, whole or for each helicity, and then the shares."""
+
+    color: ColorSum | None
+    by_helicity: bool = False
+    shares: Sequence[tuple[Square, ...]] = ()  # each summed over helicities: colour flows, or diagrams
+
+
+class Reduction:
+    def __init__(self, graph: TaskGraph, builder: WaveBuilder, outputs: Outputs, machine: Machine) -> None:
+        self._graph, self._builder, self._outputs, self._machine = graph, builder, outputs, machine
+        self._axes = builder.axes((1 << len(builder.legs)) - 1)
+        self._linear = [leg for leg in self._axes if "x" in builder.states[leg] and outputs.by_helicity]
+        self._partials: dict[Helicities | int, list[int]] = defaultdict(list)
+        self._ready: dict[Helicities | int, int] = {}  # the first stage that may read a key's partials
+        self.helicities: list[Helicities] = []  # of the outputs that come before the shares
+
+    @property
+    def excess(self) -> int:
+        """The factor by which the change to helicities inflates every output."""
+        return 2 ** len(self._linear)
+
+    def add(self, stage: int, sector: Sector, values: np.ndarray, patterns: list[Pattern]) -> None:
+        """Take the amplitudes `values[component, state]` of one sector, which `stage` may read."""
+        if self._linear:
+            stage, values, patterns = self._to_helicities(stage, values, patterns)
+        for number, squares in enumerate(self._outputs.shares):
+            self._square(stage, values, patterns, (), squares, [number])
+        if (color := self._outputs.color) is None:
+            return
+        keys = self._helicities(sector) if self._outputs.by_helicity else [()]
+        if 2 * len(values) <= self._machine.accumulators * 3 and len(values) <= 24:
+            self._square(
+                stage, values, patterns, color.butterflies, tuple(itertools.chain(*color.blocks)), keys
+            )
+            return
+        if color.butterflies:
+            stage, (values, patterns) = stage + 1, self._butterflies(stage, values, patterns, color)
+        for block in color.blocks:
+            pieces = math.ceil(sum(len(row) for _, row in block) / max(_CODE_LIMIT, 12 * len(block)))
+            for piece in range(pieces):
+                self._square(stage, values, patterns, (), block[piece::pieces], keys)
+
+    def _helicities(self, sector: Sector) -> list[Helicities]:
+        names = {"x": -1, "y": 1}
+        states = [
+            own if leg in self._axes else own[n : n + 1]
+            for leg, (own, n) in enumerate(zip(self._builder.states, sector, strict=True))
+        ]
+        return list(
+            itertools.product(*([names[s] if isinstance(s, str) else s for s in own] for own in states))
+        )
+
+    def _to_helicities(
+        self, stage: int, values: np.ndarray, patterns: list[Pattern]
+    ) -> tuple[int, np.ndarray, list[Pattern]]:
+        sizes = {leg: len(self._builder.states[leg]) for leg in self._axes}
+        remaining = list(self._linear)
+        while remaining:
+            legs = [remaining.pop()]
+            while remaining and math.prod(sizes[leg] for leg in (*legs, remaining[-1])) <= max(
+                self._machine.accumulators, 9
+            ):
+                legs.append(remaining.pop())
+            order = [
+                self._axes.index(leg)
+                for leg in sorted(self._axes, key=lambda leg: legs.index(leg) if leg in legs else -1)
+            ]
+            tiles = np.arange(values.shape[1]).reshape(list(sizes.values())).transpose(order)
+            tiles = tiles.reshape(-1, math.prod(sizes[leg] for leg in legs))
+            axes = tuple((sizes[leg], self._builder.legs[leg].incoming) for leg in legs)
+            turned = self._graph.values(values.size, 2).reshape(values.shape)
+            for pattern in sorted(set(patterns) - {ABSENT}):
+                rows = [number for number, own in enumerate(patterns) if own == pattern]
+                ports = (array[rows][:, tiles].reshape(-1, tiles.shape[1]) for array in (values, turned))
+                self._graph.add(stage, ToHelicities(pattern, axes), *ports)
+            stage, values, patterns = (
+                stage + 1,
+                turned,
+                [ABSENT if own == ABSENT else COMPLEX for own in patterns],
+            )
+        return stage, values, patterns
+
+    def _butterflies(
+        self, stage: int, values: np.ndarray, patterns: list[Pattern], color: ColorSum
+    ) -> tuple[np.ndarray, list[Pattern]]:
+        values, patterns = values.copy(), list(patterns)
+        for orbit in color.orbits:
+            present = [number for number in orbit if patterns[number] != ABSENT]
+            if len(orbit) > 1 and present:
+                result = tuple(map(any, zip(*(patterns[number] for number in present), strict=True)))
+                local = tuple((orbit.index(i), orbit.index(j)) for i, j in color.butterflies if i in orbit)
+                outputs = self._graph.values(values[orbit].size, sum(result)).reshape(len(orbit), -1)
+                formula = Butterflies(tuple(patterns[number] for number in orbit), local, result)
+                self._graph.add(stage, formula, values[present].T, outputs.T)
+                values[orbit] = outputs
+                for number in orbit:
+                    patterns[number] = result
+        return values, patterns
+
+    def _square(
+        self,
+        stage: int,
+        values: np.ndarray,
+        patterns: list[Pattern],
+        butterflies: tuple[Butterfly, ...],
+        squares: tuple[Square, ...],
+        keys: Sequence[Helicities | int],
+    ) -> None:
+        """With a key for each state, the states stay apart; with one key, they are summed."""
+        used = sorted({n for _, row in squares for n, _ in row}.union(*butterflies))
+        if not (present := [number for number in used if patterns[number] != ABSENT]):
+            return
+        local = {number: position for position, number in enumerate(used)}
+        total = values.shape[1]
+        states = max(n for n in range(1, total + 1) if total % n == 0 and (n == 1 or n * len(used) <= 16))
+        formula = SquareSum(
+            tuple(patterns[number] for number in used),
+            tuple((local[i], local[j]) for i, j in butterflies),
+            tuple(Square(sign, tuple((local[n], weight) for n, weight in row)) for sign, row in squares),
+            states,
+            apart=len(keys) > 1,
+        )
+        # Neighbouring tasks take neighbouring states, whose values tend to lie in different banks.
+        tiles = np.arange(total).reshape(states, -1).T
+        partials = self._graph.values(total if formula.apart else len(tiles), 1)
+        inputs = values[present].T[tiles].reshape(len(tiles), -1)
+        self._graph.add(stage, formula, inputs, partials[tiles] if formula.apart else partials[:, None])
+        for key, own in zip(keys, partials.reshape(len(keys), -1).tolist(), strict=True):
+            self._partials[key] += own
+            self._ready[key] = max(self._ready.get(key, 0), stage + 1)
+
+    def condense(self, most: int) -> None:
+        """Add partial sums up, in a fixed order, until no output has more than `most`."""
+        for key, partials in self._partials.items():
+            while len(partials) > most:
+                fan_in = min(_FAN_IN, len(partials))
+                if len(partials) <= _FAN_IN**2 and most > 1:
+                    fan_in = (
+                        math.isqrt(len(partials) - 1) + 1
+                    )  # two short stages finish sooner than a long one
+                whole = len(partials) - len(partials) % fan_in
+                totals = self._graph.values(whole // fan_in, 1)
+                self._graph.add(
+                    self._ready[key], Total(), np.reshape(partials[:whole], (fan_in, -1)).T, totals[:, None]
+                )
+                partials[:whole] = totals.tolist()
+                self._ready[key] += 1
+
+    def finish(self, formula: Output, color_constant: int, share_constant: int) -> None:
+        self.condense(2 * _FAN_IN)
+        self.helicities = [key for key in self._partials if isinstance(key, tuple)] or [()] * bool(
+            self._outputs.color
+        )
+        keys: list[Helicities | int] = [*self.helicities, *range(len(self._outputs.shares))]
+        for number, key in enumerate(keys):
+            constant = color_constant if isinstance(key, tuple) else share_constant
+            self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (number, constant))

@@ -1,0 +1,112 @@
+"""The tasks that start an event: momenta, external states, propagator denominators and couplings.
+
+They compute in double precision, whatever the precision of the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sigmakin.amplitude.algebra import Pattern, Reals, pack
+from sigmakin.amplitude.tasks import Event, Formula
+from sigmakin.amplitude.wavefunctions import State, polarizations, pole, spinors
+from sigmakin.kernel.trace import Integer, Value, cast, flip
+from sigmakin.model.model import FERMION, SCALAR
+
+
+def _narrow(event: Event, reals: Reals) -> Reals:
+    return [cast(real, event.real) for real in reals]
+
+
+def _momenta(event: Event, inputs: Sequence[Reals]) -> list[list[Value]]:
+    wide = [[cast(real, "f64") for real in value] for value in inputs]
+    if event.real == "f64":
+        return wide
+    return [
+        [a + b for a, b in zip(high, low, strict=True)]
+        for high, low in zip(wide[::2], wide[1::2], strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class LegMomentum(Formula):
+    """Words: the leg, and whether it is incoming. Single precision gets a second value, with what it rounded off."""
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        momentum = [
+            flip(part * event.inverse_unit, words[1]) for part in event.momentum(event.position(words[0]))
+        ]
+        high = _narrow(event, momentum)
+        if event.real == "f64":
+            return [high]
+        return [
+            high,
+            _narrow(
+                event, [part - cast(rounded, "f64") for part, rounded in zip(momentum, high, strict=True)]
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class NoMomentum(Formula):
+    """Pads sums of momenta to one length, so that they share a routine."""
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        return [[0, 0, 0, 0]]
+
+
+@dataclass(frozen=True)
+class ExternalStates(Formula):
+    """Words: whether the leg is incoming, and its mass. Only real polarisations are the same in and out."""
+
+    spin: int
+    massive: bool
+    incoming: bool
+    states: tuple[tuple[State, Pattern], ...]
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        momentum = [flip(part, words[0]) for part in _momenta(event, inputs)[0]]
+        mass = event.constant(words[1], dimension=1) if self.massive else None
+        build = spinors if self.spin == FERMION else polarizations
+        fields = build(momentum, mass, self.incoming, [state for state, _ in self.states])
+        return [
+            _narrow(event, pack(field, pattern))
+            for field, (_, pattern) in zip(fields, self.states, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Pole(Formula):
+    """The sum of momenta; then the denominator, and the mass term of `propagate`. Words: mass and width."""
+
+    spin: int  # only if massive
+    massive: bool
+    damped: bool
+
+    @property
+    def width(self) -> int:
+        return 1 + self.damped + (self.massive and self.spin != SCALAR)
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        momentum = [sum(parts) for parts in zip(*_momenta(event, inputs), strict=True)]
+        mass = event.constant(words[0], dimension=1) if self.massive else None
+        denominator = pole(momentum, mass, event.constant(words[1], dimension=1) if self.damped else None)
+        reals = [denominator.re, denominator.im][: 1 + self.damped]
+        if mass is not None and self.spin != SCALAR:
+            reals.append(mass if self.spin == FERMION else 1 / (mass * mass))
+        return [_narrow(event, momentum), _narrow(event, reals)]
+
+
+@dataclass(frozen=True)
+class Coupling(Formula):
+    """Word: the number of the constant."""
+
+    parts: int
+    dimension: int
+    power: int
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        return [
+            _narrow(
+                event, [event.constant(words[0] + n, self.dimension, self.power) for n in range(self.parts)]
+            )
+        ]

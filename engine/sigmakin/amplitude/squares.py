@@ -1,0 +1,136 @@
+"""The tasks that end an event: from amplitudes to sums of squares, and from those to the outputs.
+
+Single precision passes a sum of squares on as its signed root, since the square may not fit a float.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sigmakin.amplitude.algebra import ZERO, Complex, Pattern, Reals, pack, unpack
+from sigmakin.amplitude.tasks import Event, Formula
+from sigmakin.amplitude.wavefunctions import circular_phase
+from sigmakin.kernel.trace import Integer, Real, Value, apply, cast, is_finite, select
+from sigmakin.process.color_sum import Butterfly, Square
+
+COMPLEX: Pattern = (True, True)
+ABSENT: Pattern = (False, False)
+
+
+def _amplitudes(inputs: Sequence[Reals], patterns: Sequence[Pattern]) -> list[Complex]:
+    remaining = iter(inputs)
+    return [unpack(next(remaining), pattern)[0] if pattern != ABSENT else ZERO for pattern in patterns]
+
+
+def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) -> list[Complex]:
+    for i, j in butterflies:
+        amplitudes[i], amplitudes[j] = amplitudes[i] + amplitudes[j], amplitudes[i] - amplitudes[j]
+    return amplitudes
+
+
+def _magnitude(event: Event, reals: Sequence[Real]) -> tuple[Real, Real]:
+    """A size to divide by before squaring, and its inverse."""
+    if event.real == "f64":
+        return 1, 1
+    size = functools.reduce(
+        lambda a, b: apply("max", a, b), (abs(x) for x in reals if isinstance(x, Value)), 1e-37
+    )
+    return size, 1 / size
+
+
+def _stored(event: Event, total: Real, size: Real) -> Reals:
+    if event.real == "f64" or not isinstance(total, Value):
+        return [total]
+    return [apply("sqrt", abs(total)) * select(total < 0.0, -size, size)]
+
+
+@dataclass(frozen=True)
+class ToHelicities(Formula):
+    """From the states (x, y, 0) along each axis to (−1, +1, 0), times √2."""
+
+    pattern: Pattern
+    axes: tuple[tuple[int, bool], ...]  # the number of states, and whether the leg is incoming
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        states = itertools.product(*(range(size) for size, _ in self.axes))
+        amplitudes = dict(zip(states, _amplitudes(inputs, [self.pattern] * len(inputs)), strict=True))
+        for axis, (_, incoming) in enumerate(self.axes):
+            before = dict(amplitudes)
+            for state in amplitudes:
+                x, y = (before[*state[:axis], n, *state[axis + 1 :]] for n in (0, 1))
+                helicity = (-1, 1, 0)[state[axis]]
+                amplitudes[state] = (
+                    x + y * circular_phase(helicity, incoming) if helicity else before[state] * math.sqrt(2)
+                )
+        return [pack([amplitude], COMPLEX) for amplitude in amplitudes.values()]
+
+
+@dataclass(frozen=True)
+class Butterflies(Formula):
+    patterns: tuple[Pattern, ...]
+    butterflies: tuple[Butterfly, ...]
+    result: Pattern
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        return [
+            pack([x], self.result) for x in _transformed(_amplitudes(inputs, self.patterns), self.butterflies)
+        ]
+
+
+@dataclass(frozen=True)
+class SquareSum(Formula):
+    """Takes the amplitudes of several states, one state after another, and gives one sum or one for each."""
+
+    patterns: tuple[Pattern, ...]
+    butterflies: tuple[Butterfly, ...]
+    squares: tuple[Square, ...]
+    states: int
+    apart: bool
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        if self.apart and self.states > 1:
+            count = len(inputs) // self.states
+            return [
+                self._sum(event, inputs[start : start + count], 1) for start in range(0, len(inputs), count)
+            ]
+        return [self._sum(event, inputs, self.states)]
+
+    def _sum(self, event: Event, inputs: Sequence[Reals], states: int) -> Reals:
+        size, inverse = _magnitude(event, list(itertools.chain(*inputs)))
+        amplitudes, count = _amplitudes(inputs, self.patterns * states), len(self.patterns)
+        total: Real = 0
+        for start in range(0, len(amplitudes), count):
+            for part in ("re", "im"):  # one after the other, which halves the registers needed
+                reals = [Complex(getattr(x, part) * inverse) for x in amplitudes[start : start + count]]
+                reals = _transformed(reals, self.butterflies)
+                for sign, row in self.squares:
+                    projection = sum(reals[n].re * weight for n, weight in row)
+                    total = total + projection * projection * sign
+        return _stored(event, total, size)
+
+
+@dataclass(frozen=True)
+class Total(Formula):
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        size, inverse = _magnitude(event, [partial for (partial,) in inputs])
+        return [_stored(event, sum(_restored(event, partial * inverse) for (partial,) in inputs), size)]
+
+
+def _restored(event: Event, partial: Real) -> Real:
+    return partial if event.real == "f64" else partial * abs(partial)
+
+
+@dataclass(frozen=True)
+class Output(Formula):
+    """The total, times the square of the factor that was taken out. Words: the output, and the constant."""
+
+    dimension: int
+    power: int
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        total = sum(_restored(event, cast(partial, "f64")) for (partial,) in inputs)
+        result = event.tracer.lift(event.constant(words[1], self.dimension, self.power) * total, "f64")
+        event.output(words[0], select(is_finite(result), result, math.nan))
+        return []

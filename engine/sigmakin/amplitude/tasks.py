@@ -1,0 +1,122 @@
+"""Tasks: small formulas that read values and write values. A graph lists every instance of each."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sigmakin.amplitude.algebra import Reals
+from sigmakin.kernel.ir import Type
+from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
+from sigmakin.process.rules import Coefficient
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all kernels of a bridge agree on."""
+
+    legs: int
+    incoming: int
+    subprocesses: int
+    order: tuple[int, ...]  # the caller's position of each leg, if there is only one subprocess
+    real: Type
+
+
+class Event:
+    """The event that a kernel's index stands for, and the buffers that describe it."""
+
+    def __init__(self, tracer: Tracer, layout: Layout) -> None:
+        self.tracer, self.layout, self.real = tracer, layout, layout.real
+
+    @functools.cached_property
+    def row(self) -> Value:
+        return self.tracer.buffer("rows", "i32").get(self.tracer.index, self.tracer.index)
+
+    @functools.cached_property
+    def _subprocess(self) -> Integer:
+        return self.tracer.buffer("subprocess", "i32")[self.row] if self.layout.subprocesses > 1 else 0
+
+    def momentum(self, position: Integer) -> list[Value]:
+        momenta = self.tracer.buffer("momenta", aligned=True)
+        return [momenta[self.row * (4 * self.layout.legs) + (position * 4 + axis)] for axis in range(4)]
+
+    def position(self, leg: Integer) -> Integer:
+        if self.layout.subprocesses == 1:
+            return leg
+        return self.tracer.buffer("order", "i32")[self._subprocess * self.layout.legs + leg]
+
+    def constant(self, number: Integer, dimension: int = 0, power: int = 0) -> Value:
+        """A constant of that mass dimension in the event's unit, times g_s ** power."""
+        value = self.tracer.buffer("constants")[self._subprocess + number * self.layout.subprocesses]
+        if power:
+            square = self.tracer.buffer("strong_squared")[self.row]
+            value = value * _power(square, power // 2) * (apply("sqrt", square) if power % 2 else 1)
+        return value * _power(self.inverse_unit, dimension)
+
+    @functools.cached_property
+    def inverse_unit(self) -> Real:
+        """Single precision measures in the event's own energy, so that no amplitude leaves a float's range."""
+        return (
+            1 if self.real == "f64" else 1 / sum(self.momentum(leg)[0] for leg in range(self.layout.incoming))
+        )
+
+    def output(self, number: Integer, value: Value) -> None:
+        stride = self.tracer.buffer("stride", "i64")[0]
+        self.tracer.buffer("out", writable=True)[self.row + number * stride] = value
+
+
+def _power(base: Real, exponent: int) -> Real:
+    if exponent < 0:
+        return _power(1 / base, -exponent)
+    return 1 if not exponent else _power(base * base, exponent // 2) * (base if exponent % 2 else 1)
+
+
+class Formula(ABC):
+    """Equal formulas share their code, so each is a frozen dataclass."""
+
+    @abstractmethod
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]: ...
+
+
+class Tasks(NamedTuple):
+    """Instances of one formula, one to a row."""
+
+    stage: int
+    formula: Formula
+    inputs: np.ndarray  # value numbers
+    outputs: np.ndarray
+    words: np.ndarray  # small integers, such as signs and the numbers of constants
+
+
+class TaskGraph:
+    def __init__(self) -> None:
+        self.tasks: list[Tasks] = []
+        self.widths: list[int] = []  # the reals in each value
+        self.constants: list[tuple[Coefficient, bool]] = []  # and whether the imaginary part is meant
+        self._numbers: dict[Coefficient, int] = {}
+
+    def values(self, count: int, width: int) -> np.ndarray:
+        self.widths += [width] * count
+        return np.arange(len(self.widths) - count, len(self.widths))
+
+    def add(
+        self, stage: int, formula: Formula, inputs: ArrayLike, outputs: ArrayLike, words: ArrayLike = ()
+    ) -> None:
+        """Each array has a row for each task, or is one row that all share."""
+        arrays = [np.atleast_2d(np.asarray(array, np.int64)) for array in (inputs, outputs, words)]
+        rows = max(map(len, arrays))
+        self.tasks.append(
+            Tasks(stage, formula, *(a if len(a) == rows else a.repeat(rows, axis=0) for a in arrays))
+        )
+
+    def constant(self, coefficient: Coefficient, is_complex: bool = False) -> int:
+        """The place of a coefficient's real part in the constants block; an imaginary part follows it."""
+        coefficient = coefficient._replace(power=0)
+        if coefficient not in self._numbers:
+            self._numbers[coefficient] = len(self.constants)
+            self.constants += [(coefficient, part) for part in (False, True)[: 1 + is_complex]]
+        return self._numbers[coefficient]

@@ -1,0 +1,127 @@
+"""The task that does nearly all the work: a sum of vertices and a propagator, for a tile of helicities."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sigmakin.amplitude.algebra import (
+    ONE,
+    ZERO,
+    Complex,
+    Field,
+    Pattern,
+    Reals,
+    is_zero,
+    pack,
+    parts_of,
+    unpack,
+)
+from sigmakin.amplitude.contraction import Contraction
+from sigmakin.amplitude.sources import Pole
+from sigmakin.amplitude.tasks import Event, Formula, Layout
+from sigmakin.amplitude.wavefunctions import propagate
+from sigmakin.kernel.fuse import fuse
+from sigmakin.kernel.trace import Integer, Tracer, flip
+from sigmakin.model.model import FERMION, SCALAR
+
+
+class Scale(NamedTuple):
+    """The kind of a block's coefficient."""
+
+    parts: int  # the reals that hold it; with none it is ±1, and its sign is a word
+    imaginary: bool  # times i
+
+
+class TermKind(NamedTuple):
+    contraction: Contraction
+    scales: tuple[Scale, ...]
+    patterns: tuple[Pattern, ...]
+
+
+@dataclass(frozen=True)
+class VertexSum(Formula):
+    """Inputs, for each term: each operand's states, the momenta, the coefficients. Then the Pole's two values."""
+
+    spin: int
+    pattern: Pattern
+    terms: tuple[
+        tuple[TermKind, tuple[tuple[int, ...], ...]], ...
+    ]  # with the axes of the tile that each operand has
+    tile: tuple[int, ...]  # the states along each axis
+    pole: Pole | None
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        return [pack(field, self.pattern) for field in self.fields(event, iter(inputs), iter(words))]
+
+    def fields(self, event: Event, inputs: Iterator[Reals], words: Iterator[Integer]) -> list[Field]:
+        states = list(itertools.product(*map(range, self.tile)))
+        totals = [[ZERO] * (1 if self.spin == SCALAR else 4) for _ in states]
+        for (contraction, scales, patterns), axes in self.terms:
+            operands = [
+                {
+                    state: unpack(next(inputs) if pattern != ONE else (), pattern)
+                    for state in itertools.product(*(range(self.tile[axis]) for axis in own))
+                }
+                for pattern, own in zip(patterns, axes, strict=True)
+            ]
+            momenta = {slot: [Complex(part) for part in next(inputs)] for slot in contraction.momenta}
+            smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(patterns[n]))
+            for block, scale in enumerate(scales):
+                scaled = list(operands)
+                scaled[smallest] = _scaled(
+                    event, operands[smallest], scale, next(inputs) if scale.parts else next(words)
+                )
+                for n, state in enumerate(states):
+                    fields = [
+                        operand[tuple(state[axis] for axis in own)]
+                        for operand, own in zip(scaled, axes, strict=True)
+                    ]
+                    totals[n] = contraction.accumulate(totals[n], block, fields, momenta)
+        if self.pole is None:
+            return totals
+        momentum, reals = [Complex(part) for part in next(inputs)], next(inputs)
+        denominator = Complex(*reals[: 1 + self.pole.damped])
+        mass_term = reals[-1] if self.pole.massive else None
+        return [propagate(self.spin, total, momentum, denominator, mass_term) for total in totals]
+
+
+def _scaled(
+    event: Event, operand: dict[tuple[int, ...], Field], scale: Scale, coefficient: Reals | Integer
+) -> dict[tuple[int, ...], Field]:
+    def times(component: Complex) -> Complex:
+        if isinstance(coefficient, Sequence):
+            return component * Complex(*coefficient)
+        parts = component.re, component.im
+        return Complex(
+            *(0 if is_zero(x) else flip(event.tracer.lift(x, event.real), coefficient) for x in parts)
+        )
+
+    return {
+        state: [times(x) * (1j if scale.imaginary else 1) for x in field] for state, field in operand.items()
+    }
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def probe(kind: TermKind, pole: Pole | None = None) -> tuple[Pattern, int]:
+    """Which parts of one term can differ from zero, and how many operations it takes."""
+    tracer, spin = Tracer(), kind.contraction.spins[0]
+    memory, numbers = tracer.buffer("memory", writable=True), itertools.count()
+    widths = [sum(pattern) for pattern in kind.patterns if pattern != ONE] + [4] * len(
+        kind.contraction.momenta
+    )
+    widths += [scale.parts for scale in kind.scales if scale.parts] + ([4, pole.width] if pole else [])
+    inputs = [[memory[next(numbers)] for _ in range(width)] for width in widths]
+    formula = VertexSum(spin, ONE, ((kind, ((),) * len(kind.patterns)),), (), pole)
+    (field,) = formula.fields(Event(tracer, Layout(0, 0, 1, (), "f64")), iter(inputs), itertools.repeat(0))
+    for part in parts_of(field):
+        memory[next(numbers)] = part
+    present = [not is_zero(part) for part in parts_of(field)]
+    # Rounding up to whole Weyl spinors and whole real vectors keeps the kinds of task few.
+    if spin == FERMION:
+        present = [any(present[:4])] * 4 + [any(present[4:])] * 4
+    else:
+        present = [any(present[::2]), any(present[1::2])] * len(field)
+    return tuple(present), max(fuse(tracer.finish("probe")).arithmetic, math.ceil(sum(present) / 2))

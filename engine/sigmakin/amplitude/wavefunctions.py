@@ -1,0 +1,119 @@
+"""External states and propagators.
+
+Each state may carry any phase, since only squared amplitudes are used. Vectors are in the gauge of HELAS
+(Murayama et al., KEK 91-11). The momentum is physical: its energy is positive.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from sigmakin.amplitude.algebra import ONE, ZERO, Complex, Field, Pattern, add, dot, slash
+from sigmakin.kernel.trace import Real, Value, apply, select
+from sigmakin.model.model import FERMION, SCALAR
+
+State = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
+_TINY = 1e-200  # a squared length below this has no direction
+
+
+def spinors(
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[State]
+) -> list[Field]:
+    """u if incoming and v if outgoing, for particles and antiparticles alike. A mass may be negative."""
+    energy, px, py, pz = momentum
+    if mass is None:
+        along, pz_sign = energy + abs(pz), pz < 0.0
+        large, small = apply("rsqrt", along), 0
+    else:
+        square = px * px + py * py + pz * pz
+        at_rest, length = square < _TINY, apply("sqrt", square)
+        along, pz_sign = select(at_rest, 2.0, length + abs(pz)), (pz < 0.0) & ~at_rest
+        norm = apply("rsqrt", select(at_rest, 2.0, length + length) * along * (energy + length))
+        large, small = (energy + length) * norm, mass * norm
+    # Two choices of phase, so that neither hemisphere needs the difference |p| − |pz|.
+    up = Complex(select(pz_sign, px, along), select(pz_sign, -py, 0.0))
+    down = Complex(select(pz_sign, along, px), select(pz_sign, 0.0, py))
+    halves = {1: [up, down], -1: [Complex(-down.re, down.im), Complex(up.re, -up.im)]}
+
+    def spinor(helicity: int) -> Field:
+        spin = helicity if incoming else -helicity
+        left, right = (small, large) if spin > 0 else (large, small)
+        return [part * left for part in halves[spin]] + [
+            part * (right if incoming else -right) for part in halves[spin]
+        ]
+
+    return [spinor(int(state)) for state in states]
+
+
+def polarizations(
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[State]
+) -> list[Field]:
+    energy, px, py, pz = momentum
+    transverse = px * px + py * py
+    on_axis, inverse = transverse < _TINY, apply("rsqrt", transverse)
+    cos_phi, sin_phi = select(on_axis, 1.0, px * inverse), select(on_axis, 0.0, py * inverse)
+    square = transverse + pz * pz
+    at_rest, inverse_length = square < _TINY, apply("rsqrt", square)
+    cos_theta = select(at_rest, 1.0, pz * inverse_length)
+    sin_theta = select(on_axis, 0.0, transverse * inverse * inverse_length)
+    x = [ZERO, Complex(cos_theta * cos_phi), Complex(cos_theta * sin_phi), Complex(-sin_theta)]
+    y = [ZERO, Complex(-sin_phi), Complex(cos_phi), ZERO]
+
+    def vector(state: State) -> Field:
+        if isinstance(state, str):
+            return x if state == "x" else y
+        if state:
+            return [
+                (a + b * circular_phase(state, incoming)) * math.sqrt(0.5) for a, b in zip(x, y, strict=True)
+            ]
+        assert mass is not None
+        boost, length = energy * (1 / mass), select(at_rest, 0.0, square * inverse_length)
+        space = sin_theta * cos_phi, sin_theta * sin_phi, cos_theta
+        return [Complex(length * (1 / mass)), *(Complex(boost * part) for part in space)]
+
+    return [vector(state) for state in states]
+
+
+def circular_phase(helicity: int, incoming: bool) -> complex:
+    """The state of that helicity is (x + phase × y) / √2."""
+    return 1j * (helicity if incoming else -helicity)
+
+
+def external_pattern(spin: int, massive: bool, incoming: bool, states: Sequence[State]) -> Pattern:
+    if spin == SCALAR:
+        return ONE
+    if spin == FERMION:
+        spins = {int(state) if incoming else -int(state) for state in states}
+        return (massive or -1 in spins,) * 4 + (massive or 1 in spins,) * 4
+    return (0 in states, False) + (True, -1 in states or 1 in states) * 3
+
+
+def pole(momentum: Sequence[Real], mass: Value | None, width: Value | None) -> Complex:
+    """1 / (p² − m² + i|m|Γ)."""
+    energy, px, py, pz = momentum
+    offset = (energy - pz) * (energy + pz) - px * px - py * py - (0 if mass is None else mass * mass)
+    if mass is None or width is None:
+        return Complex(1 / offset)
+    damping = abs(mass) * width
+    inverse = 1 / (offset * offset + damping * damping)
+    return Complex(offset * inverse, -damping * inverse)
+
+
+def propagator_phase(spin: int) -> complex:
+    return 1j if spin in (SCALAR, FERMION) else -1j
+
+
+def propagate(
+    spin: int, source: Field, momentum: Field, denominator: Complex, mass_term: Real | None
+) -> Field:
+    """Without `propagator_phase`. The momentum is outgoing; `mass_term` is m for a fermion and 1/m² for a vector."""
+    if spin == FERMION and mass_term is None:
+        return slash([-(part * denominator) for part in momentum], source)
+    if spin == FERMION:
+        source = add(
+            [part * Complex(mass_term) for part in source], slash([-part for part in momentum], source)
+        )
+    elif spin != SCALAR and mass_term is not None:  # unitary gauge
+        longitudinal = dot(momentum, source) * Complex(mass_term)
+        source = [part - along * longitudinal for part, along in zip(source, momentum, strict=True)]
+    return [part * denominator for part in source]

@@ -1,0 +1,289 @@
+"""Waves: the colour components of currents for definite chiralities, free of common factors and of repeats.
+
+A leg is either dense, so that its states are an axis of every wave that holds it, or fixed by a sector.
+Massless fermions are always fixed: their vanishing helicities then drop out by structure, for any momenta.
+"""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sigmakin.amplitude.algebra import Pattern
+from sigmakin.amplitude.contraction import Contraction, apply_rule, copy_of
+from sigmakin.amplitude.sources import Pole
+from sigmakin.amplitude.vertex_sum import Scale, TermKind, probe
+from sigmakin.amplitude.wavefunctions import State, external_pattern, propagator_phase
+from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.process.color_basis import Combination
+from sigmakin.process.components import Components
+from sigmakin.process.currents import Current, Join, members
+from sigmakin.process.family import Symbols
+from sigmakin.process.lorentz import parity
+from sigmakin.process.rules import Coefficient, Mass, common_factor
+from sigmakin.process.trees import Leg
+
+Sector = tuple[int, ...]  # the number of each leg's state; 0 for a dense leg
+
+
+class Term(NamedTuple):
+    contraction: Contraction
+    coefficients: tuple[Coefficient, ...]
+    operands: tuple["Wave", ...]
+
+
+class Propagator(NamedTuple):
+    pole: Pole
+    mass: int | None  # symbols
+    width: int | None
+
+
+@dataclass(eq=False)
+class Wave:
+    serial: int
+    legs: int
+    spin: int
+    pattern: Pattern
+    terms: tuple[Term, ...] = ()  # none for an external leg
+    kinds: tuple[TermKind, ...] = ()
+    propagator: Propagator | None = None
+    operations: int = 0  # for one state
+    first_state: int = 0  # of an external leg
+
+
+Scaled = tuple[Wave, Coefficient]
+
+
+@dataclass
+class Amplitudes:
+    """The amplitudes of each sector that has any, all to be multiplied by `factor`."""
+
+    sectors: dict[Sector, list[Wave | None]] = field(default_factory=dict)
+    factor: Coefficient = Coefficient(1)  # noqa: RUF009
+
+
+class WaveBuilder:
+    def __init__(
+        self,
+        components: Components,
+        symbols: Symbols,
+        legs: Sequence[Leg],
+        states: Sequence[tuple[State, ...]],
+        fixed: int,
+        zero_tchannel_width: bool,
+    ) -> None:
+        self.legs, self.states, self.fixed, self.symbols = legs, states, fixed, symbols
+        self._components, self._zero_tchannel_width = components, zero_tchannel_width
+        self._fermions = sum(1 << n for n, leg in enumerate(legs) if leg.particle.spin == FERMION)
+        self._incoming = sum(1 << n for n, leg in enumerate(legs) if leg.incoming)
+        self._complex = {number for symbol, number in symbols.items() if not symbol.is_real}
+        self._serials = itertools.count()
+        self._known: dict[tuple[Current, Combination, int], Scaled | None] = {}
+        self._built: dict[tuple[Propagator | None, tuple[Term, ...]], Wave] = {}
+        self.size = functools.cache(self._size)
+        self._fields = functools.cache(lambda legs: sum(3 << 2 * leg for leg in members(legs & fixed)))
+        self._sign = functools.cache(self._fermion_sign)
+
+    def axes(self, legs: int) -> list[int]:
+        return [leg for leg in members(legs & ~self.fixed) if len(self.states[leg]) > 1]
+
+    def _size(self, legs: int) -> int:
+        """The states of a wave of those legs."""
+        return math.prod(len(self.states[leg]) for leg in self.axes(legs))
+
+    def sectors(self) -> Iterable[Sector]:
+        return itertools.product(
+            *(range(len(s) if self.fixed >> leg & 1 else 1) for leg, s in enumerate(self.states))
+        )
+
+    def amplitudes(self, roots: Sequence[Current], sectors: Iterable[Sector]) -> Amplitudes:
+        """The components of all the roots, numbered through."""
+        found = {}
+        for sector in sectors:
+            code = sum(state << 2 * leg for leg, state in enumerate(sector))
+            rows = [self._terms(root, n, code) for root in roots for n in range(len(self._components[root]))]
+            if any(rows):
+                found[sector] = [self._factorized(terms) for terms in rows]
+        if not found:
+            return Amplitudes()
+        factor = common_factor(
+            c for rows in found.values() for terms in rows for t in terms for c in t.coefficients
+        )
+        waves = {
+            s: [self._wave(terms, factor, None) if terms else None for terms in rows]
+            for s, rows in found.items()
+        }
+        return Amplitudes(waves, factor)
+
+    def _combination(self, current: Current, combination: Combination, sector: int) -> Scaled | None:
+        key = current, combination, sector & self._fields(current.legs)
+        if key not in self._known:
+            if len(combination) > 1:
+                parts = [
+                    (self._combination(current, ((n, 1.0),), sector), weight) for n, weight in combination
+                ]
+                self._known[key] = self._sum(
+                    [(part[0], part[1].scaled(weight)) for part, weight in parts if part]
+                )
+            elif current.joins:
+                self._known[key] = self._component(current, combination[0][0], sector)
+            else:
+                self._known[key] = self._external(current.legs.bit_length() - 1, sector), Coefficient(1)
+        return self._known[key]
+
+    def _external(self, number: int, sector: int) -> Wave:
+        leg, first = self.legs[number], sector >> 2 * number & 3
+        states = self.states[number][first : first + self.size(1 << number)]
+        pattern = external_pattern(leg.particle.spin, leg.particle.mass is not None, leg.incoming, states)
+        return Wave(next(self._serials), 1 << number, leg.particle.spin, pattern, first_state=first)
+
+    def _component(self, current: Current, number: int, sector: int) -> Scaled | None:
+        if not (terms := self._factorized(self._terms(current, number, sector))):
+            return None
+        if current.amputated:
+            return self._normalized(terms, None)
+        particle = current.particle
+        is_tchannel = current.legs & self._incoming not in (0, self._incoming)
+        width = (
+            None if particle.mass is None or (is_tchannel and self._zero_tchannel_width) else particle.width
+        )
+        pole = Pole(particle.spin if particle.mass else SCALAR, bool(particle.mass), bool(width))
+        masses = (self.symbols[Mass(name)] if name else None for name in (particle.mass, width))
+        wave, factor = self._normalized(terms, Propagator(pole, *masses))
+        return wave, factor.scaled(propagator_phase(particle.spin))
+
+    def _terms(self, current: Current, number: int, sector: int) -> list[Term]:
+        terms = []
+        for join, weight, weights, combinations in self._components[current][number]:
+            waves, factor = [], Coefficient(weight)
+            for part, combination in zip(join.parts, combinations, strict=True):
+                if (found := self._combination(part, combination, sector)) is None:
+                    break
+                waves.append(found[0])
+                factor = factor.times(found[1])
+            else:
+                terms += self._term(join, weights, waves, factor)
+        return terms
+
+    def _term(
+        self, join: Join, weights: tuple[complex, ...], waves: list[Wave], factor: Coefficient
+    ) -> list[Term]:
+        rule, symbols = self._components.rules[join.vertex]
+        chiralities = tuple(
+            (w.pattern[0], w.pattern[4]) if w.spin == FERMION else (True, True) for w in waves
+        )
+        if (applied := apply_rule(rule, weights, join.slots, chiralities)) is None:
+            return []
+        contraction, operands = applied.contraction, [waves[part] for part in applied.order]
+        order, sign = min(
+            contraction.symmetries, key=lambda symmetry: [operands[n].legs for n in symmetry[0]]
+        )
+        factor = factor.scaled(sign * self._sign(rule.spins, join.slots, tuple(wave.legs for wave in waves)))
+        coefficients = tuple(
+            factor.times(
+                c._replace(symbols=tuple(self.symbols[symbols[n]] for n in c.symbols)) if c.symbols else c
+            )
+            for c in applied.coefficients
+        )
+        return [Term(contraction, coefficients, tuple(operands[n] for n in order))]
+
+    def _fermion_sign(self, spins: tuple[int, ...], slots: tuple[int, ...], parts: tuple[int, ...]) -> int:
+        """Anticommute the external fermions from the order of the slots into that of the legs, the open slot first."""
+        legs = {slot: members(part & self._fermions) for slot, part in zip(slots, parts, strict=True)}
+        return parity(
+            [leg for slot, spin in enumerate(spins) for leg in legs.get(slot, [-1] * (spin == FERMION))]
+        )
+
+    def _factorized(self, terms: list[Term]) -> list[Term]:
+        """Terms that differ in one operand, such as a photon and a Z, take the sum of those operands."""
+        if len({tuple(wave.legs for wave in term.operands) for term in terms}) == len(terms):
+            return terms
+        for position in range(max(len(term.operands) for term in terms)):
+            groups: dict[object, list[Term]] = defaultdict(list)
+            for number, term in enumerate(terms):
+                can_merge = (
+                    len(term.coefficients) == 1
+                    and position < len(term.operands)
+                    and term.operands[position].terms
+                )
+                others = term.operands[:position] + term.operands[position + 1 :]
+                groups[(term.contraction, others) if can_merge else number].append(term)
+            terms = [group[0] for group in groups.values() if len(group) == 1]
+            for first, *rest in groups.values():
+                if rest and (
+                    total := self._sum([(t.operands[position], t.coefficients[0]) for t in (first, *rest)])
+                ):
+                    operands = (*first.operands[:position], total[0], *first.operands[position + 1 :])
+                    terms.append(Term(first.contraction, (total[1],), operands))
+        return terms
+
+    def _sum(self, parts: list[Scaled]) -> Scaled | None:
+        numbers: dict[Scaled, list[complex]] = defaultdict(list)
+        for wave, coefficient in parts:
+            numbers[wave, coefficient._replace(number=1)].append(coefficient.number)
+        parts = [
+            (w, c.scaled(sum(found)))
+            for (w, c), found in numbers.items()
+            if abs(sum(found)) > 1e-13 * abs(found[0])
+        ]
+        if len(parts) <= 1:
+            return parts[0] if parts else None
+        return self._normalized([Term(copy_of(wave.spin), (c,), (wave,)) for wave, c in parts], None)
+
+    def _normalized(self, terms: list[Term], propagator: Propagator | None) -> Scaled:
+        terms = sorted(
+            terms, key=lambda term: (term.contraction.rank, [wave.serial for wave in term.operands])
+        )
+        factor = common_factor(coefficient for term in terms for coefficient in term.coefficients)
+        return self._wave(terms, factor, propagator), factor
+
+    def _wave(self, raw: list[Term], factor: Coefficient, propagator: Propagator | None) -> Wave:
+        terms = tuple(
+            Term(t.contraction, tuple(c.over(factor) for c in t.coefficients), t.operands) for t in raw
+        )
+        if (wave := self._built.get((propagator, terms))) is None:
+            kinds = tuple(
+                TermKind(
+                    t.contraction,
+                    tuple(map(self.scale, t.coefficients)),
+                    tuple(w.pattern for w in t.operands),
+                )
+                for t in terms
+            )
+            probes, spin = [probe(kind) for kind in kinds], terms[0].contraction.spins[0]
+            pattern = tuple(map(any, zip(*{pattern for pattern, _ in probes}, strict=True)))
+            if propagator:
+                probes.append(probe(TermKind(copy_of(spin), (Scale(0, False),), (pattern,)), propagator.pole))
+                pattern = probes[-1][0]
+            legs, operations = sum(wave.legs for wave in terms[0].operands), sum(cost for _, cost in probes)
+            wave = Wave(next(self._serials), legs, spin, pattern, terms, kinds, propagator, operations)
+            self._built[propagator, terms] = wave
+        return wave
+
+    def scale(self, coefficient: Coefficient) -> Scale:
+        number = coefficient.number
+        if (number.real and number.imag) or not self._complex.isdisjoint(coefficient.symbols):
+            return Scale(2, False)
+        return Scale(
+            int(abs(number) != 1 or bool(coefficient.symbols or coefficient.power)), bool(number.imag)
+        )
+
+
+def needed(roots: Iterable[Wave | None], available: Iterable[Wave] = ()) -> list[Wave]:
+    """The waves that the roots depend on, operands first, without looking below those already available."""
+    seen: dict[Wave, None] = {}
+    stop = set(available)
+
+    def visit(wave: Wave) -> None:
+        for term in wave.terms if wave not in stop else ():
+            for operand in term.operands:
+                if operand not in seen:
+                    visit(operand)
+        seen[wave] = None
+
+    for root in filter(None, roots):
+        visit(root)
+    return list(seen)

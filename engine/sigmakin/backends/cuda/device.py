@@ -1,0 +1,247 @@
+"""Runs compiled kernels on a GPU, through CuPy."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, nvtx, runtime
+
+from sigmakin.backends.cuda.driver import record_in_graph
+from sigmakin.backends.cuda.target import CudaTarget, cuda_target
+from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, Table
+from sigmakin.errors import DeviceError, DeviceMemoryError
+from sigmakin.results import Array
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+_OUT_OF_MEMORY = 2  # in the runtime and the driver alike
+_WAVES = 4  # of resident blocks in a grid: enough to even out the end, few enough to be cheap when idle
+
+
+def _on_device(method: Method) -> Method:
+    """Select the object's device for the call, and translate CUDA's errors."""
+
+    @functools.wraps(method)
+    def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            if runtime.getDevice() == self.device:
+                return method(self, *arguments, **keywords)
+            with cupy.cuda.Device(self.device):
+                return method(self, *arguments, **keywords)
+        except (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError, driver.CUDADriverError) as error:
+            if getattr(error, "status", _OUT_OF_MEMORY) == _OUT_OF_MEMORY:
+                raise DeviceMemoryError(f"GPU {self.device} is out of memory: {error}") from error
+            raise DeviceError(f"GPU {self.device} failed: {error}") from error
+
+    return cast(Method, call)
+
+
+class _Kernel(Kernel):
+    def __init__(
+        self, backend: "CudaBackend", binary: Binary, module: Any, name: str, table: Table | None
+    ) -> None:
+        self.function, self.parameters, self.table = (
+            module.get_function(f"{name}_kernel"),
+            binary.parameters[name],
+            table,
+        )
+        self.shared = self.overflow = 0
+        if table is None:
+            self.threads = self.indices = self._attribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+        else:
+            self.threads, self.indices, self.words = (
+                table.threads,
+                table.events,
+                backend.to_device(table.words),
+            )
+            if binary.largest_scratch <= backend.target.shared_bytes:
+                self.shared, limit = (
+                    table.scratch_bytes,
+                    driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                )
+                driver.funcSetAttribute(self.function.ptr, limit, binary.largest_scratch)
+            else:
+                self.overflow = table.scratch_bytes
+        self.resident = driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            self.function.ptr, self.threads, self.shared
+        )
+        self.most_blocks = backend.multiprocessors * self.resident * (1 if self.overflow else _WAVES)
+
+    def _attribute(self, which: int) -> int:
+        return driver.funcGetAttribute(which, self.function.ptr)
+
+    def resources(self) -> dict[str, int]:
+        return {
+            "registers": self._attribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS),
+            "spill_bytes": self._attribute(driver.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+            "scratch_bytes": self.shared or self.overflow,
+            "threads": self.threads,
+            "events_per_block": self.indices,
+            "resident_blocks": self.resident,
+        }
+
+
+class _Library(Library):
+    def __init__(self, backend: "CudaBackend", binary: Binary) -> None:
+        self.device, self._backend, self._binary = backend.device, backend, binary
+        self._module = cupy.cuda.function.Module()
+        self._module.load(binary.code)
+
+    @_on_device
+    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+        return _Kernel(self._backend, self._binary, self._module, name, table)
+
+
+class _Stream(Stream):
+    def __init__(self, backend: "CudaBackend") -> None:
+        self.device, self._backend = backend.device, backend
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._events: dict[int, Any] = {}
+        self._caller_done = cupy.cuda.Event(disable_timing=True)
+        self._overflow: list[Array] = []  # a graph may still name an outgrown buffer
+        self._recording = self._in_range = False
+
+    @_on_device
+    def copy(self, destination: int, source: int, size: int) -> None:
+        runtime.memcpyAsync(destination, source, size, runtime.memcpyDefault, self._stream.ptr)
+
+    @_on_device
+    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+        assert isinstance(kernel, _Kernel)
+        arguments: list[Any] = [count]  # a Python int is passed as 64 bits, which is what a pointer takes
+        if kernel.table:
+            if (needed := kernel.overflow * kernel.most_blocks) > (
+                self._overflow[-1].size if self._overflow else 0
+            ):
+                self._overflow.append(self._backend.empty(1 << needed.bit_length()))
+            overflow = self._overflow[-1].data.ptr if needed else 0
+            arguments += [
+                kernel.words.data.ptr,
+                np.int32(kernel.indices),
+                np.int32(kernel.table.scratch_bytes),
+                overflow,
+            ]
+        arguments += [buffers.get(name, 0) for name in kernel.parameters]
+        blocks = max(min(math.ceil(bound / kernel.indices), kernel.most_blocks), 1)
+        kernel.function(
+            (blocks,), (kernel.threads,), tuple(arguments), shared_mem=kernel.shared, stream=self._stream
+        )
+
+    @_on_device
+    def mark(self, number: int, opens: str = "") -> None:
+        if number not in self._events:
+            self._events[number] = cupy.cuda.Event()
+        if self._recording:
+            record_in_graph(self._events[number].ptr, self._stream.ptr)
+            return
+        self._events[number].record(self._stream)
+        self._close_range()
+        if opens:
+            nvtx.RangePush(opens)
+            self._in_range = True
+
+    def _close_range(self) -> None:
+        if self._in_range:
+            nvtx.RangePop()
+            self._in_range = False
+
+    def seconds(self, first_mark: int, second_mark: int) -> float:
+        return runtime.eventElapsedTime(self._events[first_mark].ptr, self._events[second_mark].ptr) * 1e-3
+
+    @_on_device
+    def wait(self) -> None:
+        self._close_range()
+        self._stream.synchronize()
+
+    @_on_device
+    def follow_caller(self) -> None:
+        self._caller_done.record()
+        self._stream.wait_event(self._caller_done)
+
+    @_on_device
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        self._stream.begin_capture(runtime.streamCaptureModeRelaxed)
+        self._recording = True
+        try:
+            work()
+        finally:
+            self._recording = False
+            graph = self._stream.end_capture()
+        return functools.partial(self._replay, graph)
+
+    @_on_device
+    def _replay(self, graph: Any) -> None:
+        graph.launch(self._stream)
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    arrays = cupy
+    target: CudaTarget
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self._start()
+
+    @_on_device
+    def _start(self) -> None:
+        self._properties = properties = runtime.getDeviceProperties(self.device)
+        self.target = cuda_target(f"sm_{properties['major']}{properties['minor']}")
+        self.multiprocessors = properties["multiProcessorCount"]
+        attributes = cupy.cuda.Device(self.device).attributes
+        self._clock_hz = attributes["ClockRate"] * 1e3
+        double_lanes = (64 if self.target.capability in (70, 75, 80) else 128) / attributes[
+            "SingleToDoublePrecisionPerfRatio"
+        ]
+        self._peak = self.multiprocessors * double_lanes * self._clock_hz
+        self.operations_per_second = self._peak / 3
+        self.workspace_bytes = min(runtime.memGetInfo()[1] // 32, 1 << 30)
+
+    @_on_device
+    def load(self, binary: Binary) -> Library:
+        return _Library(self, binary)
+
+    @_on_device
+    def stream(self) -> Stream:
+        return _Stream(self)
+
+    @_on_device
+    def empty(self, size: int) -> Array:
+        return cupy.empty(size, np.uint8)
+
+    @_on_device
+    def host_buffer(self, size: int) -> np.ndarray:
+        """Not from CuPy's pinned pool, which never gives memory back."""
+        memory = cupy.cuda.PinnedMemory(max(size, 1), runtime.hostAllocPortable)
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, size)
+
+    @_on_device
+    def to_device(self, array: Array) -> Array:
+        result = cupy.ascontiguousarray(cupy.asarray(array))
+        cupy.cuda.get_current_stream().synchronize()
+        return result
+
+    @_on_device
+    def to_host(self, array: Array) -> np.ndarray:
+        return cupy.asnumpy(array)
+
+    def properties(self) -> dict[str, Any]:
+        return {
+            "name": self._properties["name"].decode(),
+            "device": self.device,
+            "architecture": f"sm_{self.target.capability}",
+            "multiprocessors": self.multiprocessors,
+            "clock_hz": self._clock_hz,
+            "peak_multiply_adds_per_second": self._peak,
+            "memory_bytes": self._properties["totalGlobalMem"],
+            "shared_memory_bytes": self._properties["sharedMemPerBlockOptin"],
+            "driver_version": runtime.driverGetVersion(),
+            "nvrtc_version": ".".join(map(str, self.target.nvrtc_version)),
+        }
+
+    @_on_device
+    def status(self) -> dict[str, int]:
+        free, total = runtime.memGetInfo()
+        return {"memory_used_bytes": total - free, "memory_total_bytes": total}

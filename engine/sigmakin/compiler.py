@@ -1,0 +1,236 @@
+"""The compiler's driver: from a process to kernels and tables, for one target."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin.amplitude.assembly import Routines, straight_line
+from sigmakin.amplitude.lowering import Lowered
+from sigmakin.amplitude.planning import MAX_HELICITIES, Plan
+from sigmakin.amplitude.reduction import Helicities, Outputs
+from sigmakin.amplitude.tasks import Layout
+from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.errors import ComplexityError, ProcessError
+from sigmakin.kernel.ir import STAGED, Module, Type
+from sigmakin.model.model import Interactions
+from sigmakin.process import color_words
+from sigmakin.process.color_basis import Basis
+from sigmakin.process.color_sum import Square, color_sum
+from sigmakin.process.color_words import Word
+from sigmakin.process.components import ColorComponents, StrippedComponents
+from sigmakin.process.currents import VertexIndex
+from sigmakin.process.definition import ProcessDefinition
+from sigmakin.process.diagrams import LeadingFlows, channel_diagrams, propagators
+from sigmakin.process.family import Family, families
+from sigmakin.process.flavours import expand
+from sigmakin.process.rules import Coefficient, Mass, RuleBook, Symbol, Traits
+from sigmakin.process.trees import CENTRES, close, grow
+
+_STRAIGHT_LINE_BUDGET = 12  # in kernels of the largest size; past it, compiling would take too long
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything that kernels depend on. Parameter values are not among it."""
+
+    interactions: Interactions
+    definition: ProcessDefinition
+    traits: Traits
+    real: Type
+    zero_tchannel_width: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One kernel of one family, and the recipe for its constants."""
+
+    kernel: str
+    table: Table | None
+    operations: int
+    constants: list[tuple[Coefficient, bool]]
+    factor: Coefficient
+    weights: tuple[float, float]
+    helicities: list[Helicities]
+
+
+class CompiledSubprocess(NamedTuple):
+    family: int
+    order: list[int]  # the caller's position of each of the family's legs
+    pdg_ids: list[int]  # in the family's order, like all that follows
+    helicities: list[tuple[int, ...]]
+    symbols: list[Symbol | Mass]
+    denominator: int  # initial spins and colours, and identical particles
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledFamily:
+    summed: Program
+    resolved: Program  # writes each good helicity, then each leading flow
+    flows: list[Word]
+    leading_flows: list[int]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    binary: Binary
+    layout: Layout
+    subprocesses: list[CompiledSubprocess]
+    families: list[CompiledFamily]
+
+
+@dataclass(frozen=True)
+class CompiledDiagrams:
+    binary: Binary
+    programs: list[Program]  # for each family; writes each of its `Diagram`s
+
+
+class Diagram(NamedTuple):
+    propagators: list[tuple[int, int]]  # the family's legs on one side, and the particle that stands for them
+    flows: list[Word]
+
+
+class _Compilation:
+    """The stages that all products share: flavours, families, and the module that collects their code."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.index = VertexIndex(source.interactions)
+        self.rules = RuleBook(source.interactions, source.traits)
+        self.flavours = expand(self.index, source.definition)
+        self.families = families(self.index, self.rules, self.flavours)
+        legs, first = self.families[0].trees.legs, self.families[0].members[0]
+        order = tuple(first.order) if len(self.flavours) == 1 else ()
+        self.layout = Layout(
+            len(legs), len(source.definition.initial), len(self.flavours), order, source.real
+        )
+        for family in self.families:
+            if (count := math.prod(len(leg.helicities) for leg in family.trees.legs)) > MAX_HELICITIES:
+                raise ComplexityError(
+                    f"the process has {count} helicity combinations; the limit is {MAX_HELICITIES}"
+                )
+
+    def programs(self, target: Target, jobs: Sequence[tuple[Plan, Outputs]]) -> tuple[Binary, list[Program]]:
+        machine = target.machine(self.source.real)
+        routines = Routines(self.layout, machine.cell)
+        module, programs = Module([], routines.routines, self.source.real), []
+        budget = _STRAIGHT_LINE_BUDGET * machine.straight_line
+        for plan, outputs in jobs:
+            staged = plan.operations > min(machine.straight_line, budget)
+            lowered: Lowered = plan.lower(outputs, self.layout, machine, staged)
+            if staged:
+                schedule, operations = routines.schedule(lowered.graph)
+                name, table = STAGED, target.encode(schedule, self.source.real)
+            else:
+                module.kernels.append(
+                    kernel := straight_line(f"program{len(programs)}", lowered.graph, self.layout)
+                )
+                name, table, operations = kernel.name, None, kernel.arithmetic
+                budget -= operations
+            recipe = lowered.graph.constants, lowered.factor, lowered.weights
+            programs.append(Program(name, table, operations, *recipe, lowered.helicities))
+        module.largest_scratch = max((p.table.scratch_bytes for p in programs if p.table), default=0)
+        return target.compile(module), programs
+
+    def cheapest_plan(self, family: Family, components: ColorComponents) -> Plan:
+        """Try each way of closing the trees, and count its operations."""
+        plans: dict[object, Plan] = {}
+        for centre in CENTRES:
+            trees = grow(self.index, family.members[0].flavours, centre)
+            for prefer_real in (True, False):
+                roots = [close(self.index, group, trees.legs, prefer_real) for group in trees.groups]
+                cuts = frozenset(
+                    (j.parts[0].legs, len(j.parts[1].joins)) for root in roots for j in root.joins
+                )
+                if cuts not in plans:
+                    plans[cuts] = Plan(
+                        components, family.symbols, trees.legs, roots, self.source.zero_tchannel_width
+                    )
+        plan = min(plans.values(), key=lambda plan: plan.operations)
+        if not plan.amplitudes.sectors:
+            raise ProcessError(
+                f"every amplitude of {self.source.definition.text} vanishes for its helicities or colours"
+            )
+        return plan
+
+
+def compile_process(source: Source, target: Target) -> Compiled:
+    compilation = _Compilation(source)
+    jobs, flow_tables = [], []
+    for family in compilation.families:
+        components = ColorComponents(compilation.rules)
+        plan = compilation.cheapest_plan(family, components)
+        bases = [components.basis(root) for root in plan.roots]
+        color = color_sum(bases, family.trees.interferes)
+        flows = sorted({word for basis in bases for word in basis.words}, key=color_words.madgraph_rank)
+        leading = LeadingFlows(compilation.rules)(family.trees.joins)
+        flow_tables.append((flows, [number for number, word in enumerate(flows) if word in leading]))
+        shares = [_flow_squares(bases, word) for word in flows if word in leading]
+        jobs += [(plan, Outputs(color)), (plan, Outputs(color, by_helicity=True, shares=shares))]
+    binary, programs = compilation.programs(target, jobs)
+
+    subprocesses = {}
+    for number, family in enumerate(compilation.families):
+        legs = family.trees.legs
+        states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in legs if leg.incoming)
+        for position, flavours, order, symbols in family.members:
+            pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
+            helicities, denominator = [leg.helicities for leg in legs], states * flavours.symmetry_factor
+            subprocesses[position] = CompiledSubprocess(
+                number, order, pdg_ids, helicities, symbols, denominator
+            )
+    compiled = [CompiledFamily(*programs[2 * n : 2 * n + 2], *tables) for n, tables in enumerate(flow_tables)]
+    return Compiled(binary, compilation.layout, [subprocesses[n] for n in sorted(subprocesses)], compiled)
+
+
+def _flow_squares(bases: Sequence[Basis], word: Word) -> tuple[Square, ...]:
+    starts = itertools.accumulate((len(basis.pivots) for basis in bases), initial=0)
+    rows = [
+        (start, b.matrix[b.words.index(word)])
+        for start, b in zip(starts, bases, strict=False)
+        if word in b.words
+    ]
+    signed = [(start, row * np.sign(row[row != 0][0])) for start, row in rows]
+    return tuple(
+        Square(1, tuple((start + int(n), float(row[n])) for n in np.flatnonzero(row)))
+        for start, row in signed
+    )
+
+
+def compile_diagrams(source: Source, target: Target) -> CompiledDiagrams:
+    """Kernels for each diagram's square, summed over helicities and stripped of colour."""
+    compilation = _Compilation(source)
+    jobs = []
+    for family in compilation.families:
+        legs, components = family.trees.legs, StrippedComponents(compilation.rules)
+        roots = [
+            close(compilation.index, [diagram], legs, True)
+            for diagram in channel_diagrams(family.trees.joins)
+        ]
+        numbers = itertools.count()
+        shares = [tuple(Square(1, ((next(numbers), 1.0),)) for _ in components[root]) for root in roots]
+        jobs.append(
+            (
+                Plan(components, family.symbols, legs, roots, source.zero_tchannel_width),
+                Outputs(None, shares=shares),
+            )
+        )
+    return CompiledDiagrams(*compilation.programs(target, jobs))
+
+
+def list_diagrams(source: Source) -> list[list[Diagram]]:
+    """For each subprocess, in the order in which its family's kernel writes them."""
+    compilation, found = _Compilation(source), {}
+    for family in compilation.families:
+        leading = LeadingFlows(compilation.rules)
+        flows = [sorted(leading([diagram])) for diagram in channel_diagrams(family.trees.joins)]
+        for member in family.members:
+            diagrams = channel_diagrams(grow(compilation.index, member.flavours).joins)
+            lines = [
+                [(line.legs, line.particle.pdg) for line in propagators(diagram)] for diagram in diagrams
+            ]
+            found[member.subprocess] = list(map(Diagram, lines, flows))
+    return [found[number] for number in sorted(found)]

@@ -1,0 +1,156 @@
+"""Splits each current into the fewest colour components, and writes each component as a sum of products.
+
+Linear relations among a current's words (reflection, Kleiss–Kuijf, the 1/N terms) are found numerically, so
+none is special to QCD. Only independent words are computed at vertices; the others are sums of those.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin.errors import CompilerError, ComplexityError
+from sigmakin.process.color_words import Tensor, Word, join, lines
+
+MAX_COMPONENTS = 1000
+Combination = tuple[tuple[int, float], ...]  # of a current's components; the first coefficient is 1
+_ROUNDING = 1e-9  # exact coefficients are fractions with small denominators
+
+
+@dataclass(eq=False)
+class Basis:
+    """The current is Σ word × `matrix[word, component]` × component, and a component is its pivot's coefficient."""
+
+    words: list[Word]
+    matrix: np.ndarray
+    pivots: list[Word]
+
+
+class Source(NamedTuple):
+    """One colour structure of a vertex, with what is attached to it."""
+
+    tensor: Tensor
+    slots: tuple[int, ...]
+    parts: tuple[Basis, ...]
+
+
+Products = list[tuple[float, tuple[Combination, ...]]]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def basis_of(tensor: Tensor) -> Basis:
+    """The one component of an external leg, or of any current that is proportional to one word."""
+    ((word, weight),) = tensor
+    return Basis([word], np.array([[weight]]), [word])
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def decompose(sources: tuple[Source, ...]) -> tuple[Basis, list[dict[Source, Products]]]:
+    """The basis of the sum of the sources, and for each component the products that each source gives it."""
+    entries: dict[Word, list[tuple[int, float, tuple[int, ...]]]] = defaultdict(list)
+    for number, (tensor, slots, parts) in enumerate(sources):
+        for rows in itertools.product(*(range(len(part.words)) for part in parts)):
+            for word, weight in join(
+                tensor, slots, tuple(p.words[r] for p, r in zip(parts, rows, strict=True))
+            ):
+                entries[word].append((number, weight, rows))
+    words = sorted(entries, key=lambda word: (len(paths := lines(word)), paths))
+    if len(words) == 1 and all(part.matrix.size == 1 for source in sources for part in source.parts):
+        basis = basis_of(((words[0], 1.0),))
+    else:
+        basis = _independent(words, entries, sources)
+
+    components = []
+    for pivot in basis.pivots:
+        dense: dict[int, np.ndarray] = {}
+        for number, weight, rows in entries[pivot]:
+            factors = [part.matrix[row] for part, row in zip(sources[number].parts, rows, strict=True)]
+            dense[number] = dense.get(number, 0) + weight * functools.reduce(np.multiply.outer, factors)
+        components.append(
+            {sources[number]: _products(coefficients) for number, coefficients in dense.items()}
+        )
+    return basis, components
+
+
+def _independent(
+    words: list[Word],
+    entries: dict[Word, list[tuple[int, float, tuple[int, ...]]]],
+    sources: tuple[Source, ...],
+) -> Basis:
+    """Give every part random components, and see which words' values follow from those of earlier words."""
+    samples = min(len(words), MAX_COMPONENTS) + 24
+    random = np.random.default_rng(0)
+    draws = [
+        [part.matrix @ random.normal(size=(len(part.pivots), samples)) for part in s.parts] for s in sources
+    ]
+    values = np.zeros((len(words), samples))
+    for value, word in zip(values, words, strict=True):
+        for number, weight, rows in entries[word]:
+            value += (
+                functools.reduce(
+                    np.multiply, (draw[row] for draw, row in zip(draws[number], rows, strict=True))
+                )
+                * weight
+            )
+    present = np.flatnonzero(np.linalg.norm(values, axis=1) > _ROUNDING)
+    words, values = [words[row] for row in present], values[present]
+
+    pivots: list[int] = []
+    spanned = np.zeros((samples, samples))
+    for row, value in enumerate(values):
+        rest = value - (spanned[: len(pivots)] @ value) @ spanned[: len(pivots)]
+        if (length := np.linalg.norm(rest)) > 1e-6 * np.linalg.norm(value):
+            spanned[len(pivots)] = rest / length
+            pivots.append(row)
+            if len(pivots) > MAX_COMPONENTS:
+                raise ComplexityError(
+                    f"the process has more than {MAX_COMPONENTS} independent colour structures"
+                )
+    if len(pivots) == len(words):
+        return _shared(tuple(words), np.eye(len(words)).tobytes(), tuple(pivots))
+    matrix = np.linalg.lstsq(values[pivots].T, values.T)[0].T
+    rounded, where = np.unique(matrix.round(8), return_inverse=True)
+    exact = np.array([float(Fraction(x).limit_denominator(5000)) for x in rounded])[where].reshape(
+        matrix.shape
+    )
+    if abs(exact - matrix).max() > _ROUNDING:
+        raise CompilerError("a relation among colour structures is not a simple fraction")
+    return _shared(tuple(words), exact.tobytes(), tuple(pivots))
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _shared(words: tuple[Word, ...], matrix: bytes, pivots: tuple[int, ...]) -> Basis:
+    """Equal bases are one object, so that all that is built on them is found in the caches."""
+    return Basis(
+        list(words), np.frombuffer(matrix).reshape(len(words), len(pivots)), [words[row] for row in pivots]
+    )
+
+
+def _products(coefficients: np.ndarray) -> Products:
+    """Write a multilinear form as a short sum of products of combinations, by cross elimination."""
+    found: Products = []
+    rest = coefficients.reshape(len(coefficients), -1).copy()
+    while (large := np.argwhere(abs(rest) > _ROUNDING)).size:
+        row, column = large[0]
+        left, right = rest[:, column] / rest[row, column], rest[row].copy()
+        rest -= np.outer(left, right)
+        combination = tuple(
+            (int(n), _fraction(float(left[n]))) for n in np.flatnonzero(abs(left) > _ROUNDING)
+        )
+        if coefficients.ndim == 1:
+            return [(float(right[0]), (combination,))]
+        found += [
+            (weight, (combination, *others))
+            for weight, others in _products(right.reshape(coefficients.shape[1:]))
+        ]
+    return found
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _fraction(number: float) -> float:
+    exact = float(Fraction(number).limit_denominator(5000))
+    return exact if abs(exact - number) < 1e-13 else number

@@ -1,0 +1,183 @@
+"""The exact colour sum, as butterflies followed by short sums of squares."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin.process.color_basis import Basis
+from sigmakin.process.color_words import COLORS, Word, lines, relabel
+
+Row = tuple[tuple[int, float], ...]
+
+
+class Square(NamedTuple):
+    sign: int  # negative only in an interference
+    row: Row
+
+
+Butterfly = tuple[int, int]  # x[i], x[j] = x[i] + x[j], x[i] − x[j]
+
+
+@dataclass(frozen=True)
+class ColorSum:
+    """Σ over colours = `scale` × Σ sign × |row · x|², where x is the components after the butterflies."""
+
+    scale: float
+    butterflies: tuple[Butterfly, ...]
+    orbits: list[list[int]]  # no butterfly leaves its orbit
+    blocks: list[tuple[Square, ...]]  # no two blocks read the same x
+
+
+def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> ColorSum:
+    """The components of all the bases are numbered through."""
+    words = sorted({word for basis in bases for word in basis.words})
+    position = {word: row for row, word in enumerate(words)}
+    pivots = [(group, word) for group, basis in enumerate(bases) for word in basis.pivots]
+    groups = np.array([group for group, _ in pivots])
+    expansion = np.zeros((len(words), len(pivots)))
+    for group, basis in enumerate(bases):
+        expansion[np.ix_([position[word] for word in basis.words], groups == group)] = basis.matrix
+    matrix = expansion.T @ overlaps(words) @ expansion * np.array(interferes)[np.ix_(groups, groups)]
+    scale = float(abs(matrix).max())
+    if scale < 1e-9:
+        return ColorSum(0.0, (), [], [])
+
+    butterflies, transform = _butterflies(_symmetries(pivots, matrix / scale), len(pivots))
+    inverse = transform / (transform**2).sum(axis=1, keepdims=True)  # the rows are orthogonal
+    reduced = inverse @ matrix @ inverse.T
+    scale = float(abs(reduced).max())
+    reduced /= scale
+    blocks = [_squares(reduced, block) for block in _connected(abs(reduced) > 1e-13)]
+    return ColorSum(
+        scale, tuple(butterflies), _connected(transform != 0), [block for block in blocks if block]
+    )
+
+
+def overlaps(words: Sequence[Word]) -> np.ndarray:
+    """Σ over colours of word × conjugate word. Renaming octets changes nothing, so few pairs need work."""
+    if not words[0]:
+        return np.ones((1, 1))
+    starts, ends = {start for start, _ in words[0]}, {end for _, end in words[0]}
+    octets = sorted(starts & ends)
+    # Naming each antitriplet after a triplet turns a word into a permutation.
+    number = {
+        label: n for side in (starts, ends) for n, label in enumerate(octets + sorted(side - set(octets)))
+    }
+    successors = np.zeros((len(words), len(starts)), np.int8)
+    for row, word in zip(successors, words, strict=True):
+        row[[number[start] for start, _ in word]] = [number[end] for _, end in word]
+
+    size, digits = len(starts), len(starts) ** np.arange(len(starts))
+    shapes: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    for row, word in enumerate(words):
+        order = [number[label] for path in lines(word) for label in path[:-1] if label in octets]
+        order += range(len(octets), size)
+        codes = np.argsort(order)[successors[:, order]] @ digits
+        shapes[codes[row]].append((row, codes))
+    result = np.zeros((len(words), len(words)))
+    for shape, rows in shapes.items():
+        distinct = np.unique(np.concatenate([np.unique(codes) for _, codes in rows]))
+        values = _fierz(np.array([[shape]]) // digits % size, distinct[:, None] // digits % size, len(octets))
+        for row, codes in rows:
+            result[row] = values[np.searchsorted(distinct, codes)]
+    return result / 2 ** len(octets)
+
+
+def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
+    """Each octet either stays as a U(N) gluon, or is taken out of both words with a factor −1/N."""
+    if octets:
+        label = octets - 1
+        # A removed label points to itself in both words, which adds a loop; a loop of its own is a trace of 1.
+        loops = (first[:, label] == label).astype(int) + (others[:, label] == label) - 1
+        removed = _fierz(_skip(first, label), _skip(others, label), label)
+        return _fierz(first, others, label) - removed * float(COLORS) ** (loops - 1)
+    step = np.argsort(first[0])[others]
+    reached = lowest = np.broadcast_to(np.arange(step.shape[1]), step.shape)
+    for _ in range(step.shape[1] - 1):
+        reached = np.take_along_axis(step, reached, axis=1)
+        lowest = np.minimum(lowest, reached)
+    return float(COLORS) ** (lowest == np.arange(step.shape[1])).sum(axis=1)
+
+
+def _skip(successors: np.ndarray, label: int) -> np.ndarray:
+    result = np.where(successors == label, successors[:, label : label + 1], successors)
+    result[:, label] = label
+    return result
+
+
+def _candidates(word: Word) -> Iterator[tuple[dict[int, int], bool]]:
+    """Renamings that may leave the colour matrix as it is, and whether they reverse the lines."""
+    starts, ends = {start for start, _ in word}, {end for _, end in word}
+    triplets, antitriplets = sorted(starts - ends), sorted(ends - starts)
+    swaps = [
+        {a: b, b: a}
+        for kind in (sorted(starts & ends), triplets, antitriplets)
+        for a, b in itertools.combinations(kind, 2)
+    ]
+    yield from ((swap, False) for swap in swaps)
+    for partners in itertools.permutations(antitriplets):
+        yield dict(zip(triplets + list(partners), list(partners) + triplets, strict=True)), True
+    if not triplets:
+        yield from ((swap, True) for swap in swaps)
+
+
+def _symmetries(pivots: list[tuple[int, Word]], matrix: np.ndarray) -> list[np.ndarray]:
+    """Commuting involutions of the components."""
+    position = {pivot: number for number, pivot in enumerate(pivots)}
+    found: list[np.ndarray] = []
+    for names, reverse in _candidates(pivots[0][1]) if len(pivots) > 2 else ():
+        image = np.array([position.get((group, relabel(word, names, reverse)), -1) for group, word in pivots])
+        commutes = image.min() >= 0 and all((image[other] == other[image]).all() for other in found)
+        if commutes and np.allclose(matrix[np.ix_(image, image)], matrix, rtol=0, atol=1e-12):
+            found.append(image)
+    return found
+
+
+def _butterflies(symmetries: list[np.ndarray], size: int) -> tuple[list[Butterfly], np.ndarray]:
+    transform, butterflies = np.eye(size, dtype=np.int8), []
+    for image in symmetries:
+        row_of = {(sign * row).tobytes(): number for number, row in enumerate(transform) for sign in (1, -1)}
+        partners = [row_of[row[image].tobytes()] for row in transform]
+        for i, j in enumerate(partners):
+            if i < j:
+                transform[i], transform[j] = transform[i] + transform[j], transform[i] - transform[j]
+                butterflies.append((i, j))
+    return butterflies, transform.astype(float)
+
+
+def _connected(linked: np.ndarray) -> list[list[int]]:
+    linked, unseen, parts = linked | linked.T, set(range(len(linked))), []
+    while unseen:
+        part = [min(unseen)]
+        unseen.remove(part[0])
+        for member in part:
+            fresh = unseen.intersection(np.flatnonzero(linked[member]).tolist())
+            unseen -= fresh
+            part += fresh
+        parts.append(sorted(part))
+    return parts
+
+
+def _squares(matrix: np.ndarray, block: list[int]) -> tuple[Square, ...]:
+    """Triangular where possible. Pivoting copes with the singular matrices that three colours give."""
+    rest = matrix[np.ix_(block, block)]
+    values, vectors = np.linalg.eigh(rest)
+    rows = []
+    if values.min() < -1e-12:
+        rows = [
+            (int(np.sign(v)), np.sqrt(abs(v)) * row)
+            for v, row in zip(values, vectors.T, strict=True)
+            if abs(v) > 1e-12
+        ]
+    else:
+        while rest[pivot := int(rest.diagonal().round(12).argmax()), pivot] > 1e-12:
+            rows.append((1, row := rest[pivot] / np.sqrt(rest[pivot, pivot])))
+            rest = rest - np.outer(row, row)
+    return tuple(
+        Square(sign, tuple((block[n], float(row[n])) for n in np.flatnonzero(abs(row) > 1e-14)))
+        for sign, row in rows
+    )

@@ -1,0 +1,85 @@
+"""Each colour component of a current, as vertices acting on combinations of its parts' components."""
+
+import itertools
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from sigmakin.process import color_words
+from sigmakin.process.color_basis import Basis, Combination, Source, basis_of, decompose
+from sigmakin.process.currents import Current, Join
+from sigmakin.process.rules import RuleBook
+
+
+class Contribution(NamedTuple):
+    join: Join
+    factor: float
+    weights: tuple[complex, ...]  # of the pieces of the vertex's rule
+    operands: tuple[Combination, ...]
+
+
+class Components(ABC):
+    def __init__(self, rules: RuleBook) -> None:
+        self.rules = rules
+        self._known: dict[Current, list[list[Contribution]]] = {}
+
+    def __getitem__(self, current: Current) -> list[list[Contribution]]:
+        if current not in self._known:
+            self._known[current] = self._split(current) if current.joins else [[]]
+        return self._known[current]
+
+    @abstractmethod
+    def _split(self, current: Current) -> list[list[Contribution]]: ...
+
+
+class ColorComponents(Components):
+    """With exact colour."""
+
+    def __init__(self, rules: RuleBook) -> None:
+        super().__init__(rules)
+        self._bases: dict[Current, Basis] = {}
+
+    def basis(self, current: Current) -> Basis:
+        if not current.joins:
+            return basis_of(color_words.external(current.legs.bit_length() - 1, current.particle.color))
+        self[current]
+        return self._bases[current]
+
+    def _split(self, current: Current) -> list[list[Contribution]]:
+        sources = [
+            [
+                Source(tensor, join.slots, tuple(map(self.basis, join.parts)))
+                for tensor in self.rules[join.vertex][0].color_tensors
+            ]
+            for join in current.joins
+        ]
+        self._bases[current], components = decompose(tuple(dict.fromkeys(itertools.chain(*sources))))
+        split: list[list[Contribution]] = [[] for _ in components]
+        for join, own_sources in zip(current.joins, sources, strict=True):
+            pieces = self.rules[join.vertex][0].pieces
+            for contributions, products in zip(split, components, strict=True):
+                by_operands: dict[tuple[Combination, ...], dict[color_words.Tensor, float]] = {}
+                for source in own_sources:
+                    for weight, operands in products.get(source, ()):
+                        by_operands.setdefault(operands, {})[source.tensor] = weight
+                for operands, found in by_operands.items():
+                    factor = next(iter(found.values()))
+                    weights = tuple(
+                        piece.color_phase * found.get(piece.color, 0) / factor for piece in pieces
+                    )
+                    contributions.append(Contribution(join, factor, weights, operands))
+        return split
+
+
+class StrippedComponents(Components):
+    """Without colour, for currents of one diagram: a component for each choice of its colour structures."""
+
+    def _split(self, current: Current) -> list[list[Contribution]]:
+        (join,) = current.joins
+        pieces = self.rules[join.vertex][0].pieces
+        firsts = {piece.structure: piece.color_phase for piece in reversed(pieces)}
+        choices = [[((number, 1.0),) for number in range(len(self[part]))] for part in join.parts]
+        return [
+            [Contribution(join, 1, tuple((p.structure, p.color_phase) == chosen for p in pieces), operands)]
+            for chosen in firsts.items()
+            for operands in itertools.product(*choices)
+        ]

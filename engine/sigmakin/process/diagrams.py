@@ -1,0 +1,75 @@
+"""Single Feynman diagrams, for the weights that generators use to steer their sampling."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+from sigmakin.errors import ComplexityError
+from sigmakin.process import color_words
+from sigmakin.process.currents import Current, Join, below
+from sigmakin.process.rules import RuleBook
+
+MAX_DIAGRAMS = 20_000
+
+
+def channel_diagrams(joins: Sequence[Join]) -> list[Join]:
+    """The diagrams that MadEvent gives a channel: those whose largest vertex is as small as possible."""
+    for largest in itertools.count(3):
+
+        @functools.cache
+        def count(current: Current, largest: int = largest) -> int:
+            return total(current.joins, largest) if current.joins else 1
+
+        def total(options: Sequence[Join], largest: int) -> int:
+            return sum(math.prod(map(count, j.parts)) for j in options if len(j.vertex.particles) <= largest)
+
+        if found := total(joins, largest):
+            break
+    if found > MAX_DIAGRAMS:
+        raise ComplexityError(f"the process has {found} diagrams; channels are limited to {MAX_DIAGRAMS}")
+
+    @functools.cache
+    def apart(current: Current) -> list[Current]:
+        return (
+            [Current(current.legs, current.particle, [j]) for j in singly(current.joins)]
+            if current.joins
+            else [current]
+        )
+
+    def singly(options: Sequence[Join]) -> list[Join]:
+        small = (join for join in options if len(join.vertex.particles) <= largest)
+        return [
+            join._replace(parts=parts)
+            for join in small
+            for parts in itertools.product(*map(apart, join.parts))
+        ]
+
+    return singly(joins)
+
+
+def propagators(diagram: Join) -> list[Current]:
+    return [current for current in below([diagram]) if current.joins]
+
+
+class LeadingFlows:
+    """The colour words that trees reach without any 1/N term."""
+
+    def __init__(self, rules: RuleBook) -> None:
+        self._rules = rules
+        self._known: dict[Current, set[color_words.Word]] = {}
+
+    def __call__(self, joins: Sequence[Join]) -> set[color_words.Word]:
+        return {
+            word
+            for join in joins
+            for parts in itertools.product(*map(self._of_current, join.parts))
+            for tensor in self._rules[join.vertex][0].color_tensors
+            for word, _ in color_words.join(tensor, join.slots, parts, True)
+        }
+
+    def _of_current(self, current: Current) -> set[color_words.Word]:
+        if current not in self._known:
+            own = color_words.external(current.legs.bit_length() - 1, current.particle.color)
+            self._known[current] = self(current.joins) if current.joins else {own[0][0]}
+        return self._known[current]

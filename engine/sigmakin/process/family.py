@@ -1,0 +1,71 @@
+"""Groups the subprocesses whose amplitudes differ only in the values of couplings and masses."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sigmakin.model.model import Particle
+from sigmakin.process.currents import Join, VertexIndex, below
+from sigmakin.process.flavours import Flavours
+from sigmakin.process.rules import Mass, RuleBook, Symbol
+from sigmakin.process.trees import Trees, grow, in_standard_order
+
+Symbols = dict[Symbol | Mass, int]
+
+
+class Member(NamedTuple):
+    subprocess: int
+    flavours: Flavours  # in the family's order of legs
+    order: list[int]  # the caller's position of each of those legs
+    symbols: list[Symbol | Mass]
+
+
+@dataclass
+class Family:
+    """The first member stands for all: its kernels serve the others, with their own symbols."""
+
+    trees: Trees
+    symbols: Symbols
+    members: list[Member] = field(default_factory=list)
+
+
+def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) -> list[Family]:
+    by_signature: dict[object, Family] = {}
+    known: dict[Flavours, tuple[Family, Symbols]] = {}
+    for number, subprocess in enumerate(subprocesses):
+        flavours, order = in_standard_order(index, subprocess)
+        if flavours not in known:
+            trees, symbols = grow(index, flavours), Symbols()
+            known[flavours] = (
+                by_signature.setdefault(_signature(trees, rules, symbols), Family(trees, symbols)),
+                symbols,
+            )
+        family, symbols = known[flavours]
+        family.members.append(Member(number, flavours, order, list(symbols)))
+    return list(by_signature.values())
+
+
+def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
+    """Everything that the amplitude depends on but values. Numbers the symbols in the order it meets them."""
+    currents = {current: number for number, current in enumerate(below(trees.joins))}
+
+    def named(symbol: Symbol | Mass) -> int:
+        return symbols.setdefault(symbol, len(symbols))
+
+    def particle(which: Particle) -> object:
+        return (
+            which.spin,
+            which.color,
+            *(named(Mass(name)) if name else None for name in (which.mass, which.width)),
+        )
+
+    def join(which: Join) -> object:
+        rule, own = rules[which.vertex]
+        return rule, tuple(map(named, own)), which.slots, tuple(currents[part] for part in which.parts)
+
+    return (
+        tuple((leg.incoming, leg.helicities) for leg in trees.legs),
+        tuple((current.legs, particle(current.particle), *map(join, current.joins)) for current in currents),
+        tuple(tuple(map(join, group)) for group in trees.groups),
+        tuple(map(tuple, trees.interferes)),
+        tuple((symbol.dimension, symbol.is_real) for symbol in symbols),
+    )

@@ -1,0 +1,196 @@
+"""Expands labels and decay chains into the subprocesses that have diagrams."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sigmakin.errors import ComplexityError, ProcessError
+from sigmakin.model.model import Interactions
+from sigmakin.process.currents import Current, Recursion, VertexIndex
+from sigmakin.process.definition import LegChoice, ProcessDefinition
+from sigmakin.process.selection import Selection
+
+MAX_LEGS = 14
+MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
+MAX_COLORED_LEGS = 8
+MAX_SUBPROCESSES = 4000
+Item = TypeVar("Item")
+
+
+class Slot(NamedTuple):
+    pdg: int
+    helicities: tuple[int, ...] | None = None
+    decay: "Flavours | None" = None
+
+
+@dataclass(frozen=True)
+class Flavours:
+    """A definition with one particle chosen for each leg."""
+
+    definition: ProcessDefinition = field(compare=False)
+    initial: tuple[Slot, ...]
+    final: tuple[Slot, ...]
+    lowest: bool  # whether only the diagrams of the lowest weighted order count
+
+    @property
+    def stable(self) -> list[Slot]:
+        """The final state, with each decaying particle replaced by its products."""
+        return [leg for slot in self.final for leg in (slot.decay.stable if slot.decay else [slot])]
+
+    @property
+    def symmetry_factor(self) -> int:
+        """As in MadGraph, identical particles of different decays do not interfere and do not count."""
+        repeats = Counter(self.final).values()
+        inner = math.prod(slot.decay.symmetry_factor for slot in self.final if slot.decay)
+        return inner * math.prod(map(math.factorial, repeats))
+
+
+def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
+    """Refuse at a glance what could never be compiled."""
+    if not definition.final or len(definition.initial) + len(definition.final) < 3:
+        raise ProcessError("a process needs at least three particles")
+    legs = (*definition.initial, *definition.final)
+    if len(legs) > MAX_LEGS_PER_STEP:
+        raise ComplexityError(
+            f"the process has {len(legs)} particles; the limit is {MAX_LEGS_PER_STEP} before decays"
+        )
+    colored = sum(all(interactions.particles[pdg].color != 1 for pdg in leg.pdg_ids) for leg in legs)
+    if colored > MAX_COLORED_LEGS:
+        raise ComplexityError(
+            f"the process has {colored} coloured particles; the limit is {MAX_COLORED_LEGS}"
+        )
+    for decay in definition.decays:
+        check_size(interactions, decay)
+
+
+def expand(index: VertexIndex, definition: ProcessDefinition) -> list[Flavours]:
+    found = _Expansion(index).chain(definition)
+    if (legs := max(len(flavours.initial) + len(flavours.stable) for flavours in found)) > MAX_LEGS:
+        raise ComplexityError(f"the process has {legs} particles after its decays; the limit is {MAX_LEGS}")
+    if len({len(flavours.stable) for flavours in found}) > 1:
+        raise ProcessError(
+            "the subprocesses end in different numbers of particles; give each number its own bridge"
+        )
+    return found
+
+
+class _Expansion:
+    def __init__(self, index: VertexIndex) -> None:
+        self._index = index
+        self._particles = index.interactions.particles
+        self._charges = _conserved_charges(index.interactions)
+
+    def chain(self, definition: ProcessDefinition) -> list[Flavours]:
+        cores = self._step(definition)
+        decays = [self.chain(decay) for decay in definition.decays]
+        produced = {slot.pdg for core in cores for slot in core.final}
+        for choices in decays:
+            if not produced & {choice.initial[0].pdg for choice in choices}:
+                name = self._particles[choices[0].initial[0].pdg].name
+                raise ProcessError(
+                    f"a decay of {name} is given, but the process before it produces no {name}"
+                )
+        return _bounded(decayed for core in cores for decayed in self._attach(core, decays))
+
+    def _step(self, definition: ProcessDefinition) -> list[Flavours]:
+        lowest = not definition.amplitude_orders and not definition.squared_orders
+        finals = _distinct([_slots(leg) for leg in definition.final])
+        charges = np.array([self._total_charge(final) for final in finals])
+        candidates = _bounded(
+            (
+                Flavours(definition, initial, finals[number], lowest)
+                for initial in itertools.product(*map(_slots, definition.initial))
+                for number in np.flatnonzero((abs(charges - self._total_charge(initial)) < 1e-6).all(axis=1))
+            ),
+            limit=10 * MAX_SUBPROCESSES,
+        )
+        known: dict[object, int | None] = {}
+        orders = [self._order(candidate, known) for candidate in candidates]
+        possible = [order for order in orders if order is not None]
+        if not possible:
+            raise ProcessError(f"no tree-level diagram of this model gives {definition.text}")
+        best = min(possible)
+        return [candidate for candidate, order in zip(candidates, orders, strict=True) if order == best]
+
+    def _total_charge(self, slots: Sequence[Slot]) -> np.ndarray:
+        return np.sum([self._charges[slot.pdg] for slot in slots], axis=0)
+
+    def _order(self, flavours: Flavours, known: dict[object, int | None]) -> int | None:
+        """The weighted order that competes with other flavours' (0 if none does), or None without diagrams."""
+        definition = flavours.definition
+        incoming = sorted(self._particles[slot.pdg].anti for slot in flavours.initial)
+        codes = incoming + sorted(slot.pdg for slot in flavours.final)
+        crossable = not definition.required_s_channels and not definition.forbidden_s_channels
+        key = tuple(sorted(codes) if crossable else codes)
+        if key not in known:
+            leaves = [Current(1 << leg, self._particles[code]) for leg, code in enumerate(codes)]
+            selection = Selection(
+                self._index.interactions, definition, (1 << len(incoming)) - 1, flavours.lowest
+            )
+            trees = Recursion(self._index, leaves, selection, [3] + [2] * (len(leaves) - 1)).closed_trees()
+            kept = selection.accept(trees)
+            known[key] = None if not kept else min(kept)[0] if flavours.lowest else 0
+        return known[key]
+
+    def _attach(self, core: Flavours, decays: list[list[Flavours]]) -> Iterator[Flavours]:
+        """With one decay for each unstable particle they pair up in order; otherwise every choice is taken."""
+        parents = [{choice.initial[0].pdg for choice in choices} for choices in decays]
+        unstable = [n for n, slot in enumerate(core.final) if any(slot.pdg in codes for codes in parents)]
+        unused, paired = list(range(len(decays))), {}
+        for position in unstable:
+            if matching := [n for n in unused if core.final[position].pdg in parents[n]]:
+                paired[position] = decays[matching[0]]
+                unused.remove(matching[0])
+        one_each = len(paired) == len(unstable) == len(decays)
+        options = [[slot] for slot in core.final]
+        for position in unstable:
+            slot = core.final[position]
+            pool = paired[position] if one_each else itertools.chain(*decays)
+            options[position] = [
+                slot._replace(decay=decay) for decay in pool if decay.initial[0].pdg == slot.pdg
+            ]
+            if slot.helicities or any(o.decay and o.decay.initial[0].helicities for o in options[position]):
+                name = self._particles[slot.pdg].name
+                raise ProcessError(f"the polarisation of a particle that decays ({name}) is not supported")
+        return (replace(core, final=final) for final in _distinct(options))
+
+
+def _slots(leg: LegChoice) -> list[Slot]:
+    return [Slot(pdg, leg.helicities) for pdg in leg.pdg_ids]
+
+
+def _distinct(options: Sequence[Sequence[Slot]]) -> list[tuple[Slot, ...]]:
+    """The product of the options, keeping the first of all those that differ only in order."""
+    found: list[tuple[Slot, ...]] = [()]
+    for slots in options:
+        longer: dict[frozenset[tuple[Slot, int]], tuple[Slot, ...]] = {}
+        for start, slot in _bounded(itertools.product(found, slots), limit=50 * MAX_SUBPROCESSES):
+            longer.setdefault(frozenset(Counter((*start, slot)).items()), (*start, slot))
+        found = list(longer.values())
+    return found
+
+
+def _bounded(items: Iterator[Item], limit: int = MAX_SUBPROCESSES) -> list[Item]:
+    taken = list(itertools.islice(items, limit + 1))
+    if len(taken) > limit:
+        raise ComplexityError(
+            f"the labels give too many flavour assignments; the limit is {MAX_SUBPROCESSES} subprocesses"
+        )
+    return taken
+
+
+def _conserved_charges(interactions: Interactions) -> dict[int, np.ndarray]:
+    """Every additive quantum number that all vertices conserve. They rule most assignments out at once."""
+    column = {pdg: number for number, pdg in enumerate(interactions.particles)}
+    neutral = [vertex.particles for vertex in interactions.vertices]
+    neutral += [(particle.pdg, particle.anti) for particle in interactions.particles.values()]
+    counts = np.zeros((len(neutral), len(column)))
+    for row, codes in enumerate(neutral):
+        np.add.at(counts[row], [column[code] for code in codes], 1)
+    values, vectors = np.linalg.eigh(counts.T @ counts)
+    return {pdg: vectors[number, values < 1e-9] for pdg, number in column.items()}

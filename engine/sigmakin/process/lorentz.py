@@ -1,0 +1,189 @@
+"""Lorentz structures in a normal form: polynomials in scalar products, determinants and spinor chains.
+
+Every fermion is a column spinor, as if it were a Majorana particle (Denner et al., Nucl. Phys. B387 (1992) 467),
+and ψ̄ is the antisymmetric product with a column. A chain can therefore be read in either direction, and no
+fermion flow is ever chosen. The coefficients treat the spinors as commuting numbers in the order of their slots.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from sigmakin.errors import ProcessError
+from sigmakin.model.model import Factor, Product, Structure
+
+Vector = tuple[str, Any]  # ("field", slot), ("momentum", slot) or ("axis", μ)
+Atom = tuple[Any, ...]  # ("dot", a, b), ("epsilon", a, b, c, d), ("chain", row, column, chirality, vectors)
+Monomial = tuple[Atom, ...]
+Polynomial = tuple[tuple[Monomial, complex], ...]
+
+LEFT, RIGHT = 0, 1  # a chain's chirality is that of its column spinor
+METRIC = (1, -1, -1, -1)
+_MATRICES = ("Gamma", "Gamma5", "ProjM", "ProjP", "Identity")
+
+
+def parity(sequence: Sequence[Any]) -> int:
+    return -1 if sum(a > b for a, b in itertools.combinations(sequence, 2)) % 2 else 1
+
+
+def snap(number: complex) -> complex:
+    """Remove the rounding from a simple fraction, so that equal structures compare equal."""
+
+    def part(x: float) -> float:
+        fraction = float(Fraction(x).limit_denominator(4096))
+        return fraction if abs(fraction - x) <= 1e-13 * abs(number) else x
+
+    real, imaginary = number.real, number.imag
+    return complex(real if real == round(real) else part(real), imaginary and part(imaginary))
+
+
+def collect(terms: Iterator[tuple[Monomial, complex]]) -> Polynomial:
+    total: dict[Monomial, complex] = defaultdict(complex)
+    size: dict[Monomial, float] = defaultdict(float)
+    for monomial, coefficient in terms:
+        key = tuple(sorted(monomial))
+        total[key] += coefficient
+        size[key] += abs(coefficient)
+    return tuple((key, total[key]) for key in sorted(total) if abs(total[key]) > 1e-13 * size[key])
+
+
+@functools.lru_cache(maxsize=4096)
+def normal_form(structure: Structure) -> Polynomial:
+    """Slots count from 0, and momenta are outgoing."""
+    return collect(term for product in structure for term in _expand(product))
+
+
+def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
+    coefficient, factors = _without_summed_metrics(product)
+    atoms: list[Atom] = []
+    bound: dict[int, Vector] = {}
+    for name, indices in factors:
+        if name == "Metric":
+            atoms.append(_dot(("field", indices[0] - 1), ("field", indices[1] - 1)))
+        elif name == "P":
+            index, momentum = indices[0], ("momentum", indices[1] - 1)
+            if index > 0 or index in bound:
+                atoms.append(_dot(bound.pop(index, ("field", index - 1)), momentum))
+            else:
+                bound[index] = momentum
+    tensors = [factor for factor in factors if factor.name not in ("Metric", "P")]
+    used = {index for factor in tensors for index in _lorentz_indices(factor)}
+    bound |= {index: ("field", index - 1) for index in used if index > 0}
+    summed = sorted(used - bound.keys())
+    for axes in itertools.product(range(4), repeat=len(summed)):
+        vectors = bound | {index: ("axis", axis) for index, axis in zip(summed, axes, strict=True)}
+        weight, determinants = coefficient * (-1) ** sum(map(bool, axes)), []
+        for name, indices in tensors:
+            if name == "Epsilon":
+                sign, atom = _epsilon([vectors[index] for index in indices])
+                weight *= sign
+                determinants.append(atom)
+        if weight:
+            for chains, sign in _chains([factor for factor in tensors if factor.name in _MATRICES], vectors):
+                yield (*atoms, *determinants, *chains), weight * sign
+
+
+def _lorentz_indices(factor: Factor) -> tuple[int, ...]:
+    return factor.indices[: {"Metric": 2, "P": 1, "Gamma": 1, "Epsilon": 4}.get(factor.name, 0)]
+
+
+def _without_summed_metrics(product: Product) -> tuple[complex, list[Factor]]:
+    coefficient, factors = product.coefficient, list(product.factors)
+    while summed := [factor for factor in factors if factor.name == "Metric" and min(factor.indices) < 0]:
+        factors.remove(summed[0])
+        old, new = sorted(summed[0].indices)
+        coefficient *= 4 if old == new else 1
+        for position, factor in enumerate(factors):
+            renamed = tuple(new if index == old else index for index in _lorentz_indices(factor))
+            factors[position] = Factor(factor.name, renamed + factor.indices[len(renamed) :])
+    return coefficient, factors
+
+
+def _chains(matrices: list[Factor], vectors: Mapping[int, Vector]) -> Iterator[tuple[list[Atom], int]]:
+    """Each line of matrices, split by the chirality of the spinor that it ends on."""
+    by_column = {matrix.indices[-1]: matrix for matrix in matrices}
+    lines, ends, followed = [], [], 0
+    for column in sorted(index for index in by_column if index > 0):
+        line = [by_column[column]]
+        while line[-1].indices[-2] < 0 and line[-1].indices[-2] in by_column:
+            line.append(by_column[line[-1].indices[-2]])
+        row = line[-1].indices[-2]
+        slashed = tuple(vectors[matrix.indices[0]] for matrix in reversed(line) if matrix.name == "Gamma")
+        lines.append(
+            [(("chain", row - 1, column - 1, c, slashed), _projection(line, c)) for c in (LEFT, RIGHT)]
+        )
+        ends += [row, column]
+        followed += len(line)
+    if followed != len(matrices) or min(ends, default=1) < 0:
+        raise ProcessError("a vertex with a Dirac trace or a transposed Dirac matrix is not supported")
+    for choice in itertools.product(*lines):
+        if sign := parity(ends) * functools.reduce(int.__mul__, (sign for _, sign in choice), 1):
+            yield [atom for atom, _ in choice], sign
+
+
+def _projection(right_to_left: list[Factor], chirality: int) -> int:
+    sign = 1
+    for name, _ in right_to_left:
+        if name == "Gamma":
+            chirality ^= 1
+        else:
+            sign *= {"ProjM": (1, 0), "ProjP": (0, 1), "Gamma5": (-1, 1), "Identity": (1, 1)}[name][chirality]
+    return sign
+
+
+def _dot(first: Vector, second: Vector) -> Atom:
+    return ("dot", *sorted((first, second)))
+
+
+def _epsilon(vectors: Sequence[Vector]) -> tuple[int, Atom]:
+    return parity(vectors) if len(set(vectors)) == 4 else 0, ("epsilon", *sorted(vectors))
+
+
+def vectors_of(atom: Atom) -> tuple[Vector, ...]:
+    return atom[4] if atom[0] == "chain" else atom[1:]
+
+
+def with_vectors(atom: Atom, vectors: Sequence[Vector]) -> Atom:
+    return (*atom[:4], tuple(vectors)) if atom[0] == "chain" else (atom[0], *vectors)
+
+
+def momentum_count(monomial: Monomial) -> int:
+    return sum(kind == "momentum" for atom in monomial for kind, _ in vectors_of(atom))
+
+
+def rename(polynomial: Polynomial, names: Sequence[int]) -> Polynomial:
+    """Give slot k the number `names[k]`. The momentum of the new slot 0 becomes minus the sum of the others."""
+
+    def renamed_vector(vector: Vector) -> list[tuple[Vector, int]]:
+        kind, slot = vector
+        if kind == "momentum" and names[slot] == 0:
+            return [(("momentum", other), -1) for other in range(1, len(names))]
+        return [(vector if kind == "axis" else (kind, names[slot]), 1)]
+
+    @functools.cache
+    def renamed_atom(atom: Atom) -> list[tuple[Atom, int]]:
+        options = []
+        for choice in itertools.product(*map(renamed_vector, vectors_of(atom))):
+            vectors = [vector for vector, _ in choice]
+            if atom[0] == "chain":
+                sign, new = _oriented(names[atom[1]], names[atom[2]], atom[3], tuple(vectors))
+            else:
+                sign, new = (1, _dot(*vectors)) if atom[0] == "dot" else _epsilon(vectors)
+            options.append((new, sign * (-1) ** sum(factor < 0 for _, factor in choice)))
+        return [option for option in options if option[1]]
+
+    return collect(
+        (tuple(atom for atom, _ in choice), coefficient * (-1) ** sum(sign < 0 for _, sign in choice))
+        for monomial, coefficient in polynomial
+        for choice in itertools.product(*map(renamed_atom, monomial))
+    )
+
+
+def _oriented(row: int, column: int, chirality: int, vectors: tuple[Vector, ...]) -> tuple[int, Atom]:
+    """The lower slot becomes the row: χ̄ a̸…z̸ ψ = −(−1)ⁿ ψ̄ z̸…a̸ χ."""
+    if row < column:
+        return 1, ("chain", row, column, chirality, vectors)
+    return -((-1) ** len(vectors)), ("chain", column, row, chirality ^ len(vectors) % 2, vectors[::-1])

@@ -1,0 +1,185 @@
+"""Feynman rules in the compiler's form: colour tensor × Lorentz polynomial × coefficient.
+
+Kernels depend on whether a coupling is constant, real or imaginary, and never on its value.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sigmakin.model.model import FERMION, Interactions, ParameterPoint, Vertex
+from sigmakin.process.color_words import Tensor, vertex_tensors
+from sigmakin.process.lorentz import Monomial, Polynomial, momentum_count, normal_form, snap
+from sigmakin.process.trees import UNIT, VACUUM
+
+_TOLERANCE = 1e-14  # what rounding leaves of an imaginary part that is really zero
+Form = tuple[tuple[str, complex], ...]  # a linear combination of couplings
+
+
+class Trait(NamedTuple):
+    phase: complex | None  # 1 or i, if the coupling is always that times a real number
+    constant: complex | None
+
+
+Traits = Mapping[str, Mapping[int, Trait]]  # by coupling and power of g_s
+
+
+def coupling_traits(points: Sequence[ParameterPoint]) -> Traits:
+    """What holds at all the points: generic ones, and the caller's own in case that is special."""
+
+    def trait(values: list[complex]) -> Trait:
+        phases = [
+            phase for phase in (1, 1j) if all(abs((v / phase).imag) <= _TOLERANCE * abs(v) for v in values)
+        ]
+        is_constant = all(abs(value - values[0]) <= _TOLERANCE * abs(values[0]) for value in values)
+        return Trait(phases[0] if phases else None, values[0] if is_constant else None)
+
+    return {
+        name: {power: trait([complex(point.couplings[name][power]) for point in points]) for power in powers}
+        for name, powers in points[0].couplings.items()
+    }
+
+
+class Symbol(NamedTuple):
+    """A number that depends on the parameters: one power of g_s in a combination of couplings."""
+
+    form: Form
+    power: int
+    dimension: int  # of mass
+    is_real: bool
+
+    def value(self, point: ParameterPoint) -> complex:
+        total = sum(weight * point.couplings[name][self.power] for name, weight in self.form)
+        return total.real if self.is_real else total
+
+
+class Mass(NamedTuple):
+    """A mass or a width, which a subprocess lists among its symbols."""
+
+    name: str
+    dimension: int = 1
+    is_real: bool = True
+
+    def value(self, point: ParameterPoint) -> complex:
+        return point.masses[self.name]
+
+
+class Coefficient(NamedTuple):
+    """number × Π symbols × g_s ** power. A symbol is given by its place in the subprocess's list."""
+
+    number: complex
+    symbols: tuple[int, ...] = ()
+    power: int = 0
+
+    def times(self, other: "Coefficient") -> "Coefficient":
+        symbols = tuple(sorted(self.symbols + other.symbols)) if other.symbols else self.symbols
+        return Coefficient(self.number * other.number, symbols, self.power + other.power)
+
+    def scaled(self, number: complex) -> "Coefficient":
+        return Coefficient(self.number * number, self.symbols, self.power)
+
+    def over(self, divisor: "Coefficient") -> "Coefficient":
+        symbols = list(self.symbols)
+        for symbol in divisor.symbols:
+            symbols.remove(symbol)
+        return Coefficient(snap(self.number / divisor.number), tuple(symbols), self.power - divisor.power)
+
+
+def common_factor(coefficients: Iterable[Coefficient]) -> Coefficient:
+    """Leaves as many coefficients as possible at ±1, and never divides by a symbol, which may be zero."""
+    first, *others = everything = list(coefficients)
+    if not others:
+        return first
+    shared = Counter(first.symbols)
+    for symbols in {other.symbols for other in others} if shared else ():
+        shared &= Counter(symbols)
+    sizes = [round(math.log(abs(coefficient.number)), 9) for coefficient in everything]
+    typical = everything[sizes.index(Counter(sizes).most_common(1)[0][0])]
+    return Coefficient(typical.number, tuple(sorted(shared.elements())), min(c.power for c in everything))
+
+
+class Piece(NamedTuple):
+    structure: int  # which of the vertex's colour structures this comes from
+    color: Tensor
+    color_phase: complex
+    lorentz: Polynomial
+    coefficient: Coefficient  # its symbol, if any, counts within the vertex
+
+
+@dataclass(eq=False)
+class Rule:
+    """Vertices that differ only in the values of their couplings share one rule."""
+
+    spins: tuple[int, ...]
+    pieces: tuple[Piece, ...]
+
+    @property
+    def color_tensors(self) -> list[Tensor]:
+        return list(dict.fromkeys(piece.color for piece in self.pieces))
+
+
+class RuleBook:
+    def __init__(self, interactions: Interactions, traits: Traits) -> None:
+        self._particles = {**interactions.particles, VACUUM.pdg: VACUUM}
+        self._traits = {**traits, UNIT: {0: Trait(1, 1)}}
+        self._rules: dict[object, Rule] = {}
+        self._known: dict[int, tuple[Rule, tuple[Symbol, ...]]] = {}
+
+    def __getitem__(self, vertex: Vertex) -> tuple[Rule, tuple[Symbol, ...]]:
+        if id(vertex) not in self._known:
+            self._known[id(vertex)] = self._translate(vertex)
+        return self._known[id(vertex)]
+
+    def _translate(self, vertex: Vertex) -> tuple[Rule, tuple[Symbol, ...]]:
+        spins = tuple(self._particles[pdg].spin for pdg in vertex.particles)
+        colors = tuple(self._particles[pdg].color for pdg in vertex.particles)
+        dimension = 4 - len(spins) - spins.count(FERMION) // 2
+        pieces: list[Piece] = []
+        symbols: list[Symbol] = []
+        for number, structure in enumerate(dict.fromkeys(term.color for term in vertex.terms)):
+            forms: dict[tuple[int, Monomial], dict[str, complex]] = defaultdict(lambda: defaultdict(complex))
+            for term in vertex.terms:
+                for monomial, weight in normal_form(term.lorentz) if term.color == structure else ():
+                    for power in self._traits[term.coupling]:
+                        forms[power, monomial][term.coupling] += weight
+            for power, form, polynomial in _proportional(forms):
+                mass_dimension = dimension - momentum_count(polynomial[0][0])
+                coefficient = self._coefficient(
+                    form, power, mass_dimension if form[0][0] != UNIT else 0, symbols
+                )
+                for phase, tensor in vertex_tensors(structure, colors) if coefficient.number else ():
+                    pieces.append(Piece(number, tensor, phase, polynomial, coefficient))
+        rule = self._rules.setdefault((spins, tuple(pieces)), Rule(spins, tuple(pieces)))
+        return rule, tuple(symbols)
+
+    def _coefficient(self, form: Form, power: int, dimension: int, symbols: list[Symbol]) -> Coefficient:
+        traits = [(weight, self._traits[name][power]) for name, weight in form]
+        if not dimension and all(trait.constant is not None for _, trait in traits):
+            return Coefficient(sum(weight * (trait.constant or 0) for weight, trait in traits), (), power)
+        phases = [
+            p for p in (1, 1j) if all(t.phase and not (weight * t.phase / p).imag for weight, t in traits)
+        ]
+        phase = phases[0] if phases else 1
+        symbol = Symbol(
+            tuple((name, weight / phase) for name, weight in form), power, dimension, bool(phases)
+        )
+        if symbol not in symbols:
+            symbols.append(symbol)
+        return Coefficient(phase, (symbols.index(symbol),), power)
+
+
+def _proportional(
+    forms: Mapping[tuple[int, Monomial], Mapping[str, complex]],
+) -> list[tuple[int, Form, Polynomial]]:
+    """Gather the monomials whose couplings are proportional, so that each group takes one multiplication."""
+    groups: dict[object, tuple[int, Form, list[tuple[Monomial, complex]]]] = {}
+    for (power, monomial), weights in sorted(forms.items()):
+        if form := tuple((name, weight) for name, weight in sorted(weights.items()) if abs(weight) > 1e-13):
+            direction = tuple((name, snap(weight / form[0][1])) for name, weight in form)
+            _, first, terms = groups.setdefault(
+                (power, momentum_count(monomial), direction), (power, form, [])
+            )
+            terms.append((monomial, snap(form[0][1] / first[0][1])))
+    return [(power, form, tuple(terms)) for power, form, terms in groups.values()]

@@ -1,0 +1,184 @@
+"""All the trees of one subprocess, decays included, and the ways to close them into amplitudes."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from sigmakin.errors import ProcessError
+from sigmakin.model.model import FERMION, SCALAR, VECTOR, Factor, Particle, Product, Vertex, VertexTerm
+from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
+from sigmakin.process.flavours import Flavours, Slot
+from sigmakin.process.selection import Orders, Selection, Tag
+
+UNIT = ""  # the coupling of a vertex that only contracts indices
+VACUUM = Particle("", 0, 0, SCALAR, 1, None, None)  # an amplitude is the amputated current of all legs
+
+
+class Leg(NamedTuple):
+    particle: Particle  # as if outgoing
+    incoming: bool
+    helicities: tuple[int, ...]  # in MadGraph's order
+
+    @property
+    def is_gauge_boson(self) -> bool:
+        return self.particle.spin == VECTOR and self.particle.mass is None
+
+
+@dataclass(frozen=True)
+class Trees:
+    legs: tuple[Leg, ...]
+    groups: list[list[Join]]  # the closing vertices; several groups only if some interferences are left out
+    interferes: list[list[bool]]
+
+    @property
+    def joins(self) -> list[Join]:
+        return [join for group in self.groups for join in group]
+
+
+def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
+    particles = index.interactions.particles
+
+    def leg(slot: Slot, incoming: bool) -> Leg:
+        particle = particles[particles[slot.pdg].anti if incoming else slot.pdg]
+        states = {FERMION: (-1, 1), VECTOR: (-1, 0, 1) if particle.mass else (-1, 1)}.get(particle.spin, (0,))
+        return Leg(particle, incoming, slot.helicities or (states if particle.pdg > 0 else states[::-1]))
+
+    return (*(leg(slot, True) for slot in flavours.initial), *(leg(slot, False) for slot in flavours.stable))
+
+
+def in_standard_order(index: VertexIndex, flavours: Flavours) -> tuple[Flavours, list[int]]:
+    """Reorder the legs so that like subprocesses look alike. Also returns where each leg came from."""
+    if any(slot.decay for slot in flavours.final):
+        return flavours, list(range(len(flavours.initial) + len(flavours.stable)))
+    slots, incoming = (*flavours.initial, *flavours.final), len(flavours.initial)
+
+    def rank(position: int) -> tuple[object, ...]:
+        particle = index.interactions.particles[slots[position].pdg]
+        return (
+            position >= incoming,
+            particle.spin,
+            particle.mass is None,
+            -particle.color,
+            abs(particle.pdg),
+            particle.pdg,
+        )
+
+    order = sorted(range(len(slots)), key=rank)
+    ordered = tuple(slots[position] for position in order)
+    return replace(flavours, initial=ordered[:incoming], final=ordered[incoming:]), order
+
+
+def _everything_alike(leaf: Current) -> bool:
+    return False
+
+
+def _is_matter(leaf: Current) -> bool:
+    return leaf.particle.spin != VECTOR or leaf.particle.mass is not None
+
+
+def _is_colored_matter(leaf: Current) -> bool:
+    return _is_matter(leaf) and leaf.particle.color != 1
+
+
+# Trees close among the legs that count as heavy. Which choice costs least depends on the process.
+CENTRES = (_everything_alike, _is_matter, _is_colored_matter)
+
+
+def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], bool] = CENTRES[0]) -> Trees:
+    legs = legs_of(index, flavours)
+    externals = iter([Current(1 << number, leg.particle) for number, leg in enumerate(legs)])
+    leaves = [next(externals) for _ in flavours.initial] + _leaves(index, flavours, externals)
+    heavy = [is_heavy(leaf) for leaf in leaves]
+    weights = [2 * len(leaves) if chosen and sum(heavy) > 1 else 2 for chosen in heavy]
+    weights[max(range(len(leaves)), key=lambda n: (weights[n], _is_matter(leaves[n])))] += 1
+    incoming = (1 << len(flavours.initial)) - 1
+    kept, selection = _select(
+        index, flavours, incoming, lambda s: Recursion(index, leaves, s, weights).closed_trees()
+    )
+    interferes = [[selection.interfere(first, second) for second in kept] for first in kept]
+    if all(map(all, interferes)):
+        trees = Trees(legs, [[join for joins in kept.values() for join in joins]], [[True]])
+    else:
+        trees = Trees(legs, list(kept.values()), interferes)
+    _check_supported(trees)
+    return trees
+
+
+def _leaves(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> list[Current]:
+    return [
+        _decay(index, slot.decay, externals) if slot.decay else next(externals) for slot in flavours.final
+    ]
+
+
+def _decay(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> Current:
+    if flavours.definition.squared_orders:
+        raise ProcessError("squared coupling orders inside a decay are not supported")
+    leaves, parent = (
+        _leaves(index, flavours, externals),
+        index.interactions.particles[flavours.initial[0].pdg],
+    )
+    kept, _ = _select(
+        index, flavours, 0, lambda s: Recursion(index, leaves, s, [1] * len(leaves)).open_trees(parent.pdg)
+    )
+    return Current(
+        sum(leaf.legs for leaf in leaves), parent, [join for joins in kept.values() for join in joins]
+    )
+
+
+def _select(
+    index: VertexIndex,
+    flavours: Flavours,
+    incoming: int,
+    search: Callable[[Selection], list[tuple[Tag, Join]]],
+) -> tuple[dict[Orders, list[Join]], Selection]:
+    """Search again without the orders that excluded nothing, so that their currents merge."""
+    selection = Selection(index.interactions, flavours.definition, incoming, flavours.lowest)
+    kept = selection.accept(search(selection))
+    if selection.binding != set(selection.names):
+        selection = Selection(
+            index.interactions, flavours.definition, incoming, flavours.lowest, selection.binding
+        )
+        kept = selection.accept(search(selection))
+    return kept, selection
+
+
+def _check_supported(trees: Trees) -> None:
+    currents = below(trees.joins)
+    for current in currents:
+        if feature := current.particle.unsupported:
+            raise ProcessError(
+                f"the process needs the particle {current.particle.name}: {feature} is not supported"
+            )
+    for join in (*trees.joins, *(join for current in currents for join in current.joins)):
+        if feature := join.vertex.unsupported:
+            names = " ".join(part.particle.name for part in join.parts)
+            raise ProcessError(f"the process needs a vertex of {names}: {feature} is not supported")
+
+
+def close(index: VertexIndex, joins: Sequence[Join], legs: Sequence[Leg], prefer_real: bool) -> Current:
+    """The amplitude, as a sum of products of one large current and the amputated current of all other legs."""
+
+    def size(part: Current) -> tuple[int, bool]:
+        is_real = all(legs[leg].is_gauge_boson for leg in members(part.legs))
+        return part.legs.bit_count(), is_real == prefer_real
+
+    everything, rests = (1 << len(legs)) - 1, {}
+    for vertex, slots, parts in joins:
+        n = parts.index(max(parts, key=size))
+        if parts[n] not in rests:
+            anti = index.interactions.particles[parts[n].particle.anti]
+            rests[parts[n]] = Current(everything ^ parts[n].legs, anti, amputated=True)
+        rests[parts[n]].joins.append(Join(vertex, slots[:n] + slots[n + 1 :], parts[:n] + parts[n + 1 :]))
+    products = [Join(_contraction(part.particle), (1, 2), (part, rest)) for part, rest in rests.items()]
+    return Current(everything, VACUUM, products, amputated=True)
+
+
+@functools.cache
+def _contraction(particle: Particle) -> Vertex:
+    lorentz = {FERMION: (Factor("Identity", (2, 3)),), VECTOR: (Factor("Metric", (2, 3)),)}.get(
+        particle.spin, ()
+    )
+    color = () if particle.color == 1 else (Factor("Identity", (2, 3)),)
+    term = VertexTerm((Product(1, color),), (Product(1, lorentz),), UNIT)
+    return Vertex((VACUUM.pdg, particle.pdg, particle.anti), (term,), ())

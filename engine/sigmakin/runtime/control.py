@@ -1,0 +1,84 @@
+"""The control block: the few numbers that steer one launch, and the few that report on it.
+
+Kernels take no scalar arguments, so a recorded launch can be replayed for another batch. A launch holds one
+segment for each request that it serves; each segment starts on a GROUP boundary.
+"""
+
+from enum import IntEnum, auto
+
+from sigmakin.kernel.ir import GROUP
+from sigmakin.kernel.trace import Integer, Real, Tracer, Value
+
+
+class _Words(IntEnum):
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
+        return count
+
+
+class Header(_Words):
+    ROWS = auto()  # up to the end of the last segment
+    PADDED_ROWS = auto()
+    COMPONENTS = auto()  # of all momenta
+    SEGMENT_INDICES = auto()  # a GROUP for each segment
+    STRIDE = auto()  # the rows that the buffers have room for
+    SUBPROCESSES = auto()
+    CHANNELS = auto()  # of the subprocess that has most
+    TOLERANCE = auto()
+    STRONG_SQUARED = auto()  # for rows that bring no coupling
+    ACCEPTED = auto()
+
+
+class Segment(_Words):
+    START = auto()
+    ROWS = auto()
+    FIRST_INDEX = auto()  # of its first row within the request
+    FIRST_EVENT = auto()
+    SEED = auto()
+    MAX_WEIGHT = auto()  # negative: take the largest weight
+    FAULT = auto()  # the lowest of row × FAULTS_PER_ROW + fault
+    ACCEPTED = auto()
+    OVERWEIGHT = auto()
+    ABNORMAL = auto()
+    SUM = auto()
+    SUM_OF_SQUARES = auto()
+    LARGEST = auto()
+
+
+NO_FAULT = (1 << 63) - 1
+FAULTS_PER_ROW = 256
+
+
+def segment_word(segment: Integer, field: int) -> Integer:
+    return segment * len(Segment) + (len(Header) + field)
+
+
+class Control:
+    """A kernel's view of the block, which is bound twice: as integers and as reals."""
+
+    def __init__(self, tracer: Tracer, writable: bool = False) -> None:
+        self.tracer = tracer
+        self.integers = tracer.buffer("control", "i64", writable)
+        self.reals = tracer.buffer("control_reals", "f64", writable)
+
+    def segment_of(self, row: Value) -> "SegmentView":
+        return SegmentView(self, self.tracer.buffer("segment_of_group", "i64").get(row // GROUP, 0))
+
+
+class SegmentView:
+    def __init__(self, control: Control, number: Value) -> None:
+        self._control, self.number = control, number
+
+    def __getitem__(self, field: Segment) -> Value:
+        return self._control.integers[segment_word(self.number, field)]
+
+    def real(self, field: Segment) -> Value:
+        return self._control.reals[segment_word(self.number, field)]
+
+    def __setitem__(self, field: Segment, value: Real) -> None:
+        is_real = isinstance(value, Value) and value.type == "f64"
+        (self._control.reals if is_real else self._control.integers)[segment_word(self.number, field)] = value
+
+    def event(self, row: Value) -> Value:
+        """The number that, with the seed, decides the row's random numbers."""
+        return self[Segment.FIRST_EVENT] + row - self[Segment.START]

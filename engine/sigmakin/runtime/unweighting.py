@@ -1,0 +1,130 @@
+"""Accept or reject, sum, and compact in input order. Every sum is taken in a fixed order."""
+
+from sigmakin.kernel.ir import GROUP, Function
+from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
+from sigmakin.runtime.control import Control, Header, Segment, SegmentView, segment_word
+from sigmakin.runtime.random import ACCEPTANCE, uniform_pair
+
+SAMPLE_COLUMNS = {
+    "index": "i64",
+    "me": "f64",
+    "weight": "f64",
+    "subprocess": "i32",
+    "helicity_index": "i32",
+    "color_index": "i32",
+}
+_COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL
+_SUMS = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
+_COUNT_BITS = 16  # a group's three counts share one word, and so one scan
+
+
+def _full_weight(tracer: Tracer, row: Value) -> Value:
+    return tracer.buffer("weight").get(row, 1.0) * tracer.buffer("me")[row]
+
+
+def accept() -> Function:
+    """Ranks each accepted row within its group, and totals the group."""
+    tracer = Tracer()
+    row, segment = tracer.index, Control(tracer).segment_of(tracer.index)
+    weight, counts = tracer.variable(0.0), tracer.variable(0, "int")
+    with tracer.when(tracer.buffer("family", "i32")[row] >= 0):
+        full, bound, given = (
+            _full_weight(tracer, row),
+            segment.real(Segment.MAX_WEIGHT),
+            tracer.buffer("rndacc"),
+        )
+        chance = tracer.variable(given.get(row, 0.0))
+        with tracer.when(~given.present):
+            chance.value = uniform_pair(segment[Segment.SEED], segment.event(row), ACCEPTANCE)[0]
+        weight.value = finite = select(is_finite(full), full, 0.0)
+        flags = chance.value * bound < abs(finite), bound < abs(finite), ~is_finite(full)
+        counts.value = sum(cast(flag, "int") << _COUNT_BITS * n for n, flag in enumerate(flags))
+    own, value = counts.value, weight.value
+    running = tracer.scan("add", own)
+    sums = tracer.scan("add", value), tracer.scan("add", value * value), tracer.scan("max", abs(value))
+    tracer.buffer("rank", "i32", writable=True)[row] = select((own & 1).equals(1), _count(running, 0) - 1, -1)
+    with tracer.when((row % GROUP).equals(GROUP - 1)):
+        tracer.buffer("group_counts", "i64", writable=True)[row // GROUP] = running
+        for number, total in enumerate(sums):
+            tracer.buffer("group_sums", writable=True)[row // GROUP * len(sums) + number] = total
+    return tracer.finish("accept")
+
+
+def _count(packed: Value, number: int) -> Value:
+    return (packed >> _COUNT_BITS * number) & ((1 << _COUNT_BITS) - 1)
+
+
+def summarize() -> Function:
+    """One GROUP of indices totals a segment's groups, and finds where each group's accepted rows go."""
+    tracer = Tracer()
+    segment, member = SegmentView(Control(tracer, writable=True), tracer.index // GROUP), tracer.index % GROUP
+    groups = (segment[Segment.ROWS] + (GROUP - 1)) // GROUP
+    share = (groups + (GROUP - 1)) // GROUP
+    first, own = (
+        segment[Segment.START] // GROUP + member * share,
+        apply("min", share, groups - member * share),
+    )
+    packed, group_sums = tracer.buffer("group_counts", "i64"), tracer.buffer("group_sums")
+    counts, sums = [tracer.variable(0, "int") for _ in _COUNTS], [tracer.variable(0.0) for _ in _SUMS]
+    with tracer.loop(own) as turn:
+        for number, count in enumerate(counts):
+            count.value += _count(packed[first + turn], number)
+        for number, (total, operation) in enumerate(zip(sums, _SUMS.values(), strict=True)):
+            total.value = apply(operation, total.value, group_sums[(first + turn) * len(sums) + number])
+    operations = dict.fromkeys(_COUNTS, "add") | _SUMS
+    totals = {
+        field: tracer.scan(operations[field], part.value)
+        for field, part in zip(operations, counts + sums, strict=True)
+    }  # type: ignore[arg-type]
+    offset = tracer.variable(totals[Segment.ACCEPTED] - counts[0].value, "int")
+    with tracer.loop(own) as turn:
+        tracer.buffer("group_offsets", "i64", writable=True)[first + turn] = offset.value
+        offset.value += _count(packed[first + turn], 0)
+    with tracer.when(member.equals(GROUP - 1)):
+        for field, value in totals.items():
+            segment[field] = value
+        with tracer.when(segment.real(Segment.MAX_WEIGHT) < 0.0):
+            segment[Segment.MAX_WEIGHT] = totals[Segment.LARGEST]
+    return tracer.finish("summarize")
+
+
+def compact() -> Function:
+    """Lists the accepted rows of all segments, and counts them."""
+    tracer = Tracer()
+    control, row = Control(tracer, writable=True), tracer.index
+
+    def accepted_before(segments: Value) -> Value:
+        total = tracer.variable(0, "int")
+        with tracer.loop(segments) as segment:
+            total.value += control.integers[segment_word(segment, Segment.ACCEPTED)]
+        return total.value
+
+    with tracer.when((rank := tracer.buffer("rank", "i32")[row]) >= 0):
+        start = (
+            accepted_before(control.segment_of(row).number)
+            + tracer.buffer("group_offsets", "i64")[row // GROUP]
+        )
+        tracer.buffer("chosen", "i32", writable=True)[start + rank] = row
+    with tracer.when(row.equals(0)):
+        control.integers[Header.ACCEPTED] = accepted_before(control.integers[Header.SEGMENT_INDICES] // GROUP)
+    return tracer.finish("compact")
+
+
+def deliver() -> Function:
+    """Writes the accepted rows. For a host caller they go straight to host memory, so their number needs no wait."""
+    tracer = Tracer()
+    row = tracer.buffer("chosen", "i32")[tracer.index]
+    segment, full = Control(tracer).segment_of(row), _full_weight(tracer, row)
+    size = apply("max", abs(full), segment.real(Segment.MAX_WEIGHT))
+    values = {
+        "index": row - segment[Segment.START] + segment[Segment.FIRST_INDEX],
+        "me": tracer.buffer("me")[row],
+        "weight": select(full < 0.0, -size, size),
+        **{
+            name: tracer.buffer(name, "i32").get(row, 0)
+            for name in ("subprocess", "helicity_index", "color_index")
+        },
+    }
+    for name, storage in SAMPLE_COLUMNS.items():
+        tracer.buffer(f"sample_{name}", storage, writable=True)[tracer.index] = values[name]  # type: ignore[arg-type]
+    return tracer.finish("deliver")

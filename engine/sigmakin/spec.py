@@ -1,0 +1,94 @@
+"""What a bridge is asked to be, and the identity that follows from it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sigmakin.compiler import Source
+from sigmakin.errors import InputError, ParameterError, ProcessError
+from sigmakin.model.catalog import Model, load_model
+from sigmakin.model.model import ParameterPoint
+from sigmakin.process.definition import ProcessDefinition
+from sigmakin.process.flavours import check_size
+from sigmakin.process.rules import coupling_traits
+from sigmakin.process.syntax import parse_process
+
+
+@dataclass(frozen=True)
+class BridgeSpec:
+    process: str
+    model: str = "sm"
+    param_card: str | None = None
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    precision: str = "double"
+    zero_tchannel_width: bool = False
+    numbering: Mapping[str, Any] | None = None
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A spec whose names are all looked up. `id` covers all that affects a result; `code_id`, all that affects a kernel."""
+
+    spec: BridgeSpec
+    model: Model
+    point: ParameterPoint
+    source: Source
+    id: str
+    code_id: str
+
+    @property
+    def process(self) -> str:
+        return self.source.definition.text
+
+
+def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
+    if spec.precision not in ("double", "single"):
+        raise InputError(f"precision is {spec.precision!r}; choose double or single")
+    if not isinstance(spec.process, str):
+        raise ProcessError(
+            f"the process must be text, such as 'g g > t t~', and not {type(spec.process).__name__}"
+        )
+    if not isinstance(spec.param_card, str | None):
+        raise ParameterError(f"param_card must be the card's text, and not {type(spec.param_card).__name__}")
+    model = load_model(spec.model, None if models is None else Path(models))
+    definition = parse_process(spec.process, model, spec.labels)
+    check_size(model.interactions, definition)
+    point = model.point(spec.param_card, spec.parameters)
+    traits = coupling_traits([*model.generic_points(), point])
+    source = Source(
+        model.interactions,
+        definition,
+        traits,
+        "f64" if spec.precision == "double" else "f32",
+        bool(spec.zero_tchannel_width),
+    )
+    # Replicas may round a constant coupling differently, so only which ones are constant counts.
+    kinds = [
+        (name, power, str(t.phase), t.constant is None)
+        for name in sorted(traits)
+        for power, t in traits[name].items()
+    ]
+    code = _digest([model.digest, _plain(definition), source.real, source.zero_tchannel_width])
+    try:
+        identity = _digest([code, sorted(point.external.items()), spec.numbering or None])
+    except TypeError as error:
+        raise ProcessError(f"numbering must hold only lists, numbers and text: {error}") from error
+    return Resolved(spec, model, point, source, identity, _digest([code, kinds]))
+
+
+def _plain(definition: ProcessDefinition) -> list[Any]:
+    """With the labels' particles, which the text leaves out."""
+    sets = (
+        sorted(definition.forbidden),
+        sorted(definition.forbidden_s_channels),
+        definition.required_s_channels,
+    )
+    return [definition.text, definition.initial, definition.final, *sets, *map(_plain, definition.decays)]
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]

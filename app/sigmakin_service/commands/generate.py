@@ -184,7 +184,10 @@ def _bridge(resolved: Any, arguments: argparse.Namespace, stack: ExitStack) -> A
 
 
 def _describe_run(resolved: Any, bridge: Any, settings: dict[str, Any]) -> Run:
-    subprocess, incoming = bridge.subprocesses[settings["subprocess"] or 0], resolved.incoming
+    subprocess, incoming = (
+        bridge.subprocesses[settings["subprocess"] or 0],
+        len(resolved.source.definition.initial),
+    )
     energies = Collision.of(subprocess.masses[:incoming], settings["energy"]).beams[:, 0].tolist()
     beams = subprocess.pdg_ids[0], subprocess.pdg_ids[1] if incoming == 2 else 0
     return Run.of(resolved, beams, (energies[0], sum(energies[1:])), settings=settings)

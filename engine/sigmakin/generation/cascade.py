@@ -229,7 +229,9 @@ def _store_invariants(sampler: _Sampler, scratch: _Scratch, incoming: int, outgo
     momenta = [load(tracer.buffer("momenta"), first_row + leg) for leg in range(outgoing)]
     with tracer.loop(2**outgoing) as legs:
         present = [cast(legs >> leg & 1, "f64") for leg in range(outgoing)]
-        total = [sum(p[c] * factor for p, factor in zip(momenta, present, strict=True)) for c in range(4)]
+        total: list[Any] = [
+            sum(p[c] * factor for p, factor in zip(momenta, present, strict=True)) for c in range(4)
+        ]
         scratch[3 * legs + scratch.MASS] = root(minkowski(total, total))
         scratch[3 * legs + scratch.TIMES_BEAM] = minkowski(total, sampler.beam)
         scratch[3 * legs + scratch.TIMES_TOTAL] = total[0] * sampler.energy

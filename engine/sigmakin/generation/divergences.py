@@ -84,7 +84,7 @@ def _exchange(topology: Topology, propagator: Propagator) -> Iterator[Need]:
     elastic = all(topology.lightest(side) == beam for side, beam in zip(sides, beams, strict=True))
     kept_off_axis = (limits.pt_min > 0) | (limits.eta_max < float("inf"))
     deflected = any(side.bit_count() == 1 and limits.pt_min[members(side)[0]] for side in sides)
-    deflected |= len(topology.final) == 2 and kept_off_axis.any()
+    deflected |= len(topology.final) == 2 and bool(kept_off_axis.any())
     for side, beam in zip(sides, beams, strict=True):
         own = members(side)
         if len(own) == 1 and line.mass == beam:

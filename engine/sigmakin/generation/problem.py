@@ -62,7 +62,7 @@ class Problem:
 
 def pose(bridge: "Bridge", energy: object, cuts: object, subprocess: object) -> Problem:
     """Checks the caller's input. Recent problems are kept, since workers repeat them with every call."""
-    incoming, subprocesses = bridge.incoming, bridge.subprocesses
+    incoming, subprocesses = len(bridge.resolved.source.definition.initial), bridge.subprocesses
     chosen = list(range(len(subprocesses)))
     if subprocess is not None:
         chosen = [whole_number("subprocess", subprocess, 0, len(subprocesses) - 1)]

@@ -66,7 +66,7 @@ class Tables:
         self.shaped = np.ones((self.kinds, 3), bool)
         for each in rules:
             self.shaped[each.kind, :2] = nodes[each.first].rules > 0, nodes[each.second].rules > 0
-        self.arrays = {
+        self.arrays: dict[str, np.ndarray] = {
             "node_ranges": np.array(ranges, np.int32),
             "nodes": np.array([node[:-2] for node in nodes], np.int32),
             "node_reals": np.array([node[-2:] for node in nodes], np.float64),

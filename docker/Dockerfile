@@ -1,9 +1,9 @@
 # Build from the repository's root:
 #   docker build -f docker/Dockerfile -t sigmakin:cpu .
-#   docker build -f docker/Dockerfile -t sigmakin:cuda13 --build-arg FLAVOUR=cuda13 .
+#   docker build -f docker/Dockerfile -t sigmakin:cuda13 --build-arg CUDA=13 .
 ARG BASE=docker.io/library/debian:12.12-slim
-# cpu, cuda12 or cuda13
-ARG FLAVOUR=cpu
+# 12 or 13; empty for the CPU image
+ARG CUDA=""
 
 FROM ${BASE} AS python
 RUN apt-get update \
@@ -14,22 +14,14 @@ FROM python AS build
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
 RUN python3 -m venv /opt/sigmakin
 ENV PATH=/opt/sigmakin/bin:$PATH PIP_NO_CACHE_DIR=1
-ARG FLAVOUR
-COPY docker/requirements/${FLAVOUR}.txt /requirements.txt
+ARG CUDA
+ARG FLAVOUR=${CUDA:+cuda$CUDA}
+COPY docker/requirements/${FLAVOUR:-cpu}.txt /requirements.txt
 RUN pip install --no-deps --only-binary :all: -r /requirements.txt
 COPY . /source
 RUN pip install --no-deps /source && pip check
 
-FROM python AS cpu
-ENV SIGMAKIN_BACKEND=cpu
-
-# NVRTC comes in a wheel and the driver from the host, so no CUDA base image is needed.
-FROM python AS cuda12
-ENV SIGMAKIN_BACKEND=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
-
-FROM cuda12 AS cuda13
-
-FROM ${FLAVOUR}
+FROM python
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sigmakin \
     && install -d -o sigmakin -g sigmakin /var/cache/sigmakin
 COPY --from=build /opt/sigmakin /opt/sigmakin
@@ -37,6 +29,11 @@ ENV PATH=/opt/sigmakin/bin:$PATH \
     SIGMAKIN_CACHE_DIR=/var/cache/sigmakin \
     SIGMAKIN_HOST=0.0.0.0 \
     SIGMAKIN_PORT=8000
+# NVRTC comes in a wheel and the driver from the host, so no CUDA base image is needed.
+ARG CUDA
+ENV SIGMAKIN_BACKEND=${CUDA:+cuda} \
+    NVIDIA_VISIBLE_DEVICES=${CUDA:+all} \
+    NVIDIA_DRIVER_CAPABILITIES=${CUDA:+compute,utility}
 USER 10001:10001
 
 # Processes to compile into the image, separated by ';', and the GPU architecture to compile them for.

@@ -1,10 +1,10 @@
 # On top of compose.yaml: the service on all of the host's GPUs. It needs the NVIDIA Container Toolkit.
 services:
   sigmakin:
-    image: sigmakin:${SIGMAKIN_FLAVOUR:-cuda13}
+    image: sigmakin:cuda${CUDA:-13}
     build:
       args:
-        FLAVOUR: ${SIGMAKIN_FLAVOUR:-cuda13}
+        CUDA: ${CUDA:-13}
     deploy:
       resources:
         reservations:

@@ -43,7 +43,7 @@ class Subprocess:
 class RemoteBridge:
     """Made by `Client.bridge`. Safe to share between threads; it outlives restarts of the service."""
 
-    def __init__(self, client: "Client", spec: "sigmakin.BridgeSpec") -> None:
+    def __init__(self, client: "Client", spec: sigmakin.BridgeSpec) -> None:
         self._client = client
         self.spec = spec
         self._creation = _json(vars(spec))
@@ -66,7 +66,7 @@ class RemoteBridge:
         return json.loads(self._get("channels").body)
 
     def flat_momenta(
-        self, events: int, energy: float, seed: int = 0, subprocess: int = 0
+        self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         query = _query(events=events, energy=energy, seed=seed, subprocess=subprocess)
         columns, _ = decode_columns(self._get(f"flat_momenta?{query}").body)
@@ -195,29 +195,29 @@ class RemoteBridge:
 
 def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
     """Columns as the writer needs them. Their names and values are the service's to judge."""
-    arrays = {}
-    for name, column in columns.items():
-        if column is None:
-            continue
-        try:
-            array = np.asarray(column)
-        except (TypeError, ValueError) as error:
-            raise BatchError(f"the column {name!r} is not an array on the host: {error}") from error
-        if array.dtype.kind not in "fiu" or array.itemsize > 8 or array.ndim == 0:
-            raise BatchError(
-                f"the column {name!r} is {array.dtype} of shape {array.shape}; it must hold rows of numbers"
-            )
-        arrays[name] = np.ascontiguousarray(
-            array, None if array.dtype.isnative else array.dtype.newbyteorder("=")
-        )
-    if "momenta" not in arrays:
-        raise BatchError("the column 'momenta' is missing")
+    arrays = {name: _numbers(name, column) for name, column in columns.items() if column is not None}
+    if "momenta" not in arrays or not arrays["momenta"].ndim:
+        raise BatchError("a batch needs the column 'momenta', with one row per event")
+    rows = len(arrays["momenta"])
     for name, array in arrays.items():
-        if len(array) != len(arrays["momenta"]):
-            raise BatchError(
-                f"the column {name!r} has {len(array)} rows, and 'momenta' has {len(arrays['momenta'])}"
-            )
+        if array.ndim and len(array) != rows:
+            raise BatchError(f"the column {name!r} has {len(array)} rows, and 'momenta' has {rows}")
+        arrays[name] = np.ascontiguousarray(array) if array.ndim else np.full(rows, array)
+    if arrays["momenta"].shape == (0,):  # an empty list
+        arrays["momenta"] = np.empty((0, 4))
     return arrays
+
+
+def _numbers(name: str, column: Array) -> np.ndarray:
+    if hasattr(column, "mask") and np.ma.is_masked(column):
+        raise BatchError(f"the column {name!r} has masked entries; give weight 0 to a row to skip it")
+    try:
+        array = np.asarray(column)
+    except (TypeError, ValueError) as error:
+        raise BatchError(f"the column {name!r} is not an array on the host: {error}") from error
+    if array.dtype.kind not in "fiu" or array.itemsize > 8:
+        raise BatchError(f"the column {name!r} has type {array.dtype}; give real numbers of up to 64 bits")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _seed_or_fresh(seed: int | None) -> int:

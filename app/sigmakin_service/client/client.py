@@ -72,7 +72,7 @@ class Client:
     def close(self) -> None:
         _close_all(self._idle)
 
-    def bridge(self, process: "str | sigmakin.BridgeSpec", **fields: Any) -> RemoteBridge:
+    def bridge(self, process: str | sigmakin.BridgeSpec, **fields: Any) -> RemoteBridge:
         """Create a bridge, from a BridgeSpec or from a process and BridgeSpec's other fields."""
         if isinstance(process, str):
             return RemoteBridge(self, sigmakin.BridgeSpec(process, **fields))

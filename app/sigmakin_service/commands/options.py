@@ -59,7 +59,7 @@ def add_backend_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def bridge_spec(process: str, arguments: argparse.Namespace) -> "sigmakin.BridgeSpec":
+def bridge_spec(process: str, arguments: argparse.Namespace) -> sigmakin.BridgeSpec:
     """The bridge that the options of `add_process_options` describe."""
     return sigmakin.BridgeSpec(
         process,

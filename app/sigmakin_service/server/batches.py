@@ -51,8 +51,10 @@ class BatchCall:
         loaded, columns = await self._decode(body, ticket)
         momenta = columns.pop("momenta")
         request = Request(self._verb, momenta, columns, **self._options)
-        if not loaded.has_diagrams and sigmakin.needs_diagrams(request):
-            await self._service.bridges.add_diagrams(loaded)
+        if sigmakin.needs_diagrams(request):
+            channels = await self._service.bridges.add_diagrams(loaded)
+            if request.amp2:  # with many diagrams, the reply dwarfs the request
+                ticket.reserve(self._service.reply_bytes(len(momenta), 8 * channels))
         result, waited = await self._service.run(loaded, request, len(momenta))
         self._service.metrics.count_result(loaded.bridge.process, self._verb, waited, result)
         self._phases["queue"] = waited

@@ -4,10 +4,12 @@ import asyncio
 import json
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import sigmakin
+from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import InputError
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError
@@ -20,12 +22,12 @@ REMEMBERED_BYTES = 32 * MIB
 
 
 class LoadedBridge(BridgeQueue):
-    def __init__(self, replicas: Sequence["sigmakin.Bridge"]) -> None:
+    def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         super().__init__(replicas)
         self.bridge = replicas[0]
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
-        self.has_diagrams = False
+        self.channels: int | None = None  # of the widest subprocess, once the per-diagram kernels are there
 
 
 @dataclass
@@ -37,15 +39,16 @@ class _Pending:
 class Bridges:
     """Used on the event loop only. A bridge that was deleted or evicted is loaded again on demand."""
 
-    def __init__(self, settings: Settings, backends: Sequence[Any], counters: Counters) -> None:
+    def __init__(self, settings: Settings, backends: Sequence[Backend], counters: Counters) -> None:
         self._settings, self._backends, self._counters = settings, backends, counters
         self.compiler = Compiler(settings, counters)
         self.loaded: OrderedDict[str, LoadedBridge] = OrderedDict()  # least recently used first
         self._remembered: OrderedDict[str, bytes] = OrderedDict()
         self._remembered_bytes = 0
+        self._threads = ThreadPoolExecutor(4, "sigmakin-load")  # a slow model must not hold up decoding
         self._pending: dict[Hashable, _Pending] = {}
 
-    async def create(self, spec: "sigmakin.BridgeSpec") -> LoadedBridge:
+    async def create(self, spec: sigmakin.BridgeSpec) -> LoadedBridge:
         return await self._load(await self._resolve(spec))
 
     def find(self, bridge_id: str) -> LoadedBridge | None:
@@ -54,7 +57,7 @@ class Bridges:
             self.loaded.move_to_end(bridge_id)
         return loaded
 
-    async def get(self, bridge_id: str, carried: "sigmakin.BridgeSpec | None" = None) -> LoadedBridge:
+    async def get(self, bridge_id: str, carried: sigmakin.BridgeSpec | None = None) -> LoadedBridge:
         if loaded := self.find(bridge_id):
             return loaded
         if carried is not None:
@@ -75,10 +78,14 @@ class Bridges:
         if not self.loaded.pop(bridge_id, None) and bridge_id not in self._remembered:
             raise _unknown(bridge_id)
 
-    async def add_diagrams(self, loaded: LoadedBridge) -> None:
-        """Compile the per-diagram kernels here, where it is capped, before the engine would by itself."""
-        await self._once((loaded.bridge.id, "diagrams"), lambda: self._compile(loaded.bridge.resolved, True))
-        loaded.has_diagrams = True
+    async def add_diagrams(self, loaded: LoadedBridge) -> int:
+        """Compile the per-diagram kernels under the caps, before the engine would. Gives `channels`."""
+        if loaded.channels is None:
+            await self._once(
+                (loaded.bridge.id, "diagrams"), lambda: self._compile(loaded.bridge.resolved, True)
+            )
+            loaded.channels = max(map(len, await self._in_thread(loaded.bridge.channels)))
+        return loaded.channels
 
     async def close(self) -> None:
         tasks = [pending.task for pending in self._pending.values()]
@@ -86,24 +93,27 @@ class Bridges:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _resolve(self, spec: "sigmakin.BridgeSpec") -> Any:
-        return await asyncio.to_thread(sigmakin.resolve, spec, models=self._settings.models)
+    def _in_thread(self, work: Callable[[], Any]) -> Awaitable[Any]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    async def _load(self, resolved: Any) -> LoadedBridge:
+    async def _resolve(self, spec: sigmakin.BridgeSpec) -> sigmakin.Resolved:
+        return await self._in_thread(lambda: sigmakin.resolve(spec, self._settings.models))
+
+    async def _load(self, resolved: sigmakin.Resolved) -> LoadedBridge:
         return self.find(resolved.id) or await self._once(resolved.id, lambda: self._build(resolved))
 
-    async def _compile(self, resolved: Any, diagrams: bool = False) -> None:
+    async def _compile(self, resolved: sigmakin.Resolved, diagrams: bool = False) -> None:
         for backend in self._backends:
             await self.compiler.compile(resolved, backend.target, diagrams)
 
-    async def _build(self, resolved: Any) -> LoadedBridge:
+    async def _build(self, resolved: sigmakin.Resolved) -> LoadedBridge:
         def load() -> LoadedBridge:
             return LoadedBridge(
                 [sigmakin.Bridge(resolved, backend=each, counters=self._counters) for each in self._backends]
             )
 
         await self._compile(resolved)
-        loaded = self.loaded[resolved.id] = await asyncio.to_thread(load)
+        loaded = self.loaded[resolved.id] = await self._in_thread(load)
         if len(self.loaded) > self._settings.max_bridges:
             self.loaded.popitem(last=False)  # requests under way keep it alive until they end
         self._remember(resolved.id, json.dumps(vars(resolved.spec)).encode())

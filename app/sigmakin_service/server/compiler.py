@@ -11,9 +11,9 @@ import os
 import pickle
 import sys
 import time
-from typing import Any
 
 import sigmakin
+from sigmakin.backends.interface import Target
 from sigmakin.counters import Counters
 from sigmakin.errors import CompilerError, ComplexityError
 from sigmakin_service.server import logs
@@ -29,7 +29,7 @@ class Compiler:
         self._slots = asyncio.Semaphore(settings.max_compilations)
         self.running = 0
 
-    async def compile(self, resolved: Any, target: Any, diagrams: bool = False) -> None:
+    async def compile(self, resolved: sigmakin.Resolved, target: Target, diagrams: bool = False) -> None:
         if await asyncio.to_thread(sigmakin.is_compiled, resolved, target, diagrams):
             return
         async with self._slots:
@@ -43,7 +43,7 @@ class Compiler:
                 self._counters.add({"compile": seconds})
         logs.log(logging.INFO, "compiled", process=resolved.process, seconds=round(seconds, 3))
 
-    async def _run_child(self, resolved: Any, target: Any, diagrams: bool) -> None:
+    async def _run_child(self, resolved: sigmakin.Resolved, target: Target, diagrams: bool) -> None:
         seconds, memory = self._settings.compile_timeout, self._settings.compile_memory
         order = await asyncio.to_thread(pickle.dumps, (resolved, target, diagrams))
         child = await asyncio.create_subprocess_exec(
@@ -78,5 +78,7 @@ class Compiler:
                 f"compiling {resolved.process!r} needs over {memory // MIB} MiB, the --compile-memory limit"
             )
         else:
-            logs.log(logging.ERROR, "the compiler died", output=complaint[-4000:].decode(errors="replace"))
-            raise CompilerError(f"the compiler died on {resolved.process!r} with status {child.returncode}")
+            output = complaint[-4000:].decode(errors="replace").strip()
+            logs.log(logging.ERROR, "the compiler died", output=output)
+            cause = output.rpartition("\n")[2] or f"status {child.returncode}"
+            raise CompilerError(f"the compiler died on {resolved.process!r}: {cause}")

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from sigmakin.errors import DeviceError, ModelError
 from sigmakin.model import catalog
 from sigmakin_service.codec.writer import write_stream
-from sigmakin_service.errors import TooLargeError, UnavailableError
+from sigmakin_service.errors import UnavailableError
 from sigmakin_service.server import generation, openapi
 from sigmakin_service.server.batches import send_result, send_stream, while_connected
 from sigmakin_service.server.bodies import TICKET, Ticket
@@ -104,21 +104,12 @@ async def flat_momenta(
     """Flat phase space, as a batch to post. The mean of `weight` × `me` is the cross section in pb."""
     loaded = await service.bridges.get(id)
     with Ticket(service.admission) as ticket:
-        ticket.reserve(_reply_bytes(service, query.events, loaded.particles))
+        ticket.reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
         (momenta, weight), _ = await service.run(
             loaded, lambda bridge: bridge.flat_momenta(**vars(query)), query.events
         )
     parts = write_stream({"momenta": np.ascontiguousarray(momenta), "weight": np.ascontiguousarray(weight)})
     return ArrowResponse(lambda send: send_stream(parts, send))
-
-
-def _reply_bytes(service: Service, events: int, particles: int) -> int:
-    """What the events take if all of them are returned."""
-    event_bytes = 32 * particles + 8
-    limit = min(service.settings.max_rows, service.settings.max_body_bytes // event_bytes)
-    if events > limit:
-        raise TooLargeError(f"events is {events}; the limit for this process is {limit} a request")
-    return events * event_bytes
 
 
 @router.post(

@@ -22,7 +22,7 @@ THREADS_PER_LANE = 6
 MERGED_ROWS = 65_536
 MERGED_OPERATIONS = 10**10  # a few milliseconds of a GPU: merging more gains nothing and delays replies
 
-Work = Request | Callable[["sigmakin.Bridge"], Any]
+Work = Request | Callable[[sigmakin.Bridge], Any]
 
 
 @dataclass(eq=False, slots=True)
@@ -37,7 +37,7 @@ class Job:
 class BridgeQueue:
     """One bridge, loaded on every device, and the jobs that wait for it."""
 
-    def __init__(self, replicas: Sequence["sigmakin.Bridge"]) -> None:
+    def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         self.replicas = replicas
         self.merged_rows = min(MERGED_ROWS, MERGED_OPERATIONS // max(int(replicas[0].operations), 1))
         self.jobs: deque[Job] = deque()
@@ -134,7 +134,7 @@ class Scheduler:
         queue.running[device] += change
         return now
 
-    def _launch(self, bridge: "sigmakin.Bridge", works: list[Any]) -> list[Any]:
+    def _launch(self, bridge: sigmakin.Bridge, works: list[Any]) -> list[Any]:
         try:
             return list(bridge.run(works)) if isinstance(works[0], Request) else [works[0](bridge)]
         except DeviceError as error:

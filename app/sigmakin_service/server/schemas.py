@@ -17,6 +17,9 @@ Count = Annotated[
         lambda given: int(given) if isinstance(given, float) and given.is_integer() else given
     ),  # 1e6
 ]
+Energy = Annotated[
+    Positive | None, Field(description="The centre-of-mass energy in GeV. A decay takes none.")
+]
 MaxWeight = Annotated[
     Positive | None, Field(description="The bound of accept/reject. Default: the batch's largest |w|.")
 ]
@@ -56,7 +59,7 @@ class UnweightQuery(Input):
 
 class FlatMomentaQuery(Input):
     events: int = Field(ge=0)
-    energy: Positive = Field(description="The centre-of-mass energy in GeV.")
+    energy: Energy = None
     seed: int = Field(0, ge=0, lt=1 << 64)
     subprocess: int = Field(0, ge=0)
 
@@ -81,14 +84,14 @@ class BridgeRequest(Input):
     )
     labels: dict[str, list[str]] = Field({}, description='Multiparticle labels, such as {"q": ["u", "d"]}.')
 
-    def spec(self) -> "sigmakin.BridgeSpec":
+    def spec(self) -> sigmakin.BridgeSpec:
         return sigmakin.BridgeSpec(**dict(self))
 
 
 class _PhaseSpaceRequest(Input):
     model_config = ConfigDict(strict=True)
 
-    energy: Positive | None = Field(None, description="The centre-of-mass energy in GeV. A decay takes none.")
+    energy: Energy = None
     cuts: dict[str, Any] | None = Field(
         None,
         description="pt_min, pt_max, eta_max, delta_r_min, mass_min and mass_max: a number, or numbers "
@@ -98,7 +101,7 @@ class _PhaseSpaceRequest(Input):
     subprocess: Count | None = Field(None, description="Only this one. Default: the sum of all.")
     bridge: BridgeRequest | None = Field(None, description="For a replica that has never seen the id.")
 
-    def carried(self) -> "sigmakin.BridgeSpec | None":
+    def carried(self) -> sigmakin.BridgeSpec | None:
         return self.bridge.spec() if self.bridge else None
 
     def arguments(self) -> dict[str, Any]:
@@ -172,7 +175,7 @@ def parse_query(kind: type[Query], values: dict[str, str]) -> Query:
         raise invalid_fields(error.errors()) from None
 
 
-def parse_bridge(text: bytes) -> "sigmakin.BridgeSpec":
+def parse_bridge(text: bytes) -> sigmakin.BridgeSpec:
     """The creation JSON that a batch carries."""
     try:
         return BridgeRequest.model_validate_json(text).spec()

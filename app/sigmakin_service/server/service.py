@@ -5,10 +5,11 @@ import logging
 from typing import Any
 
 import sigmakin
+from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import DeviceError
 from sigmakin_service.codec.reader import Limits
-from sigmakin_service.errors import UnavailableError
+from sigmakin_service.errors import TooLargeError, UnavailableError
 from sigmakin_service.server import logs
 from sigmakin_service.server.bodies import Admission, BufferPool
 from sigmakin_service.server.bridges import Bridges, LoadedBridge
@@ -60,13 +61,22 @@ class Service:
     def ready(self) -> bool:
         return not (self.failure or self.preloading or self.draining)
 
+    def reply_bytes(self, events: int, event_bytes: int) -> int:
+        """The size of a reply that grows with a number in the request, if it is within the limits."""
+        limit = min(self.settings.max_rows, self.settings.max_body_bytes // max(event_bytes, 1))
+        if events > limit:
+            raise TooLargeError(
+                f"the reply for {events} events would be too large; the limit is {limit} events"
+            )
+        return events * event_bytes
+
     async def run(self, loaded: LoadedBridge, work: Work, rows: int) -> tuple[Any, float]:
         """Run work in its turn. Also gives the seconds that it waited."""
         self.check_alive()
         return await self.scheduler.run(loaded, work, rows)
 
 
-def _open_backends(settings: Settings) -> list[Any]:
+def _open_backends(settings: Settings) -> list[Backend]:
     name = "cuda" if settings.devices and settings.backend == "auto" else settings.backend
     first = sigmakin.open_backend(name, device=(*settings.devices, 0)[0], threads=settings.threads)
     if first.name != "cuda":

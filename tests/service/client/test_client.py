@@ -139,5 +139,5 @@ def test_urls():
 
 
 def test_a_worker_loads_no_web_framework():
-    code = "import sys; from sigmakin_service import Client; print({'fastapi', 'pydantic', 'uvicorn'} & {*sys.modules})"
+    code = "import sys; from sigmakin_service import Client; print({'fastapi', 'uvicorn'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

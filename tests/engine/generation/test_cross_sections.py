@@ -9,7 +9,10 @@ import sigmakin
 from sigmakin.generation.collision import PICOBARN_GEV2
 from sigmakin.generation.generate import adapt, generate
 
-RADIATIVE = {"energy": 200, "cuts": {"pt_min": {"a": 10}, "eta_max": {"a": 2.5}, "delta_r_min": {"a *": 0.4}}}
+RADIATIVE = {
+    "energy": 200,
+    "cuts": {"pt_min": {"a": 10}, "delta_r_min": {"a *": 0.4}, "mass_min": {"l+ l-": 20}},
+}
 
 
 def estimate(bridge, events, **settings):

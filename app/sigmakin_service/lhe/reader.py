@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
 from sigmakin.errors import InputError
@@ -126,10 +128,15 @@ def _lines(text: bytes, number: int) -> list[bytes]:
 
 
 def _table(lines: list[bytes], line_type: np.dtype) -> np.ndarray:
-    text = b"\n".join([b"0 " * (line_type.itemsize // 8), *lines])  # the first row fixes the width
-    numbers = np.loadtxt(text.translate(_FORTRAN_EXPONENTS).split(b"\n"), ndmin=2, encoding="latin-1")[1:]
-    if len(numbers) != len(lines) or not np.isfinite(numbers).all() or (numbers[:, :2] % 1).any():
-        raise ValueError("not a table of finite numbers")
+    """Arrow parses reals several times as fast as NumPy. Its errors are ValueErrors."""
+    text = pa.array([b"\n".join(lines).translate(_FORTRAN_EXPONENTS)]).cast(pa.string())
+    words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten()))
+    width = line_type.itemsize // 8
+    if (np.diff(words.offsets) != width).any():
+        raise ValueError("a line has too few or too many numbers")
+    numbers = words.flatten().cast(pa.float64()).to_numpy().reshape(-1, width)
+    if not np.isfinite(numbers).all() or (numbers[:, :2] % 1).any():
+        raise ValueError("a number is not finite or not whole")
     return numbers.view(line_type)[:, 0]
 
 

@@ -14,17 +14,20 @@ Path("fixed.info").write_text(f"AlphaS_Qs: {[1, 10, 100, 1000, 10000]}\nAlphaS_V
 coupling = ms.AlphaSGrid("fixed.info")
 coupling.initialize_globals(context)
 element = ms.MatrixElement(api, ms.Integrand.matrix_element_inputs, ms.Integrand.matrix_element_outputs, True)
-integrand = ms.Integrand(
-    ms.PhaseSpaceMapping([0, 0, mass, mass], 1500.0, leptonic=True),
-    [ms.DifferentialCrossSection(element, 1500.0, None, ms.CachedScale())],
-    running_coupling=ms.RunningCoupling(coupling),
-    energy_scale=ms.EnergyScale(4, 91.188),
-    channel_indices=[0],
-)
 config = ms.GeneratorConfig()
 config.target_count = 2000
-channel = ms.ChannelEventGenerator([context], integrand, "events.npy", "weights.npy", config, 0, "flat", None)
-generator = ms.EventGenerator([context], [channel], seed=1, config=config)
+channels = []
+for diagram in range(api.diagram_count()):  # madspace weights each channel by the library's amp2
+    integrand = ms.Integrand(
+        ms.PhaseSpaceMapping([0, 0, mass, mass], 1500.0, leptonic=True),
+        [ms.DifferentialCrossSection(element, 1500.0, None, ms.CachedScale())],
+        running_coupling=ms.RunningCoupling(coupling),
+        energy_scale=ms.EnergyScale(4, 91.188),
+        channel_indices=[diagram],
+    )
+    files = f"events{diagram}.npy", f"weights{diagram}.npy"
+    channels.append(ms.ChannelEventGenerator([context], integrand, *files, config, 0, str(diagram), None))
+generator = ms.EventGenerator([context], channels, seed=1, config=config)
 generator.survey()
 generator.generate()
 generator.combine_to_compact_npy("sample.npy")

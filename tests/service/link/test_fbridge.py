@@ -87,9 +87,9 @@ def test_a_c_caller_gets_its_own_numbering_and_the_counters(call, output):
     check_results(batch, output / "results")
 
 
-def test_a_service_gives_the_same(call, output, service_url):
+def test_a_service_gives_the_same(call, output, service):
     batch = make_batch()
-    done = call(batch, SIGMAKIN_URL=service_url)
+    done = call(batch, SIGMAKIN_URL=service.url)
     assert (done.returncode, done.stderr) == (0, "")
     assert "sigma_kin" in done.stdout
     check_results(batch, output / "results")

@@ -8,7 +8,7 @@ TOP_MASS = 172.5
 FOLDER = "SubProcesses/P1_gg_ttx"
 LIBRARY = "libmg5amc_gg_ttx_cpp.so"
 HELICITIES = [row[::-1] for row in itertools.product((1, -1), repeat=4)]
-COLOR_FLOWS = [[[503, 501], [501, 502], [503, 0], [0, 502]], [[501, 502], [502, 503], [501, 0], [0, 503]]]
+COLOR_FLOWS = [[[503, 501], [502, 503], [502, 0], [0, 501]], [[501, 502], [502, 503], [501, 0], [0, 503]]]
 DIAGRAMS = [4, 1, 2]  # of the u-, s- and t-channel configurations; diagram 3 has none
 CHANNELS = [
     {"propagators": [{"legs": [0, 3], "pdg_id": 6}], "color_flows": [0]},

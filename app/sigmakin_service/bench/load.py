@@ -132,7 +132,7 @@ def _measure(
     orders = [(url, load.process, path, bound, edges[-1] + arguments.seconds / 3)] * load.workers
     logs, phases = zip(*workers.starmap(_work, orders, chunksize=1), strict=True)
     sent, answered = np.concatenate(logs).T
-    rates, medians = _by_run(np.sort(answered), (answered - sent)[np.argsort(answered)], edges)
+    rates, medians, lengths = _by_run(np.sort(answered), (answered - sent)[np.argsort(answered)], edges)
     return {
         "process": load.process,
         "backend": bridge.describe()["backend"],
@@ -140,8 +140,8 @@ def _measure(
         "batch_events": len(momenta),
         "event_bytes": momenta[0].nbytes + weight.itemsize,
         "acceptance": len(alone[0].index) / len(momenta),
-        "events_per_second": _mean_and_spread(rates * len(momenta)),
-        "median_round_trip_seconds": _mean_and_spread(medians),
+        "events_per_second": _mean_and_spread(rates * len(momenta), lengths),
+        "median_round_trip_seconds": _mean_and_spread(medians, lengths),
         "reference": load.reference,
         "reference_events_per_second": reference,
         "phases": {name: sum(each.get(name, 0) for each in phases) / len(answered) for name in phases[0]},
@@ -154,7 +154,7 @@ def _batch_size(load: Load, bridge: RemoteBridge, seconds: float) -> int:
         return load.events
     events = 256
     while events < load.events:
-        if bridge.sequence(bridge.flat_momenta(events, ENERGY)[0]).phases["sigma_kin"] > seconds / 5:
+        if bridge.sequence(bridge.flat_momenta(events, ENERGY)[0]).phases["sigma_kin"] > seconds / 2:
             break
         events *= 2
     return events
@@ -196,19 +196,21 @@ def _work(
     }
 
 
-def _by_run(
-    answered: np.ndarray, round_trips: np.ndarray, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Requests per second and the median round trip. Runs begin and end at replies, so none is cut in two."""
+def _by_run(answered: np.ndarray, round_trips: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each run's requests per second, median round trip and length. Runs begin and end at replies."""
     cuts = np.unique(np.minimum(np.searchsorted(answered, edges), len(answered) - 1))
     if len(cuts) < 2:
         raise ServiceError("too few requests were answered for a measurement; raise --seconds")
     medians = [np.median(trips) for trips in np.split(round_trips, cuts + 1)[1:-1]]
-    return np.diff(cuts) / np.diff(answered[cuts]), np.array(medians)
+    lengths = np.diff(answered[cuts])
+    return np.diff(cuts) / lengths, np.array(medians), lengths
 
 
-def _mean_and_spread(values: np.ndarray) -> dict[str, Any]:
-    return {"mean": float(values.mean()), "spread": float(values.std()), "runs": values.tolist()}
+def _mean_and_spread(values: np.ndarray, lengths: np.ndarray) -> dict[str, Any]:
+    """Weighted by the runs' lengths, or a burst of replies in a short run would flatter the mean."""
+    mean = np.average(values, weights=lengths)
+    spread = np.sqrt(np.average((values - mean) ** 2, weights=lengths))
+    return {"mean": float(mean), "spread": float(spread), "runs": values.tolist()}
 
 
 def _row(name: str, result: dict[str, Any]) -> str:

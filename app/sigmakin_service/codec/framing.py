@@ -46,18 +46,18 @@ def is_file(body: memoryview) -> bool:
     return body[:6] == FILE_MAGIC
 
 
-def schema_end(body: memoryview) -> int:
-    """Where the first message of a stream ends, or 0 if the body does not start like a stream."""
-    if len(body) < 8:
+def header_end(body: memoryview, position: int) -> int:
+    """Where the header of the message at `position` ends, or 0 if no message starts there."""
+    if position + 8 > len(body):
         return 0
-    marker, size = _prefix(body)
-    return 8 + size if marker == _CONTINUATION else 0
+    marker, size = _prefix(body, position)
+    return position + 8 + size if marker == _CONTINUATION and size else 0
 
 
 def schema_bytes(body: memoryview) -> int:
     """The size of the stream's first message or the file's footer, if the body is long enough to hold it."""
     whole_file = len(body) >= 24 and is_file(body) and body[-6:] == FILE_MAGIC
-    size = _uint32(body, len(body) - 10)[0] if whole_file else schema_end(body)
+    size = _uint32(body, len(body) - 10)[0] if whole_file else header_end(body, 0)
     return size if size <= len(body) else 0
 
 
@@ -66,26 +66,27 @@ def messages(body: memoryview) -> Iterator[Message]:
     if is_file(body):
         yield from _file_messages(body)
         return
-    if not schema_end(body):
+    if not header_end(body, 0):
         raise NotArrowError(
             f"the body is not Arrow IPC (it starts with {bytes(body[:8])!r}); send an Arrow stream or file"
         )
     position = 0
     while body[position : position + 8] != END_OF_STREAM:
-        message = message_at(body, position)
+        message = message_at(body, position, len(body))
         yield message
         position = message.end
     if position + 8 != len(body):
         raise NotArrowError("bytes follow the end of the Arrow stream; send one stream per request")
 
 
-def message_at(body: memoryview, position: int) -> Message:
+def message_at(body: memoryview, position: int, limit: int) -> Message:
+    """The message must end by `limit`; `body` need only hold its header."""
     try:
         marker, size = _prefix(body, position)
         version, kind, header, length, metadata = _fields(body, _follow(body, position + 8))
         data = position + 8 + size
         end = data + (_uint64(body, length)[0] if length else 0)
-        if marker != _CONTINUATION or not (version and kind and header) or end > len(body):
+        if marker != _CONTINUATION or not (version and kind and header) or end > limit:
             raise NotArrowError(_CUT_SHORT)
         if metadata and _uint16(body, version)[0] < _VERSION_5:  # it could hide a compression flag
             raise NotArrowError("the body is in a format from before Arrow 1.0; write metadata version V5")
@@ -154,7 +155,7 @@ def _file_messages(body: memoryview) -> Iterator[Message]:
     except struct.error as error:
         raise NotArrowError(_CUT_SHORT) from error
     for offset, header_size in zip(blocks[::3], blocks[1::3], strict=True):
-        message = message_at(body, min(offset, len(body)))
+        message = message_at(body, min(offset, len(body)), len(body))
         if message.data != offset + (header_size & 0xFFFFFFFF):  # pyarrow goes by the footer's figure
             raise NotArrowError(_CUT_SHORT)
         yield message

@@ -19,7 +19,7 @@ from sigmakin_service.codec.columns import COLUMNS, checked_names, fixed_layout,
 from sigmakin_service.errors import NotArrowError, TooLargeError
 
 MAX_RECORD_BATCHES = 65_536
-_MAX_CACHED_SCHEMA_BYTES = 1 << 17
+_MAX_CACHED_BYTES = 1 << 17
 _MAX_BUFFERS = 128  # all allowed columns together have under 40
 
 
@@ -41,21 +41,36 @@ class _PlainColumn(NamedTuple):
     row_shape: tuple[int, ...]
 
 
+class _View(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int
+
+
 def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
     """Views into a stream of one uncompressed batch of fixed-size columns without nulls, or else None."""
-    start = framing.schema_end(body)
-    if not 0 < start <= min(_MAX_CACHED_SCHEMA_BYTES, len(body) - 16) or start % 8:
+    head_size = framing.header_end(body, framing.header_end(body, 0))
+    if not 0 < head_size <= min(_MAX_CACHED_BYTES, len(body)) or body[-8:] != framing.END_OF_STREAM:
         return None
-    layout, bridge = _plain_schema(bytes(body[:start]))
-    if not layout:
+    views, bridge = _plain_views(bytes(body[:head_size]), len(body) - 8, limits.rows)
+    if not views:
         return None
-    message = framing.message_at(body, start)
-    if message.kind != framing.RECORD_BATCH or body[message.end :] != framing.END_OF_STREAM:
-        return None
-    rows, nodes, buffers, compressed = framing.batch_header(body, message)
-    if compressed or not 0 < rows <= limits.rows:
-        return None
-    columns, buffer = {}, 0
+    return PlainBatch({name: np.ndarray(shape, kind, body, at) for name, shape, kind, at in views}, bridge)
+
+
+@lru_cache(maxsize=256)  # a worker's batches mostly begin with the same bytes
+def _plain_views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], bytes | None]:
+    """`head` is the schema and the first batch's header, and `end` is where that batch must end."""
+    start = framing.header_end(memoryview(head), 0)
+    layout, bridge = _plain_schema(head[:start])
+    message = framing.message_at(memoryview(head), start, end)
+    if message.kind != framing.RECORD_BATCH or message.end != end:
+        return [], None
+    rows, nodes, buffers, compressed = framing.batch_header(memoryview(head), message)
+    if compressed or not 0 < rows <= max_rows:
+        return [], None
+    views, buffer = [], 0
     expected_nodes: list[int] = []
     for name, dtype, list_sizes, row_shape in layout:
         count = rows
@@ -65,12 +80,12 @@ def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
             expected_nodes += (count, 0)
         buffer += 2 * len(list_sizes) + 4  # a validity bitmap per array, then the numbers
         if buffer > len(buffers):
-            return None
+            return [], None
         offset, length = message.data + buffers[buffer - 2], buffers[buffer - 1]
-        if offset % 8 or not count * dtype.itemsize <= length <= message.end - offset:
-            return None
-        columns[name] = np.ndarray((rows, *row_shape), dtype, body, offset)
-    return PlainBatch(columns, bridge) if tuple(expected_nodes) == nodes else None
+        if offset % 8 or not count * dtype.itemsize <= length <= end - offset:
+            return [], None
+        views.append(_View(name, (rows, *row_shape), dtype, offset))
+    return views if tuple(expected_nodes) == nodes else [], bridge
 
 
 @lru_cache(maxsize=128)
@@ -81,7 +96,9 @@ def _plain_schema(message: bytes) -> tuple[list[_PlainColumn], bytes | None]:
     view = memoryview(message)
     layouts = [fixed_layout(kind) for kind in schema.types]
     plain = [_PlainColumn(name, *layout) for name, layout in zip(names, layouts, strict=False) if layout]
-    if len(plain) != len(schema) or not framing.is_little_endian(view, framing.message_at(view, 0)):
+    if len(plain) != len(schema) or not framing.is_little_endian(
+        view, framing.message_at(view, 0, len(view))
+    ):
         return [], None
     if any(math.prod(column.list_sizes) <= 0 for column in plain):
         return [], None

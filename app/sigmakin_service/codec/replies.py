@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +48,12 @@ def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], Mapping[byte
 
 def encode_timing(phases: Mapping[str, float]) -> bytes:
     """The value of a Server-Timing header, which counts in milliseconds."""
-    return ", ".join([f"{name};dur={seconds * 1e3:.4f}" for name, seconds in phases.items()]).encode()
+    return _timing_template(tuple(phases)) % tuple([1e3 * seconds for seconds in phases.values()])
+
+
+@cache
+def _timing_template(names: tuple[str, ...]) -> bytes:
+    return ", ".join(f"{name};dur=%.4f" for name in names).encode()
 
 
 def decode_timing(header: bytes) -> dict[str, float]:

@@ -9,58 +9,62 @@ import pyarrow as pa
 from sigmakin_service.codec import framing
 
 Part = bytes | memoryview
-_Layout = tuple[tuple[str, np.dtype, tuple[int, ...]], ...]
+_Shapes = tuple[tuple[np.dtype, tuple[int, ...], int], ...]  # each column's type, shape and number of nulls
+_Fields = tuple[tuple[str, np.dtype, tuple[int, ...]], ...]  # each column's name, type and shape of a row
 
 
 def write_stream(
     columns: Mapping[str, np.ndarray],
-    metadata: tuple[bytes, bytes] | None = None,
+    metadata: tuple[bytes, bytes] = (b"", b""),
     valid: Mapping[str, np.ndarray] | None = None,
 ) -> list[Part]:
     """One record batch. The arrays are C-contiguous numbers in native byte order, of equal length.
 
     Further axes become fixed-size lists. `valid` marks the rows of a column that are not null.
     """
-    parts: list[Part] = [b"", b""]
-    layout = []
+    data: list[Part] = []
+    fields, shapes = [], []
+    for name, array in columns.items():
+        dtype, shape, size, nulls = array.dtype, array.shape, array.nbytes, 0
+        if valid and name in valid and (nulls := shape[0] - int(np.count_nonzero(valid[name]))):
+            bitmap = np.packbits(valid[name], bitorder="little").tobytes()
+            data.append(bitmap.ljust(_padded(len(bitmap)), b"\0"))
+        if size:
+            data.append(array.data.cast("B"))
+            if size % 8:
+                data.append(bytes(-size % 8))
+        fields.append((name, dtype, shape[1:]))
+        shapes.append((dtype, shape, nulls))
+    key, value = metadata
+    before, after = _schema_around(tuple(fields), key, len(value))
+    return [before + value + after + _batch_header(tuple(shapes)), *data, framing.END_OF_STREAM]
+
+
+@lru_cache(maxsize=1024)
+def _batch_header(shapes: _Shapes) -> bytes:
     nodes: list[int] = []
     buffers: list[int] = []
     position = rows = 0
-    for name, array in columns.items():
-        shape = array.shape
-        layout.append((name, array.dtype, shape[1:]))
-        count = rows = shape[0]
-        if valid and name in valid:
-            bitmap = np.packbits(valid[name], bitorder="little").tobytes()
-            bitmap += bytes(-len(bitmap) % 8)
-            parts.append(bitmap)
-            nodes += (rows, rows - int(np.count_nonzero(valid[name])))
-            buffers += (position, len(bitmap))
-            position += len(bitmap)
-        else:
-            nodes += (rows, 0)
-            buffers += (position, 0)
-        for size in shape[1:]:
+    for dtype, (rows, *list_sizes), nulls in shapes:
+        bitmap_bytes = _padded(-(-rows // 8)) if nulls else 0
+        nodes += (rows, nulls)
+        buffers += (position, bitmap_bytes)
+        position, count = position + bitmap_bytes, rows
+        for size in list_sizes:
             count *= size
             nodes += (count, 0)
             buffers += (position, 0)
-        size = array.nbytes
-        buffers += (position, size)
-        if size:
-            parts.append(array.data.cast("B"))
-            if size % 8:
-                parts.append(bytes(-size % 8))
-            position += size + -size % 8
-    key, value = metadata or (b"", b"")
-    before, after = _schema_around(tuple(layout), key, len(value))
-    parts[0] = before + value + after
-    parts[1] = framing.batch_message(rows, nodes, buffers, position)
-    parts.append(framing.END_OF_STREAM)
-    return parts
+        buffers += (position, count * dtype.itemsize)
+        position += _padded(count * dtype.itemsize)
+    return framing.batch_message(rows, nodes, buffers, position)
+
+
+def _padded(size: int) -> int:
+    return size + -size % 8
 
 
 @lru_cache(maxsize=512)
-def _schema_around(layout: _Layout, key: bytes, value_size: int) -> tuple[bytes, bytes]:
+def _schema_around(layout: _Fields, key: bytes, value_size: int) -> tuple[bytes, bytes]:
     """A schema message on either side of its metadata value, which changes with every reply."""
     fields = []
     for name, dtype, row_shape in layout:

@@ -113,11 +113,10 @@ def _query_values(query: bytes) -> dict[str, str]:
     """Unlike in a form, + stays a plus sign: people paste 1e+20 into a URL."""
     values = {}
     for pair in filter(None, query.decode("latin-1").split("&")):
-        name, _, value = pair.partition("=")
-        name = unquote(name)
+        name, _, value = (unquote(pair) if "%" in pair else pair).partition("=")
         if name in values:
             raise InputError(f"the query gives {name[:80]!r} twice")
-        values[name] = unquote(value)
+        values[name] = value
     return values
 
 

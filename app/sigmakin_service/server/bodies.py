@@ -108,23 +108,26 @@ class Upload:
 
     async def read(self, ticket: Ticket, pool: BufferPool | None = None) -> memoryview:
         try:
-            async with asyncio.timeout(self._seconds):
-                if pool and self._declared:
-                    ticket.reserve(self._declared)
-                    return await self._fill(await pool.borrow(self._declared))
-                body = bytearray()
-                async for chunk in self._chunks():
-                    self._check_size(len(body) + len(chunk))
-                    ticket.reserve(len(chunk))
-                    body += chunk
-                return memoryview(body)
+            if pool and self._declared:
+                ticket.reserve(self._declared)
+                body = await pool.borrow(self._declared)
+                if not self._read_into:
+                    return await asyncio.wait_for(self._copy_into(body), self._seconds)
+                await self._read_into(body, self._seconds)
+                return body
+            return await asyncio.wait_for(self._gather(ticket), self._seconds)
         except TimeoutError:
             raise UploadTimeoutError(f"the body did not arrive within {self._seconds:g} s") from None
 
-    async def _fill(self, body: memoryview) -> memoryview:
-        if self._read_into:
-            await self._read_into(body)
-            return body
+    async def _gather(self, ticket: Ticket) -> memoryview:
+        body = bytearray()
+        async for chunk in self._chunks():
+            self._check_size(len(body) + len(chunk))
+            ticket.reserve(len(chunk))
+            body += chunk
+        return memoryview(body)
+
+    async def _copy_into(self, body: memoryview) -> memoryview:
         position = 0
         async for chunk in self._chunks():
             body[position : position + len(chunk)] = chunk

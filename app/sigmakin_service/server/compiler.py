@@ -9,6 +9,7 @@ import contextlib
 import logging
 import os
 import pickle
+import re
 import sys
 import time
 
@@ -19,7 +20,10 @@ from sigmakin.errors import CompilerError, ComplexityError
 from sigmakin_service.server import logs
 from sigmakin_service.server.settings import MIB, Settings
 
-_OUT_OF_MEMORY_SIGNS = (b"MemoryError", b"bad_alloc", b"out of memory", b"Cannot allocate memory")
+# Python, LLVM, NVRTC, OpenBLAS and the loader each have their own words for it.
+_OUT_OF_MEMORY = re.compile(
+    rb"MemoryError|bad_alloc|out.of.memory|allocat\w+ (memory|.*failed)|failed to map", re.I
+)
 
 
 class Compiler:
@@ -73,7 +77,7 @@ class Compiler:
         if child.returncode == 0:
             if verdict:
                 raise pickle.loads(verdict)
-        elif any(sign in complaint for sign in _OUT_OF_MEMORY_SIGNS):
+        elif _OUT_OF_MEMORY.search(complaint):
             raise ComplexityError(
                 f"compiling {resolved.process!r} needs over {memory // MIB} MiB, the --compile-memory limit"
             )

@@ -1,6 +1,7 @@
 """`generate`, cut into short jobs: others get their turn between them, and a lost client ends the run."""
 
 from collections.abc import AsyncIterator
+from operator import methodcaller
 
 from sigmakin.results import Sample
 from sigmakin_service.codec.replies import SAMPLE_COLUMNS
@@ -35,7 +36,7 @@ async def generate(
             events = min(step, order.events - start)
             call = arguments | {"events": events, "first_event": order.first_event + start}
             call["max_weight"] = max_weight
-            yield await service.run(loaded, lambda each, call=call: each.generate(**call), events)
+            yield await service.run(loaded, methodcaller("generate", **call), events)
 
     bound = order.max_weight
     sampler_has_bound = isinstance(order.sampler, dict) and order.sampler.get("max_weight") is not None

@@ -54,6 +54,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self._inbox_view = memoryview(self._inbox)
         self._start = self._end = 0
         self._target: memoryview | None = None
+        self._target_deadline = math.inf
         self._arrival: asyncio.Future[None] | None = None
         self._drained: asyncio.Future[None] | None = None
         self._reading = True
@@ -89,9 +90,13 @@ class HttpProtocol(asyncio.BufferedProtocol):
             self.transport.close()
 
     def _check_deadline(self) -> None:
-        self._watchdog = self._loop.call_later(min(2, self._patience), self._check_deadline)
-        if time.monotonic() > self._deadline:
+        """Once a second, which is cheaper than a timer for each request."""
+        self._watchdog = self._loop.call_later(1, self._check_deadline)
+        now = time.monotonic()
+        if now > self._deadline:
             self.transport.abort()
+        elif self._target and now > self._target_deadline and self._arrival and not self._arrival.done():
+            self._arrival.set_exception(TimeoutError)
 
     def get_buffer(self, size_hint: int) -> memoryview:
         return self._target or self._inbox_view[self._end :]
@@ -139,7 +144,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self._make_room()  # reading goes on, since that is how a closed connection shows
         return data
 
-    async def read_into(self, target: memoryview) -> None:
+    async def read_into(self, target: memoryview, seconds: float) -> None:
         early = self._take(len(target))
         target[: len(early)] = early
         rest = target[len(early) :]
@@ -147,11 +152,12 @@ class HttpProtocol(asyncio.BufferedProtocol):
         try:
             if len(rest) >= THREADED_BYTES and plain and _idle_readers.acquire(blocking=False):
                 try:
-                    await self._read_in_thread(rest)
+                    async with asyncio.timeout(seconds):
+                        await self._read_in_thread(rest)
                 finally:
                     _idle_readers.release()
             elif rest:
-                self._target = rest
+                self._target, self._target_deadline = rest, time.monotonic() + seconds
                 await self._wait_for_bytes()
         finally:
             self._target = None
@@ -314,11 +320,11 @@ class Exchange:
         self.replied = self._delivered = False
         self._head = b""
 
-    async def read_into(self, target: memoryview) -> None:
-        """Fill a buffer of the size that Content-Length declares."""
+    async def read_into(self, target: memoryview, seconds: float) -> None:
+        """Fill a buffer of the size that Content-Length declares, or raise TimeoutError."""
         if self._owes_continue:
             await self._invite_body()
-        await self._connection.read_into(target)
+        await self._connection.read_into(target, seconds)
         self.remaining = 0
         self.received = self._delivered = True
 

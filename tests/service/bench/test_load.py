@@ -24,7 +24,7 @@ def test_a_load_is_measured_at_the_stated_acceptance(tmp_path):
 
 def test_rates_are_not_quantised_by_long_requests():
     answered = np.arange(0, 5, 0.07)
-    rates, medians = load._by_run(answered, np.full(len(answered), 0.5), np.arange(1, 4, 0.3))
+    rates, medians, _ = load._by_run(answered, np.full(len(answered), 0.5), np.arange(1, 4, 0.3))
     assert rates == pytest.approx([1 / 0.07] * 9)
     assert medians.tolist() == [0.5] * 9
 

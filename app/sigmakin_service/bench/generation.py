@@ -3,12 +3,13 @@
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 import sigmakin
+from sigmakin.generation.collector import merged
 from sigmakin.generation.generate import adapt, generate
 from sigmakin.generation.launch import Span
 from sigmakin.generation.problem import pose
@@ -17,7 +18,8 @@ from sigmakin.generation.training import suggest_max_weight, survey
 from sigmakin_service.commands.options import add_backend_option, positive_integer, positive_number
 
 _CUTS = {"pt_min": {"j": 20}, "eta_max": {"j": 5}, "delta_r_min": {"j j": 0.4}}
-_MOST_SURVEYED = 20_000_000
+_CALL = 1 << 24  # events to try
+_MOST_SURVEYED = 10_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
     kernel_rate = _kernel_rate(bridge, arguments.energy, arguments.seconds)
     events = max(int(kernel_rate * arguments.seconds), 1000)
     generate(bridge, events=1000, **settings)  # compiles
-    sampler, adapt_seconds = _timed(lambda: adapt(bridge, events=arguments.adapt_events, **settings))
+    start = time.perf_counter()
+    sampler = adapt(bridge, events=arguments.adapt_events, **settings)
+    adapt_seconds = time.perf_counter() - start
 
     # Flat sampling's bound follows the same rule as the adapted one: equal overweight shares.
     flat = Sampler(bridge, pose(bridge, arguments.energy, arguments.cuts, None), None)
@@ -59,11 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
-
-
 def _kernel_rate(bridge: "sigmakin.Bridge", energy: float, seconds: float) -> float:
     """The `sigma_kin` phase alone, on events that are all evaluated."""
     in_time = int(seconds / 4 * bridge.backend.operations_per_second / bridge.operations)
@@ -73,19 +72,26 @@ def _kernel_rate(bridge: "sigmakin.Bridge", energy: float, seconds: float) -> fl
 
 def _measure(bridge: "sigmakin.Bridge", events: int, **settings: Any) -> dict[str, Any]:
     """By the wall clock, from the call to the accepted rows on the host."""
-    generate(bridge, events=events // 10, **settings)  # fills the memory pools
-    sample, seconds = _timed(lambda: generate(bridge, events=events, **settings))
-    summary, sizes = sample.summary, np.abs(sample.weight)
+    generate(bridge, events=min(events // 4, _CALL), **settings)  # fills the memory pools
+    summaries, phases, seconds, kept = [], Counter[str](), 0.0, 0.0
+    for first in range(0, events, _CALL):
+        start = time.perf_counter()
+        sample = generate(bridge, events=min(_CALL, events - first), first_event=first, **settings)
+        seconds += time.perf_counter() - start
+        summaries.append(sample.summary)
+        phases.update(sample.phases)
+        kept += float(np.abs(sample.weight).sum())
+    summary = merged(summaries)
     mean = summary.sum_weights / events
     return {
         "tried": events,
         "tried_per_second": events / seconds,
         "unweighted_per_second": summary.accepted / seconds,
         "efficiency": summary.accepted / events,
-        "overweight_share": float((sizes - summary.max_weight).sum() / (sizes.sum() or 1)),
+        "overweight_share": 1 - summary.accepted * summary.max_weight / kept if kept else 0.0,
         "cross_section": mean,
         "error": (max(summary.sum_weights_squared / events - mean**2, 0) / events) ** 0.5,
-        "share_of_time": {phase: spent / seconds for phase, spent in sample.phases.items()},
+        "share_of_time": {phase: spent / seconds for phase, spent in phases.items()},
     }
 
 

@@ -1,14 +1,16 @@
 """Refuses a process whose cross section is infinite within its cuts, and names the cuts that it needs."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sigmakin.errors import InputError
+from sigmakin.generation.collision import Collision
 from sigmakin.generation.topology import Line, Propagator, Topology, members
 from sigmakin.model.model import VECTOR
 
-_NARROWEST = 1e-12  # mass × width over s; rounding in the momenta would distort a narrower peak
+_NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
 _EXAMPLES = {"pt_min": 20, "delta_r_min": 0.4, "mass_min": 20}
 
 
@@ -79,20 +81,36 @@ def _massless_splittings(topology: Topology) -> Iterator[Propagator]:
 
 def _exchange(topology: Topology, propagator: Propagator) -> Iterator[Need]:
     """A t-channel propagator reaches its pole when a beam radiates softly, or scatters through no angle."""
-    line, limits, beams = topology.lines[propagator.pdg], topology.limits, topology.collision.masses
+    line, limits, collision = topology.lines[propagator.pdg], topology.limits, topology.collision
     sides = topology.everything ^ propagator.legs, propagator.legs
-    elastic = all(topology.lightest(side) == beam for side, beam in zip(sides, beams, strict=True))
-    kept_off_axis = (limits.pt_min > 0) | (limits.eta_max < float("inf"))
-    deflected = any(side.bit_count() == 1 and limits.pt_min[members(side)[0]] for side in sides)
-    deflected |= len(topology.final) == 2 and bool(kept_off_axis.any())
-    for side, beam in zip(sides, beams, strict=True):
-        own = members(side)
-        if len(own) == 1 and line.mass == beam:
-            yield from _soft(topology, own[0])
-        forward = elastic or beam == topology.lightest(side) == 0
-        if not line.mass and forward and not deflected and not kept_off_axis[own].any():
+    for side, beam in zip(sides, collision.masses, strict=True):
+        if side.bit_count() == 1 and line.mass == beam:
+            yield from _soft(topology, members(side)[0])
+    masses = [topology.lightest(side) for side in sides]
+    if line.width or line.mass**2 - _largest_transfer(collision, masses) > _NARROWEST * collision.energy**2:
+        return
+    off_axis = (limits.pt_min > 0) | (limits.eta_max < math.inf)
+    if any(side.bit_count() == 1 and limits.pt_min[members(side)[0]] for side in sides):
+        return
+    if len(topology.final) == 2 and off_axis.any():
+        return
+    # A side that can be as light as its beam reaches the pole whatever the other side does.
+    margin = math.sqrt(_NARROWEST) * collision.energy
+    light = [
+        side
+        for side, mass, beam in zip(sides, masses, collision.masses, strict=True)
+        if mass <= beam + margin
+    ]
+    for own in map(members, light or sides):
+        if not off_axis[own].any():
             bosons = [leg for leg in own if _is_gauge_boson(topology.final[leg])]
             yield Need("pt_min", topology.final[(bosons or own)[0]].particle.name, "it can run along a beam")
+
+
+def _largest_transfer(collision: Collision, masses: Sequence[float]) -> float:
+    """Mandelstam t when the beams turn into bodies of these masses without deflection."""
+    transfer = collision.beams[0] - Collision(collision.energy, tuple(masses)).beams[0]
+    return float(transfer[0] ** 2 - transfer[3] ** 2)
 
 
 def _soft(topology: Topology, leg: int) -> Iterator[Need]:

@@ -9,31 +9,28 @@ The names are pt_min, pt_max, eta_max (on |η|), delta_r_min, mass_min and mass_
 {"pt_min": 20}, or the name `*`, means every quark up to the bottom, charged lepton, gluon and photon.
 """
 
-import dataclasses
 import math
 import secrets
-import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sigmakin.errors import InputError
+from sigmakin.generation.collector import Collector
 from sigmakin.generation.launch import Span, whole_number
 from sigmakin.generation.problem import Problem, pose
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.state import State, positive
 from sigmakin.generation.training import improved, suggest_max_weight, survey
-from sigmakin.results import Sample, Summary
+from sigmakin.results import Sample
 
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
 
-MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
 
-SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
 _FIRST_TRAINING_EVENT = 3 << 61  # past any event of `generate`, whose weights must not be trained on
 _ROUNDS = (2, 2, 2, 3, 3, 4, 5, 6, 8, 10, 12, 15)  # percent of the events; the rest find the bound
 
@@ -81,16 +78,10 @@ def generate(
 
     if bound is None and len(spans) > 1:  # the largest weight has to be known before any row is accepted
         bound = max(unweight(span, 1e300).summary.max_weight_seen for span in spans) or None
-    samples, accepted = [], 0
-    for span in spans:
-        sample = _on_host(bridge, unweight(span, bound), span.first_event - whole.first_event, phases)
-        samples.append(sample)
-        accepted += sample.summary.accepted
-        _require_room(
-            problem, accepted * whole.events // max(span.first_event + span.events - whole.first_event, 1)
-        )
-    columns = {name: np.concatenate([getattr(sample, name) for sample in samples]) for name in SAMPLE_COLUMNS}
-    return Sample(**columns, summary=merged([sample.summary for sample in samples]), phases=dict(phases))
+    with Collector(bridge, whole.events) as collector:
+        for span in spans:
+            collector.add(unweight(span, bound))
+        return collector.sample(phases)
 
 
 def adapt(
@@ -135,16 +126,6 @@ def adapt(
     }
 
 
-def merged(summaries: Sequence[Summary]) -> Summary:
-    """Of calls with the same seed and bound."""
-    totals = ("events", "accepted", "overweight", "abnormal", "sum_weights", "sum_weights_squared")
-    return dataclasses.replace(
-        summaries[0],
-        **{name: sum(getattr(summary, name) for summary in summaries) for name in totals},
-        max_weight_seen=max(summary.max_weight_seen for summary in summaries),
-    )
-
-
 def _state(problem: Problem, sampler: object) -> State | None:
     if sampler is None:
         return State.initial(problem)
@@ -154,24 +135,3 @@ def _state(problem: Problem, sampler: object) -> State | None:
 def _default_events(bridge: "Bridge", problem: Problem) -> int:
     wanted = 25_000 * int(problem.tables.shaped.sum())
     return max(100_000, min(wanted, 2_000_000, int(1e11 / max(bridge.operations, 1))))
-
-
-def _on_host(bridge: "Bridge", sample: Sample, offset: int, phases: Counter[str]) -> Sample:
-    columns = {name: getattr(sample, name) for name in SAMPLE_COLUMNS}
-    if not isinstance(sample.momenta, np.ndarray):
-        start = time.perf_counter()
-        columns = {name: bridge.backend.to_host(column) for name, column in columns.items()}
-        copying = {"copy_out": time.perf_counter() - start}
-        phases.update(copying)
-        bridge.counters.add(copying)
-        bridge.counters.add_transfers(to_host=sum(column.nbytes for column in columns.values()))
-    return dataclasses.replace(sample, **columns | {"index": columns["index"].astype(np.int64) + offset})
-
-
-def _require_room(problem: Problem, expected: int) -> None:
-    most = MOST_ACCEPTED_BYTES // (32 * (problem.incoming + problem.outgoing) + 40)
-    if expected > most:
-        raise InputError(
-            f"this call would accept about {expected} events, and the limit is {most}; "
-            "split it into several calls, advancing first_event"
-        )

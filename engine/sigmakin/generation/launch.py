@@ -107,7 +107,7 @@ def launch(
     starts = range(0, span.events, piece)
     words = [(min(piece, span.events - start), span.seed, span.first_event + start) for start in starts]
     headers = backend.to_device(np.array(words, np.uint64).view(np.int64))
-    stream = _stream(backend)
+    stream = own_stream(backend)
     buffers = {name: address(array) for name, array in shared.items()}
     marks = itertools.count()
     try:
@@ -128,7 +128,8 @@ def launch(
     return phases
 
 
-def _stream(backend: Backend) -> Stream:
+def own_stream(backend: Backend) -> Stream:
+    """The calling thread's."""
     streams = _local.__dict__.setdefault("streams", {})
     if backend not in streams:
         streams[backend] = backend.stream()

@@ -19,7 +19,7 @@ from sigmakin.results import Array
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
 
-_CHUNK_BYTES = 256 << 20  # of momenta
+_CHUNK_BYTES = 192 << 20  # of momenta
 _CHUNK_SECONDS = 0.25  # so that other callers get their turn, and an interrupt is heard
 _SCRATCH_BYTES = {"cpu": 8 << 20, "cuda": 256 << 20}
 _OPERATIONS_PER_RULE = 250

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 EXCESS = 1e-3  # the share of the cross section that the suggested bound leaves above it
 
-_POWER = 2.0  # of the weights; 2 minimises their variance
-_STEP = 0.7
+_POWER = 3.5  # of the weights; 2 would minimise their variance, but unweighting pays for the largest ones
+_STEP = 1.6 / _POWER
 _DOUBT = 3.0  # events' worth of belief that a bin is right as it is
-_CLIPPED = 10  # the largest weights, which would otherwise steer a step alone
-_UNIFORM = 0.01  # mixed into every distribution, to bound the weights where events were too few to tell
+_CLIPPED = 20  # the largest weights, which would otherwise steer a step alone
+_UNIFORM = 0.04  # mixed into every distribution, to bound the weights where events were too few to tell
 _HAT_AREAS = np.convolve(np.diff(GRID_KNOTS), [0.5, 0.5])
 
 

@@ -70,7 +70,7 @@ def test_adaptation_says_when_nothing_passes(bridge_of):
         ("e+ e- > e+ e-", None, "pt_min on 'e"),
         ("e+ e- > mu+ mu- a", {"pt_min": 10}, "delta_r_min on 'mu+ a'"),
         ("z > b b~ g", None, "pt_min on 'g' (it can be soft)"),
-        ("h > z e+ e-", None, None),
+        ("e- z > z e-", None, "pt_min on"),
         ("e+ e- > h mu+ mu-", None, None),
         ("e+ e- > z mu+ mu-", {"pt_min": 10}, "delta_r_min on 'mu+ mu-'"),
         ("e+ e- > z mu+ mu-", None, "mass_min on 'mu+ mu-'"),
@@ -95,3 +95,8 @@ def test_a_resonance_without_a_width_is_refused(bridge_of):
     with pytest.raises(InputError, match="e\\+ ve have the mass of w"):
         generate(bridge, events=1)
     assert generate(bridge, events=100, cuts={"mass_max": {"e+ ve": 60}}).summary.sum_weights > 0
+
+
+def test_a_peak_that_only_a_tiny_mass_keeps_finite_needs_a_cut_too(bridge_of):
+    with pytest.raises(InputError, match="pt_min on 'e-'"):
+        generate(bridge_of("e- a > e- z z", "sm-lepton_masses"), energy=10_000, events=1)

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from sigmakin.errors import InputError
-from sigmakin.generation import generate as generation
+from sigmakin.generation import collector
 from sigmakin.generation import sampler as sampling
-from sigmakin.generation.generate import SAMPLE_COLUMNS, adapt, generate
+from sigmakin.generation.collector import SAMPLE_COLUMNS
+from sigmakin.generation.generate import adapt, generate
 from sigmakin.generation.training import EXCESS, suggest_max_weight
 
 SETTINGS = {"energy": 1000, "cuts": {"pt_min": {"g": 30}}, "seed": 11}
@@ -49,6 +50,18 @@ def test_chunks_do_not_show_even_when_the_bound_is_the_largest_weight(bridge, ch
     for name in SAMPLE_COLUMNS:
         assert np.array_equal(getattr(whole, name), getattr(chunked, name))
     assert vars(chunked.summary) == pytest.approx(vars(whole.summary), rel=1e-12)
+
+
+def test_rows_survive_when_the_first_chunks_promise_too_few(bridge, sampler, monkeypatch):
+    settings = SETTINGS | {
+        "events": 20_000,
+        "sampler": sampler,
+        "max_weight": 1500 * sampler["cross_section"],
+    }
+    whole = generate(bridge, **settings)
+    monkeypatch.setattr(sampling, "_CHUNK_BYTES", 1)
+    assert whole.index[0] >= 256
+    assert np.array_equal(generate(bridge, **settings).momenta, whole.momenta)
 
 
 def test_overweights_keep_the_sample_unbiased(bridge, sampler):
@@ -109,7 +122,7 @@ def test_bad_settings_are_refused(bridge, sampler, change, message):
 
 
 def test_a_reply_past_the_limit_is_refused(bridge, monkeypatch):
-    monkeypatch.setattr(generation, "MOST_ACCEPTED_BYTES", 2000)
+    monkeypatch.setattr(collector, "MOST_ACCEPTED_BYTES", 2000)
     with pytest.raises(InputError, match="split it into several calls"):
         generate(bridge, events=1000, max_weight=1e-9, **SETTINGS)
 

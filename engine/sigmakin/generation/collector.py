@@ -1,0 +1,107 @@
+"""Gathers the chunks' accepted rows on the host. Each row is copied once, while the next chunk is made."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sigmakin.backends.interface import address
+from sigmakin.errors import InputError
+from sigmakin.generation.launch import own_stream
+from sigmakin.results import Array, Sample, Summary
+
+if TYPE_CHECKING:
+    from sigmakin.bridge import Bridge
+
+SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+MOST_ACCEPTED_BYTES = 2 << 30  # of one call
+
+_COPIERS = 3  # fresh host memory is slower to touch than a GPU is to fill it
+
+
+def merged(summaries: Sequence[Summary]) -> Summary:
+    """Of calls with the same seed and bound."""
+    totals = ("events", "accepted", "overweight", "abnormal", "sum_weights", "sum_weights_squared")
+    return dataclasses.replace(
+        summaries[0],
+        **{name: sum(getattr(summary, name) for summary in summaries) for name in totals},
+        max_weight_seen=max(summary.max_weight_seen for summary in summaries),
+    )
+
+
+class Collector:
+    """A context manager, which takes the chunks of `events` events in order."""
+
+    def __init__(self, bridge: "Bridge", events: int) -> None:
+        self._backend, self._counters, self._events = bridge.backend, bridge.counters, events
+        self._tried = self._accepted = 0
+        self._columns: dict[str, np.ndarray] = {}
+        self._summaries: list[Summary] = []
+        self._copiers = ThreadPoolExecutor(_COPIERS, "sigmakin-copy")
+        self._copies: list[Future[float]] = []
+        self._seconds = 0.0
+
+    def __enter__(self) -> "Collector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._copiers.shutdown()
+
+    def add(self, sample: Sample) -> None:
+        columns = {name: self._backend.to_device(getattr(sample, name)) for name in SAMPLE_COLUMNS}
+        start, offset = self._accepted, self._tried
+        self._accepted += sample.summary.accepted
+        self._tried += sample.summary.events
+        self._summaries.append(sample.summary)
+        if not self._columns or self._accepted > len(self._columns["index"]):
+            self._make_room(columns, start)
+        places = {name: column[start : self._accepted] for name, column in self._columns.items()}
+        if self._tried == self._events:
+            self._seconds += self._copy(places, columns, offset)
+        else:
+            self._await_copies(_COPIERS)
+            self._copies.append(self._copiers.submit(self._copy, places, columns, offset))
+
+    def sample(self, phases: Mapping[str, float]) -> Sample:
+        self._await_copies(0)
+        columns = {name: column[: self._accepted] for name, column in self._columns.items()}
+        if self._backend.arrays is not np:
+            phases = {**phases, "copy_out": phases.get("copy_out", 0.0) + self._seconds}
+            self._counters.add({"copy_out": self._seconds}, self._accepted)
+            self._counters.add_transfers(to_host=sum(column.nbytes for column in columns.values()))
+        return Sample(**columns, summary=merged(self._summaries), phases=dict(phases))
+
+    def _make_room(self, like: dict[str, Array], filled: int) -> None:
+        """For the rows so far and those that they let one expect."""
+        row_bytes = sum(column.itemsize * math.prod(column.shape[1:]) for column in like.values())
+        ahead = (self._events - self._tried) / max(self._tried, 1)
+        expected, most = round(self._accepted * (1 + ahead)), MOST_ACCEPTED_BYTES // row_bytes
+        if expected > most:
+            raise InputError(
+                f"this call would accept about {expected} events, and the limit is {most}; "
+                "split it into several calls, advancing first_event"
+            )
+        rows = min(expected + math.ceil(4 * math.sqrt(self._accepted) * ahead), most)
+        self._await_copies(0)
+        for name, column in like.items():
+            larger = np.empty((rows, *column.shape[1:]), column.dtype)
+            if filled:
+                larger[:filled] = self._columns[name][:filled]
+            self._columns[name] = larger
+
+    def _await_copies(self, unfinished: int) -> None:
+        while len(self._copies) > unfinished:
+            self._seconds += self._copies.pop(0).result()
+
+    def _copy(self, places: dict[str, np.ndarray], columns: dict[str, Array], offset: int) -> float:
+        start, stream = time.perf_counter(), own_stream(self._backend)
+        for name, column in columns.items():
+            if column.size:
+                stream.copy(address(places[name]), address(column), column.nbytes)
+        stream.wait()
+        places["index"] += offset
+        return time.perf_counter() - start

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from sigmakin_service.errors import ServiceError
 
-_ENGINE_VARIABLES = ("SIGMAKIN_BACKEND", "SIGMAKIN_CACHE_BYTES", "SIGMAKIN_CACHE_DIR", "SIGMAKIN_MODELS")
+_ENGINE_VARIABLES = ("BACKEND", "CACHE_BYTES", "CACHE_DIR", "MODELS", "SIMD_BITS", "THREADS")
 
 
 class LocalService:
@@ -18,7 +18,7 @@ class LocalService:
         inherited = {  # settings that are meant for a real service, such as its address, must not apply
             name: value
             for name, value in os.environ.items()
-            if not name.startswith("SIGMAKIN_") or name in _ENGINE_VARIABLES
+            if not name.startswith("SIGMAKIN_") or name.removeprefix("SIGMAKIN_") in _ENGINE_VARIABLES
         }
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`stop` closes it)
         self.process = subprocess.Popen(

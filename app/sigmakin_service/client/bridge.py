@@ -226,10 +226,13 @@ def _seed_or_fresh(seed: int | None) -> int:
 
 
 def _query(**values: Any) -> str:
-    plain = (
-        (name, value.item() if isinstance(value, np.generic) else value) for name, value in values.items()
-    )
-    return "&".join([f"{name}={quote(str(value))}" for name, value in plain if value is not None])
+    return "&".join([f"{name}={_query_value(value)}" for name, value in values.items() if value is not None])
+
+
+def _query_value(value: Any) -> str:
+    if isinstance(value, np.generic):
+        value = value.item()  # a float32 would print with too few digits to mean the same float64
+    return repr(value) if type(value) in (int, float) else quote(str(value))
 
 
 def _json(value: Any) -> bytes:

@@ -39,20 +39,6 @@ def number_type(kind: pa.DataType) -> np.dtype | None:
     return np.dtype(f"<{letter}{kind.byte_width}") if letter else None
 
 
-def fixed_layout(kind: pa.DataType) -> tuple[np.dtype, tuple[int, ...], tuple[int, ...]] | None:
-    """For numbers in fixed-size lists: their type, the lists' sizes, and the shape of one row."""
-    shape = None
-    if isinstance(kind, pa.FixedShapeTensorType):
-        if kind.permutation and kind.permutation != sorted(kind.permutation):
-            return None
-        shape, kind = tuple(kind.shape), kind.storage_type
-    sizes: tuple[int, ...] = ()
-    while isinstance(kind, pa.FixedSizeListType):
-        sizes, kind = (*sizes, kind.list_size), kind.value_type
-    dtype = number_type(kind)
-    return None if dtype is None else (dtype, sizes, shape or sizes)
-
-
 def table_columns(table: pa.Table, names: list[str], particles: int) -> dict[str, np.ndarray]:
     """Views where the layout allows them. A row of weight 0 may hold nulls, which pandas makes of NaN."""
     live = np.ones(table.num_rows, bool)

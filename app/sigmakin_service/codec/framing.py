@@ -9,11 +9,14 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from sigmakin_service.errors import NotArrowError
 
 SCHEMA, DICTIONARY_BATCH, RECORD_BATCH = 1, 2, 3
 FILE_MAGIC = b"ARROW1"
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+ARROW_ERRORS = (pa.ArrowException, OSError, EOFError, UnicodeDecodeError)  # what pyarrow makes of damage
 _CONTINUATION = 0xFFFFFFFF
 _VERSION_5 = 4
 _CUT_SHORT = "the Arrow body is cut short or damaged; send a whole stream, with its end-of-stream marker"

@@ -1,13 +1,7 @@
-"""A request's body to NumPy columns.
+"""A request's body to NumPy columns: by `view_batch` if it is plain, or else by `IrregularBatch`."""
 
-`view_batch` serves the layout that writers give NumPy arrays, in microseconds and without a copy.
-`IrregularBatch` serves every other one through pyarrow.
-"""
-
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +9,12 @@ import pyarrow as pa
 
 from sigmakin.errors import BatchError, SigmakinError
 from sigmakin_service.codec import BRIDGE_KEY, framing
-from sigmakin_service.codec.columns import COLUMNS, checked_names, fixed_layout, table_columns
+from sigmakin_service.codec.columns import COLUMNS, checked_names, table_columns
+from sigmakin_service.codec.plain import PlainBatch, view_columns
 from sigmakin_service.errors import NotArrowError, TooLargeError
 
 MAX_RECORD_BATCHES = 65_536
-_MAX_CACHED_BYTES = 1 << 17
+_KNOWN = frozenset(COLUMNS)
 _MAX_BUFFERS = 128  # all allowed columns together have under 40
 
 
@@ -29,80 +24,14 @@ class Limits(NamedTuple):
     schema_bytes: int
 
 
-class PlainBatch(NamedTuple):
-    columns: dict[str, np.ndarray]
-    bridge: bytes | None  # the creation JSON, if the batch carries it
-
-
-class _PlainColumn(NamedTuple):
-    name: str
-    dtype: np.dtype
-    list_sizes: tuple[int, ...]
-    row_shape: tuple[int, ...]
-
-
-class _View(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    offset: int
-
-
 def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
-    """Views into a stream of one uncompressed batch of fixed-size columns without nulls, or else None."""
-    head_size = framing.header_end(body, framing.header_end(body, 0))
-    if not 0 < head_size <= min(_MAX_CACHED_BYTES, len(body)) or body[-8:] != framing.END_OF_STREAM:
-        return None
-    views, bridge = _plain_views(bytes(body[:head_size]), len(body) - 8, limits.rows)
-    if not views:
-        return None
-    return PlainBatch({name: np.ndarray(shape, kind, body, at) for name, shape, kind, at in views}, bridge)
-
-
-@lru_cache(maxsize=256)  # a worker's batches mostly begin with the same bytes
-def _plain_views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], bytes | None]:
-    """`head` is the schema and the first batch's header, and `end` is where that batch must end."""
-    start = framing.header_end(memoryview(head), 0)
-    layout, bridge = _plain_schema(head[:start])
-    message = framing.message_at(memoryview(head), start, end)
-    if message.kind != framing.RECORD_BATCH or message.end != end:
-        return [], None
-    rows, nodes, buffers, compressed = framing.batch_header(memoryview(head), message)
-    if compressed or not 0 < rows <= max_rows:
-        return [], None
-    views, buffer = [], 0
-    expected_nodes: list[int] = []
-    for name, dtype, list_sizes, row_shape in layout:
-        count = rows
-        expected_nodes += (count, 0)
-        for size in list_sizes:
-            count *= size
-            expected_nodes += (count, 0)
-        buffer += 2 * len(list_sizes) + 4  # a validity bitmap per array, then the numbers
-        if buffer > len(buffers):
-            return [], None
-        offset, length = message.data + buffers[buffer - 2], buffers[buffer - 1]
-        if offset % 8 or not count * dtype.itemsize <= length <= end - offset:
-            return [], None
-        views.append(_View(name, (rows, *row_shape), dtype, offset))
-    return views if tuple(expected_nodes) == nodes else [], bridge
-
-
-@lru_cache(maxsize=128)
-def _plain_schema(message: bytes) -> tuple[list[_PlainColumn], bytes | None]:
-    with _arrow_errors():
-        schema = pa.ipc.read_schema(pa.py_buffer(message))
-        names = checked_names(schema)
-    view = memoryview(message)
-    layouts = [fixed_layout(kind) for kind in schema.types]
-    plain = [_PlainColumn(name, *layout) for name, layout in zip(names, layouts, strict=False) if layout]
-    if len(plain) != len(schema) or not framing.is_little_endian(
-        view, framing.message_at(view, 0, len(view))
-    ):
-        return [], None
-    if any(math.prod(column.list_sizes) <= 0 for column in plain):
-        return [], None
-    return plain, (schema.metadata or {}).get(BRIDGE_KEY)
+    """None unless the batch is plain and its columns are in order."""
+    plain = view_columns(body, limits.rows)
+    return (
+        plain
+        if plain and np.ndim(plain.columns.get("momenta", 0)) > 1 and plain.columns.keys() <= _KNOWN
+        else None
+    )
 
 
 class IrregularBatch:
@@ -161,5 +90,5 @@ def _arrow_errors() -> Iterator[None]:
         yield
     except SigmakinError:
         raise
-    except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError) as error:
+    except framing.ARROW_ERRORS as error:
         raise NotArrowError(f"the Arrow body is damaged: {str(error)[:300]}") from error

@@ -1,6 +1,8 @@
 """The engine's results as Arrow replies, and back."""
 
 import json
+import re
+import sys
 from collections.abc import Mapping
 from functools import cache
 
@@ -10,10 +12,12 @@ import pyarrow as pa
 from sigmakin.results import Evaluation, Sample, Summary
 from sigmakin_service.codec import SUMMARY_KEY
 from sigmakin_service.codec.columns import numbers
+from sigmakin_service.codec.plain import view_columns
 from sigmakin_service.codec.writer import Part, write_stream
 
 _EVALUATION_COLUMNS = ("me", "helicity_index", "color_index", "diagram_index", "amp2")
 SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+_TIMING = re.compile(r"(\w+);dur=(\d+\.?\d*)")
 
 
 def encode_result(result: Evaluation | Sample) -> list[Part]:
@@ -35,7 +39,11 @@ def decode_result(body: bytearray, phases: dict[str, float]) -> Evaluation | Sam
 
 def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], Mapping[bytes, bytes]]:
     """What `write_stream` wrote, with NaN for a null, and its metadata."""
-    batch = pa.ipc.open_stream(body).read_next_batch()
+    reader = pa.ipc.open_stream(body)
+    metadata = reader.schema.metadata or {}
+    if plain := view_columns(memoryview(body), sys.maxsize, metadata.get(SUMMARY_KEY, b"")):
+        return plain.columns, metadata
+    batch = reader.read_next_batch()
     columns = {}
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
         shape = [batch.num_rows]
@@ -43,7 +51,7 @@ def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], Mapping[byte
             shape.append(array.type.list_size)
             array = array.values
         columns[name] = np.require(numbers(array)[0].reshape(shape), requirements="W")
-    return columns, batch.schema.metadata or {}
+    return columns, metadata
 
 
 def encode_timing(phases: Mapping[str, float]) -> bytes:
@@ -57,5 +65,4 @@ def _timing_template(names: tuple[str, ...]) -> bytes:
 
 
 def decode_timing(header: bytes) -> dict[str, float]:
-    entries = (entry.strip().partition(";dur=") for entry in header.decode("latin-1").split(","))
-    return {name: float(value) / 1e3 for name, _, value in entries if value.replace(".", "", 1).isdecimal()}
+    return {name: float(value) / 1e3 for name, value in _TIMING.findall(header.decode("latin-1"))}

@@ -72,7 +72,7 @@ class Application(FastAPI):
             await super().__call__(scope, receive, send)
             return
         start, status = time.perf_counter(), CLIENT_GONE
-        path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
+        path = _local_path(scope)
         headers = dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
@@ -139,6 +139,10 @@ class Application(FastAPI):
             await super().__call__(scope, replay, send)
 
 
+def _local_path(scope: Scope) -> str:
+    return scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
+
+
 def _check_token(authorization: bytes, token: str) -> None:
     scheme, _, given = authorization.partition(b" ")
     if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), token.encode()):
@@ -148,7 +152,12 @@ def _check_token(authorization: bytes, token: str) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return problem_reply(error, request.scope["path"])
+    path = _local_path(request.scope)
+    if isinstance(error, HTTPException) and error.status_code == 405:  # Starlette names only one route's
+        matching = (route for route in cast(Any, routes.router.routes) if route.path_regex.match(path))
+        if methods := {method for route in matching for method in route.methods}:
+            error = HTTPException(405, headers={"allow": ", ".join(sorted(methods))})
+    return problem_reply(error, path)
 
 
 @asynccontextmanager

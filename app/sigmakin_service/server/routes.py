@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from operator import methodcaller
 from typing import Annotated, Any
 
 import numpy as np
@@ -103,13 +104,16 @@ async def flat_momenta(
 ) -> Response:
     """Flat phase space, as a batch to post. The mean of `weight` × `me` is the cross section in pb."""
     loaded = await service.bridges.get(id)
-    with Ticket(service.admission) as ticket:
-        ticket.reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
-        (momenta, weight), _ = await service.run(
-            loaded, lambda bridge: bridge.flat_momenta(**vars(query)), query.events
-        )
-    parts = write_stream({"momenta": np.ascontiguousarray(momenta), "weight": np.ascontiguousarray(weight)})
-    return ArrowResponse(lambda send: send_stream(parts, send))
+
+    async def reply(send: Send) -> None:
+        with Ticket(service.admission) as ticket:  # held until the client has taken the reply
+            ticket.reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
+            work = methodcaller("flat_momenta", **vars(query))
+            arrays, _ = await service.run(loaded, work, query.events)
+            momenta, weight = map(np.ascontiguousarray, arrays)
+            await send_stream(write_stream({"momenta": momenta, "weight": weight}), send)
+
+    return ArrowResponse(reply)
 
 
 @router.post(

@@ -126,6 +126,7 @@ def test_a_deleted_bridge_goes_on_working(service, remote_tops, post, top_events
     assert remote_tops.id not in [bridge["id"] for bridge in call(service.url, "/v1/bridges").json()]
     assert post("sequence", batch(top_events[0][:3])).table().num_rows == 3
     assert call(service.url, "/v1/bridges/0123", method="DELETE").status == 404
+    assert {"GET", "DELETE"} <= set(call(service.url, path, method="PUT").headers["Allow"].split(", "))
 
 
 def test_a_batch_that_carries_its_bridge_needs_no_earlier_call(service, top_events):

@@ -1,11 +1,19 @@
 """HTTP as clients really speak it."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from service.wire import answer, batch, call, connect, eventually, head, metric
+
+IMPATIENT = """
+import sigmakin_service.cli, sigmakin_service.server.runner
+sigmakin_service.server.runner.IDLE_SECONDS = 0.5
+sigmakin_service.cli.main(["serve", "--port", "0"])
+"""
 
 
 @pytest.fixture
@@ -73,6 +81,22 @@ def test_bad_http(service, request_, status):
     with connect(service.url) as connection:
         connection.sendall(request_)
         assert answer(connection).json()["status"] == status
+
+
+def test_connections_that_finish_no_request_or_take_no_reply_are_closed(remote_tops):
+    with subprocess.Popen([sys.executable, "-c", IMPATIENT], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().split()[-1]
+            call(url, "/v1/bridges", {"process": "g g > t t~"})
+            large = f"/v1/bridges/{remote_tops.id}/flat_momenta?events=300000&energy=1500"
+            with connect(url) as silent, connect(url) as deaf:
+                silent.sendall(b"GET /hea")
+                deaf.sendall(f"GET {large} HTTP/1.1\r\n\r\n".encode())
+                eventually(lambda: metric(url, "sigmakin_requests_total", route="flat_momenta") == 1)
+                assert len(deaf.makefile("rb").read()) < 300_000 * 136
+                assert silent.recv(1) == b""
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("size", [100_000, 5_000_000])

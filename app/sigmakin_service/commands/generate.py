@@ -27,6 +27,7 @@ from sigmakin_service.generation.plots import PlotOutput
 from sigmakin_service.generation.production import Production
 from sigmakin_service.lhe import LheWriter, Run
 
+_PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
 
 
@@ -57,6 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--adapt-events", type=positive_integer, metavar="N", help="to train the sampler on")
     parser.add_argument(
         "--scale", type=positive_number, metavar="GEV", help="where showers start [the energy]"
+    )
+    parser.add_argument(
+        "--proton-energy",
+        type=positive_number,
+        metavar="GEV",
+        help="name protons of this energy each as the beams of incoming partons, as Pythia requires",
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     parser.add_argument(
@@ -91,7 +98,7 @@ def run(arguments: argparse.Namespace) -> int:
         for warning in bridge.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         bridge.generate(events=0, **settings)  # refuses bad settings before any file or training
-        description = _describe_run(resolved, bridge, settings)
+        description = _describe_run(resolved, bridge, settings, arguments.proton_energy)
         outputs = [stack.enter_context(each) for each in _outputs(arguments, description, resolved, bridge)]
         progress = stack.enter_context(
             tqdm(
@@ -183,13 +190,20 @@ def _bridge(resolved: Any, arguments: argparse.Namespace, stack: ExitStack) -> A
     return bridge
 
 
-def _describe_run(resolved: Any, bridge: Any, settings: dict[str, Any]) -> Run:
+def _describe_run(resolved: Any, bridge: Any, settings: dict[str, Any], proton_energy: float | None) -> Run:
     subprocess, incoming = (
         bridge.subprocesses[settings["subprocess"] or 0],
         len(resolved.source.definition.initial),
     )
     energies = Collision.of(subprocess.masses[:incoming], settings["energy"]).beams[:, 0].tolist()
     beams = subprocess.pdg_ids[0], subprocess.pdg_ids[1] if incoming == 2 else 0
+    if proton_energy:
+        if not _PARTONS.issuperset(map(abs, beams)) or proton_energy <= max(energies):
+            raise InputError(
+                "--proton-energy needs two incoming gluons, photons or quarks up to b, "
+                f"and must be above their energy of {max(energies):g} GeV"
+            )
+        beams, energies = (_PROTON, _PROTON), [proton_energy] * 2
     return Run.of(resolved, beams, (energies[0], sum(energies[1:])), settings=settings)
 
 
@@ -217,7 +231,7 @@ def _outputs(arguments: argparse.Namespace, description: Run, resolved: Any, bri
 
 
 def _summary(report: dict[str, Any]) -> str:
-    total = f"{report['cross_section']:.6g} ± {report['error']:.2g} {report['unit']}"
+    total = f"{report['cross_section']:.6g} ± {report['error']:.3g} {report['unit']}"
     lines = {
         "process": report["process"],
         "cross section" if report["unit"] == "pb" else "width": total,

@@ -23,13 +23,14 @@ def command(backend, capsys):
 
 def test_both_formats_hold_exactly_the_same_wanted_events(command, tmp_path):
     lhe, parquet = tmp_path / "out.lhe.gz", tmp_path / "out.parquet"
-    outputs = ["-o", lhe, "-o", parquet, "--set", "MT=170", "--scale", 91]
+    outputs = ["-o", lhe, "-o", parquet, "--set", "MT=170", "--scale", 91, "--proton-energy", 6800]
     report = json.loads(command(*TOPS, "--events", 777, *outputs, "--json").out)
     events, table = list(pylhe.LHEFile.fromfile(lhe).events), pq.read_table(parquet)
     columns = {name: np.array(column) for name, column in table.to_pydict().items()}
     assert len(events) == len(table) == report["events"] == 777
     assert columns["weight"].mean() == pytest.approx(report["cross_section"])
     assert np.allclose([event.eventinfo.weight for event in events], columns["weight"])
+    assert "\n2212 2212 6.8000000000e+03 6.8" in gzip.decompress(lhe.read_bytes()).decode()
     assert {event.eventinfo.scale for event in events} == {91}
     particles = np.array(
         [
@@ -68,6 +69,7 @@ def test_a_decay_reports_its_width_and_is_plotted(command, tmp_path):
     ("words", "message"),
     [
         (["--energy", 1000], "pt_min on 'g'"),
+        (["--energy", 1000, "--pt-min", 20, "--proton-energy", 400], "above their energy of 500"),
         (["--pt-min", 20], "centre-of-mass energy"),
         (["--energy", 1000, "--cuts", '{"pt_min": 20}', "--pt-min", "e+=5"], "applies to none"),
         (["--energy", 1000, "--pt-min", 20, "--subprocess", 3], "subprocess is 3"),

@@ -128,9 +128,8 @@ def _renumbered(tables: _Numbered, numbering: Mapping[str, Any]) -> _Numbered:
 
 def _check_nesting(given: Any, depth: int, name: str) -> None:
     if not isinstance(given, list | tuple if depth else int):
-        raise ProcessError(
-            f"numbering: {name} holds {str(given)[:40]!r} where {'a list' if depth else 'a whole number'} belongs"
-        )
+        wanted = "a list" if depth else "a whole number"
+        raise ProcessError(f"numbering: {name} holds {str(given)[:40]!r} where {wanted} belongs")
     for item in given if depth else ():  # type: ignore[union-attr]
         _check_nesting(item, depth - 1, name)
 
@@ -150,7 +149,7 @@ def _match(name: str, own: Sequence[Any], given: Sequence[Any]) -> dict[int, int
         if row is not None:
             if not places[row]:
                 raise ProcessError(
-                    f"numbering: row {number} of {name} is repeated, or is not one of the process's {len(own)}"
+                    f"numbering: row {number} of {name} is repeated, or not one of the process's {len(own)}"
                 )
             new[places[row].pop(0)] = number
     if len(new) != len(own):
@@ -207,7 +206,7 @@ def _read_channel(entry: Any, number: int, legs: int, usable: set[int]) -> Chann
         raise ProcessError(f"numbering: channel {number} names a leg outside 0 to {legs - 1}")
     if extra := sorted(set(flows) - usable):
         raise ProcessError(
-            f"numbering: channel {number} allows colour flow {extra[0]}, which no diagram has at leading colour"
+            f"numbering: channel {number} allows flow {extra[0]}, which no diagram has at leading colour"
         )
     return Channel(
         -1,

@@ -31,14 +31,14 @@ class BridgeSpec:
 
 @dataclass(frozen=True)
 class Resolved:
-    """A spec whose names are all looked up. `id` covers all that affects a result; `code_id`, all that affects a kernel."""
+    """A spec whose names are all looked up."""
 
     spec: BridgeSpec
     model: Model
     point: ParameterPoint
     source: Source
-    id: str
-    code_id: str
+    id: str  # covers all that affects a result
+    code_id: str  # covers all that affects a kernel
 
     @property
     def process(self) -> str:

@@ -14,7 +14,6 @@ from sigmakin.process.lorentz import LEFT, METRIC, RIGHT, Atom, Monomial, Polyno
 from sigmakin.process.rules import Coefficient, Rule
 
 _OPEN: Vector = ("field", 0)
-_EPSILON_SIGN = -1  # ALOHA's Epsilon, in terms of the determinant of components with upper indices
 Nested = list[tuple[Any, Any]]  # a sum of (atom, Nested) products and (None, number) constants
 
 
@@ -23,9 +22,8 @@ class Contraction:
 
     def __init__(self, spins: tuple[int, ...], blocks: tuple[Polynomial, ...]) -> None:
         self.spins, self.blocks = spins, blocks
-        self.rank = hashlib.sha256(repr((spins, blocks)).encode()).digest()[
-            :8
-        ]  # an order that no history affects
+        # An order that no history affects.
+        self.rank = hashlib.sha256(repr((spins, blocks)).encode()).digest()[:8]
         atoms = {atom for block in blocks for monomial, _ in block for atom in monomial}
         self.momenta = sorted(
             {slot for atom in atoms for kind, slot in lorentz.vectors_of(atom) if kind == "momentum"}
@@ -62,8 +60,8 @@ contraction = functools.cache(Contraction)
 @functools.cache
 def copy_of(spin: int) -> Contraction:
     chains = [(("chain", 0, 1, chirality, ()),) for chirality in (LEFT, RIGHT)]
-    monomials: list[Any] = {FERMION: chains, VECTOR: [(("dot", _OPEN, ("field", 1)),)], SCALAR: [()]}[spin]
-    return contraction((spin, spin), (tuple((monomial, 1 + 0j) for monomial in monomials),))
+    by_spin: dict[int, list[Any]] = {FERMION: chains, VECTOR: [(("dot", _OPEN, ("field", 1)),)], SCALAR: [()]}
+    return contraction((spin, spin), (tuple((monomial, 1 + 0j) for monomial in by_spin[spin]),))
 
 
 class Applied(NamedTuple):
@@ -79,7 +77,7 @@ def apply_rule(
     slots: tuple[int, ...],
     chiralities: tuple[tuple[bool, bool], ...],
 ) -> Applied | None:
-    """The standard form of a rule with parts at `slots`, so that like terms share their code. None if it vanishes."""
+    """A rule with parts at `slots`, in a standard form so that like terms share code. None if it is zero."""
     allowed = dict(zip(slots, chiralities, strict=True))
 
     def survives(atom: Atom) -> bool:
@@ -169,9 +167,8 @@ def _plan(terms: list[tuple[Monomial, complex]]) -> Nested:
 def _horner(terms: list[tuple[Monomial, complex]]) -> Nested:
     nested: Nested = [(None, coefficient) for monomial, coefficient in terms if not monomial]
     while terms := [term for term in terms if term[0]]:
-        common = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial)).most_common(1)[0][
-            0
-        ]
+        counts = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
+        common = max(counts, key=counts.__getitem__)
         inside = [(m[: m.index(common)] + m[m.index(common) + 1 :], c) for m, c in terms if common in m]
         nested.append((common, _horner(inside)))
         terms = [term for term in terms if common not in term[0]]
@@ -209,7 +206,7 @@ class _Values:
             elif atom[0] == "dot":
                 value = dot(*map(self.vector, atom[1:]))
             else:
-                value = determinant(*map(self.vector, atom[1:])) * _EPSILON_SIGN
+                value = determinant(*map(self.vector, atom[1:]))  # ε^{0123} = −1, as in ALOHA
             self._closed[atom] = value
         return self._closed[atom]
 

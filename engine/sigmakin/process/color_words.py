@@ -6,10 +6,9 @@ an antitriplet only ends one, and an octet does both.
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-
-import numpy as np
 
 from sigmakin.model.model import Factor, Structure
 
@@ -65,7 +64,7 @@ def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[
         terms = [
             (
                 {start: end for links, _ in choice for start, end in links},
-                coefficient * np.prod([w for _, w in choice]),
+                coefficient * math.prod([w for _, w in choice]),
             )
             for choice in itertools.product(*options)
         ]
@@ -79,7 +78,7 @@ def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[
 
 
 def _oriented(factors: Sequence[Factor], colors: tuple[int, ...]) -> list[Factor]:
-    """Sum over identities with a summed index, and transpose the generators if the model lists antitriplets first."""
+    """Sum identities away, and transpose the generators if the model lists antitriplets first."""
     factors = list(factors)
     while summed := [factor for factor in factors if factor.name == "Identity" and min(factor.indices) < 0]:
         factors.remove(summed[0])
@@ -118,7 +117,8 @@ def _factor_words(
 @functools.lru_cache(maxsize=1 << 18)
 def join(tensor: Tensor, slots: tuple[int, ...], parts: tuple[Word, ...], leading: bool = False) -> Tensor:
     """Contract a vertex with a word at each of `slots`. What is left of the vertex's indices becomes OPEN."""
-    attached, pairs = {}, []
+    attached: dict[int, int] = {}
+    pairs = []
     for slot, word in zip(slots, parts, strict=True):
         name = {OPEN: _PART + slot}
         attached |= {name.get(start, start): name.get(end, end) for start, end in word}

@@ -60,7 +60,7 @@ Variants = dict[Tag, Current]  # the currents of one particle and set of legs th
 class Recursion:
     """The trees that join `leaves`, which are external legs or decaying particles.
 
-    Every tree has one vertex whose branches each hold less than half of the `weights`. Trees are closed there,
+    Every tree has one vertex whose branches each hold less than half of the `weights`. Trees close there,
     so no current spans nearly all legs. The weights must have an odd sum.
     """
 

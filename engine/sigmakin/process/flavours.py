@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +27,15 @@ class Slot(NamedTuple):
     helicities: tuple[int, ...] | None = None
     decay: "Flavours | None" = None
 
+    @property
+    def identity(self) -> Hashable:
+        """Equal for identical particles, in whatever order their helicities and products are written."""
+        return self.pdg, frozenset(self.helicities or ()), self.decay and _unordered(self.decay.final)
+
+
+def _unordered(slots: Iterable[Slot]) -> Hashable:
+    return frozenset(Counter(slot.identity for slot in slots).items())
+
 
 @dataclass(frozen=True)
 class Flavours:
@@ -45,7 +54,7 @@ class Flavours:
     @property
     def symmetry_factor(self) -> int:
         """As in MadGraph, identical particles of different decays do not interfere and do not count."""
-        repeats = Counter(self.final).values()
+        repeats = Counter(slot.identity for slot in self.final).values()
         inner = math.prod(slot.decay.symmetry_factor for slot in self.final if slot.decay)
         return inner * math.prod(map(math.factorial, repeats))
 
@@ -121,7 +130,7 @@ class _Expansion:
         return np.sum([self._charges[slot.pdg] for slot in slots], axis=0)
 
     def _order(self, flavours: Flavours, known: dict[object, int | None]) -> int | None:
-        """The weighted order that competes with other flavours' (0 if none does), or None without diagrams."""
+        """The weighted order that competes with other flavours' (0 if none does); None without diagrams."""
         definition = flavours.definition
         incoming = sorted(self._particles[slot.pdg].anti for slot in flavours.initial)
         codes = incoming + sorted(slot.pdg for slot in flavours.final)
@@ -138,7 +147,7 @@ class _Expansion:
         return known[key]
 
     def _attach(self, core: Flavours, decays: list[list[Flavours]]) -> Iterator[Flavours]:
-        """With one decay for each unstable particle they pair up in order; otherwise every choice is taken."""
+        """Given one decay for each unstable particle they pair up in order; else every choice is taken."""
         parents = [{choice.initial[0].pdg for choice in choices} for choices in decays]
         unstable = [n for n, slot in enumerate(core.final) if any(slot.pdg in codes for codes in parents)]
         unused, paired = list(range(len(decays))), {}
@@ -168,9 +177,9 @@ def _distinct(options: Sequence[Sequence[Slot]]) -> list[tuple[Slot, ...]]:
     """The product of the options, keeping the first of all those that differ only in order."""
     found: list[tuple[Slot, ...]] = [()]
     for slots in options:
-        longer: dict[frozenset[tuple[Slot, int]], tuple[Slot, ...]] = {}
+        longer: dict[Hashable, tuple[Slot, ...]] = {}
         for start, slot in _bounded(itertools.product(found, slots), limit=50 * MAX_SUBPROCESSES):
-            longer.setdefault(frozenset(Counter((*start, slot)).items()), (*start, slot))
+            longer.setdefault(_unordered((*start, slot)), (*start, slot))
         found = list(longer.values())
     return found
 

@@ -1,8 +1,9 @@
 """Lorentz structures in a normal form: polynomials in scalar products, determinants and spinor chains.
 
-Every fermion is a column spinor, as if it were a Majorana particle (Denner et al., Nucl. Phys. B387 (1992) 467),
-and ψ̄ is the antisymmetric product with a column. A chain can therefore be read in either direction, and no
-fermion flow is ever chosen. The coefficients treat the spinors as commuting numbers in the order of their slots.
+Every fermion is a column spinor, as if it were a Majorana particle (Denner et al., Nucl. Phys. B387
+(1992) 467), and ψ̄ is the antisymmetric product with a column. A chain can therefore be read in either
+direction, and no fermion flow is ever chosen. The coefficients treat the spinors as commuting numbers in the
+order of their slots.
 """
 
 import functools
@@ -155,7 +156,7 @@ def momentum_count(monomial: Monomial) -> int:
 
 
 def rename(polynomial: Polynomial, names: Sequence[int]) -> Polynomial:
-    """Give slot k the number `names[k]`. The momentum of the new slot 0 becomes minus the sum of the others."""
+    """Renumber slot k to `names[k]`. The momentum of the new slot 0 becomes minus the sum of the rest."""
 
     def renamed_vector(vector: Vector) -> list[tuple[Vector, int]]:
         kind, slot = vector

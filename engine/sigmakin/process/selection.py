@@ -106,9 +106,9 @@ class Selection:
                 kept.setdefault(tag.orders, []).append(tree)
         if self._lowest:
             kept = {orders: kept[orders] for orders in kept if orders[0] == min(kept)[0]}
-        return {
-            orders: kept[orders] for orders in kept if any([self.interfere(orders, other) for other in kept])
-        }  # noqa: C419
+        # Every pair is tried, since each that fails may show that an order is binding.
+        used = {orders for orders in kept for other in kept if self.interfere(orders, other)}
+        return {orders: kept[orders] for orders in kept if orders in used}
 
     def interfere(self, first: Orders, second: Orders) -> bool:
         return self._holds(self._squared, tuple(map(operator.add, first, second)))

@@ -157,7 +157,7 @@ def _check_supported(trees: Trees) -> None:
 
 
 def close(index: VertexIndex, joins: Sequence[Join], legs: Sequence[Leg], prefer_real: bool) -> Current:
-    """The amplitude, as a sum of products of one large current and the amputated current of all other legs."""
+    """The amplitude, as a sum of products of one large current and the amputated current of the rest."""
 
     def size(part: Current) -> tuple[int, bool]:
         is_real = all(legs[leg].is_gauge_boson for leg in members(part.legs))

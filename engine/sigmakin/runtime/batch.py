@@ -47,7 +47,8 @@ def admit(request: Request, backend: Backend, legs: int, subprocesses: int) -> B
     momenta = _numeric(request.momenta, "momenta", backend, resident)
     if momenta.shape[1:] not in ((legs, 4), (4 * legs,)) and momenta.shape != (0,):
         raise BatchError(
-            f"momenta has shape {momenta.shape}; this process takes {legs} particles of 4 numbers for each event"
+            f"momenta has shape {momenta.shape}; "
+            f"this process takes {legs} particles of 4 numbers for each event"
         )
     real = np.float32 if momenta.dtype.kind == "f" and momenta.dtype.itemsize == 4 else np.float64
     arrays = {"momenta": _plain(momenta, real).reshape(-1, legs, 4)}
@@ -60,9 +61,8 @@ def admit(request: Request, backend: Backend, legs: int, subprocesses: int) -> B
                 f"{name} has shape {column.shape}; give one number for each of the {len(momenta)} events"
             )
         arrays[name] = _indices(column, name) if name in INDEX_COLUMNS else _plain(column, np.float64)
-    seed = (
-        secrets.randbits(53) if request.seed is None else int(request.seed)
-    )  # 53 bits survive any JSON reader
+    # 53 bits survive any JSON reader.
+    seed = secrets.randbits(53) if request.seed is None else int(request.seed)
     return Batch(
         request, arrays, resident, seed, None if request.max_weight is None else float(request.max_weight)
     )
@@ -98,7 +98,7 @@ def _numeric(given: Array, name: str, backend: Backend, resident: bool) -> Array
         raise BatchError(f"{name} has masked entries; give weight 0 to a row that is to be skipped")
     try:
         is_on_gpu = backend.arrays is not np and isinstance(given, backend.arrays.ndarray)
-        array = given if is_on_gpu else np.asarray(given)
+        array: Array = given if is_on_gpu else np.asarray(given)
     except (TypeError, ValueError) as error:
         raise BatchError(
             f"{name} is not an array of numbers that the {backend.name} back end can read: {error}"

@@ -1,6 +1,7 @@
 """Checks every row on the device, and explains on the host what was wrong with the first bad one."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -85,8 +86,10 @@ def _kinematic_checks(
     buffer = tracer.buffer("momenta", aligned=True)
     momenta = [[buffer[row * (4 * legs) + (4 * leg + axis)] for axis in range(4)] for leg in range(legs)]
     slack = control.reals[Header.TOLERANCE] * sum(abs(momentum[0]) for momentum in momenta[:incoming])
-    balance = [sum(parts[incoming:]) - sum(parts[:incoming]) for parts in zip(*momenta, strict=True)]
-    checks = [(_NOT_FINITE, is_finite(sum(balance)))]
+    balance: list[Any] = [
+        sum(parts[incoming:]) - sum(parts[:incoming]) for parts in zip(*momenta, strict=True)
+    ]
+    checks = [(_NOT_FINITE, is_finite(sum(balance[1:], balance[0])))]
     for leg, (energy, px, py, pz) in enumerate(momenta):
         offset = (
             energy * energy
@@ -119,7 +122,8 @@ def explain(
         return BatchError(f"row {row}: {name} is {values[name]}; give {accepted}")
     if fault == _NOT_FINITE:
         return BatchError(
-            f"row {row}: momenta holds a number that is not finite; give weight 0 to a row that is to be skipped"
+            f"row {row}: momenta holds a number that is not finite; "
+            "give weight 0 to a row that is to be skipped"
         )
     allowed = f"the tolerance is {TOLERANCES[momenta.dtype.name]:g} of the incoming energy"
     momenta = momenta.astype(float)
@@ -136,6 +140,6 @@ def explain(
         found = f"energy {momenta[leg, 0]:.9g} GeV and mass {np.sign(square) * abs(square) ** 0.5:.9g} GeV"
     mass = masses[int(values.get("subprocess", 0))][leg]
     return BatchError(
-        f"row {row}: particle {leg} of momenta is off shell, with {found} where the bridge has mass {mass:.9g} GeV; "
-        f"give (E, px, py, pz) with E > 0 ({allowed})"
+        f"row {row}: particle {leg} of momenta is off shell, with {found} "
+        f"where the bridge has mass {mass:.9g} GeV; give (E, px, py, pz) with E > 0 ({allowed})"
     )

@@ -1,0 +1,102 @@
+"""Random on-shell events that are made on the device and stay there."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+import sigmakin
+from sigmakin.generation.flat import flat_momenta
+from sigmakin.generation.launch import device_array
+from sigmakin.kernel.ir import GROUP
+from sigmakin.results import Array
+
+Columns = dict[str, Array]  # `momenta` is among them
+
+ACCEPTANCE = 0.01
+_ALPHA_S = 0.08, 0.16
+_MOST_EVENTS = 1 << 22
+
+
+def batch_size(bridge: sigmakin.Bridge, seconds: float) -> int:
+    """A power of two that keeps the device busy for about this long, if memory allows."""
+    backend = bridge.backend
+    in_time = seconds * backend.operations_per_second / max(bridge.operations, 1)
+    in_memory = backend.workspace_bytes / event_bytes(bridge)
+    return 1 << int(math.log2(max(min(in_time, in_memory, _MOST_EVENTS), GROUP)))
+
+
+def event_bytes(bridge: sigmakin.Bridge) -> int:
+    return 32 * bridge.tables.layout.legs
+
+
+def flat_events(
+    bridge: sigmakin.Bridge,
+    events: int,
+    energy: float | None,
+    seed: int,
+    first_event: int = 0,
+    counters: sigmakin.Counters | None = None,
+) -> Columns:
+    """`momenta` and `weight`, and for several subprocesses `subprocess`, in which they take turns."""
+    backend, layout, count = bridge.backend, bridge.tables.layout, len(bridge.subprocesses)
+    arrays = backend.arrays
+
+    def draw(masses: tuple[float, ...], rows: int, offset: int = 0) -> tuple[Array, Array]:
+        first = first_event + offset
+        return flat_momenta(backend, masses, layout.incoming, rows, energy, seed, first, counters)
+
+    by_masses = defaultdict(list)
+    for number, subprocess in enumerate(bridge.subprocesses):
+        by_masses[tuple(subprocess.masses)].append(number)
+    columns = {}
+    if count > 1:
+        columns["subprocess"] = (arrays.arange(events, dtype=np.int32) + first_event % count) % count
+    if len(by_masses) == 1:
+        momenta, weight = draw(next(iter(by_masses)), events)
+    else:
+        momenta, weight = device_array(backend, events, layout.legs, 4), device_array(backend, events)
+        drawn = 0
+        for masses, numbers in by_masses.items():
+            is_member = backend.to_device(np.isin(np.arange(count), numbers))
+            rows = arrays.flatnonzero(is_member[columns["subprocess"]])
+            momenta[rows], weight[rows] = draw(masses, len(rows), drawn)
+            drawn += len(rows)
+    return {"momenta": momenta, "weight": weight, **columns}
+
+
+class Pool:
+    """Hands out batches in rotation. It should be larger than any cache, so that each batch comes from memory."""
+
+    def __init__(self, bridge: sigmakin.Bridge, events: int, energy: float | None, seed: int) -> None:
+        self._bridge, self._events, self._next = bridge, events, 0
+        self._random = np.random.default_rng(seed)
+        self._columns = flat_events(bridge, events, energy, seed)
+
+    def take(self, events: int, names: tuple[str, ...] = ()) -> Columns:
+        """Views of `momenta`, `alpha_s`, `subprocess` if it is needed, and the columns named."""
+        start = self._next if self._next + events <= self._events else 0
+        self._next = start + math.ceil(events / GROUP) * GROUP  # every view is aligned, so none is copied
+        names = ("momenta", "alpha_s", *names, *self._columns.keys() & {"subprocess"})
+        for name in names:
+            if name not in self._columns:
+                self._columns[name] = self._bridge.backend.to_device(self._draw(name))
+        return {name: self._columns[name][start : start + events] for name in names}
+
+    def _draw(self, name: str) -> np.ndarray:
+        if name == "channel":
+            counts = np.resize([len(table) for table in self._bridge.channels()], self._events)
+            return self._random.integers(counts, dtype=np.int32)
+        return self._random.uniform(*(_ALPHA_S if name == "alpha_s" else (0, 1)), self._events)
+
+
+def bound_for_acceptance(bridge: sigmakin.Bridge, batch: Columns) -> float:
+    """The `max_weight` at which `unweight` is expected to keep the share ACCEPTANCE of these events."""
+    me = bridge.sequence(**batch).me
+    weights = bridge.backend.to_host(me) * bridge.backend.to_host(batch.get("weight", np.ones(1)))
+    weights = np.sort(np.abs(np.nan_to_num(weights)))[::-1]
+    # If the k largest are overweight, each counts 1 and the others count in proportion. The true k gives the least bound.
+    wanted = ACCEPTANCE * len(weights)
+    overweight = np.arange(math.ceil(wanted))
+    others = np.cumsum(weights[::-1])[::-1][overweight]
+    return float((others / (wanted - overweight)).min()) or 1.0

@@ -1,0 +1,89 @@
+"""Draw the JSON results of one or several runs of `sigmakin bench`."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sigmakin.errors import InputError
+from sigmakin_service.bench import settings
+from sigmakin_service.lhe.output import whole_file
+
+_FORMATS = (".pdf", ".png", ".svg")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", nargs="+", type=Path, metavar="RESULTS.json")
+    parser.add_argument("-o", "--output", type=plot_path, required=True, metavar="FILE")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        draw([json.loads(path.read_bytes()) for path in arguments.results], arguments.output)
+    except (ValueError, LookupError, TypeError) as error:
+        names = ", ".join(map(str, arguments.results))
+        raise InputError(f"cannot draw {names} ({error!r}); give files from `sigmakin bench -o`") from error
+    return 0
+
+
+def plot_path(text: str) -> Path:
+    if not text.lower().endswith(_FORMATS):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in {', '.join(_FORMATS)}")
+    if not find_spec("matplotlib"):
+        raise argparse.ArgumentTypeError("plots need matplotlib; install sigmakin's extra `plot`")
+    return settings.output_path(text)
+
+
+def draw(reports: Sequence[dict[str, Any]], path: Path) -> None:
+    """A row for each report: every mode at the largest batch, and the first mode against the batch size."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    heights = [max(1.2 + 0.4 * len(report["processes"]), 3.6) for report in reports]
+    figure = Figure((13, sum(heights)), layout="constrained")
+    rows = figure.subplots(len(reports), 2, squeeze=False, height_ratios=heights)
+    for (bars, curves), report in zip(rows, reports, strict=True):
+        _draw_largest(bars, report["processes"])
+        _draw_sweep(curves, report["processes"])
+        title = f"{settings.device_name(report['device'])}; {report['precision']} precision"
+        bars.set_title(title, loc="left", parse_math=False)
+    with whole_file(path) as file, rc_context({"svg.fonttype": "none"}):
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+
+
+def _rates(batches: Sequence[dict[str, Any]], mode: str) -> tuple[list[float], list[float]]:
+    rates = [batch["modes"][mode]["events_per_second"] for batch in batches]
+    return [rate["mean"] for rate in rates], [rate["spread"] for rate in rates]
+
+
+def _label(result: dict[str, Any]) -> str:
+    model = "" if result["model"] == "sm" else f" ({result['model']})"
+    return (result["process"] + model).replace("$", r"\$")  # two of them would start a formula
+
+
+def _draw_largest(axes: Any, results: Sequence[dict[str, Any]]) -> None:
+    batches = [result["batches"][-1] for result in results]
+    modes = list(batches[0]["modes"])
+    height = 0.8 / len(modes)
+    for number, mode in enumerate(modes):
+        means, spreads = _rates(batches, mode)
+        places = [row - 0.4 + (number + 0.5) * height for row in range(len(batches))]
+        bars = axes.barh(places, means, height, xerr=spreads, label=mode, log=True)
+        axes.bar_label(bars, fmt="%.2e", padding=2, fontsize=7)
+    axes.set_yticks(range(len(results)), list(map(_label, results)))
+    axes.set_xlabel("events/s at the largest batch")
+    axes.margins(x=0.12, y=0.02)
+    axes.invert_yaxis()
+    axes.legend(fontsize="small")
+
+
+def _draw_sweep(axes: Any, results: Sequence[dict[str, Any]]) -> None:
+    mode = next(iter(results[0]["batches"][0]["modes"]))
+    for result in results:
+        sizes = [batch["events"] for batch in result["batches"]]
+        axes.errorbar(sizes, *_rates(result["batches"], mode), marker=".", label=_label(result))
+    axes.set(xscale="log", yscale="log", xlabel="events in a batch", ylabel=f"events/s, {mode}")
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,89 @@
+"""`sigmakin compile`: fills the disk cache, for this machine's device or for a GPU that it lacks."""
+
+import argparse
+import contextlib
+import functools
+import multiprocessing
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+from tqdm import tqdm
+
+import sigmakin
+from sigmakin import cache, store
+from sigmakin.backends.interface import Target
+from sigmakin.backends.library import compile_module
+from sigmakin.errors import CompilerError, ComplexityError, InputError, SigmakinError
+from sigmakin.generation.cascade import trace_cascade
+from sigmakin.generation.cuts import trace_cuts
+from sigmakin.generation.flat import trace_flat
+from sigmakin.generation.sampler import trace_choice
+from sigmakin_service.bench import settings
+from sigmakin_service.commands.options import positive_integer
+
+Prepare = Callable[[sigmakin.Resolved], None]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("processes", nargs="+", metavar="PROCESS", help=settings.PROCESS_HELP)
+    parser.add_argument("--arch", metavar="sm_90", help="a GPU architecture; it needs NVRTC, but no GPU")
+    parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
+    parser.add_argument("--jobs", type=positive_integer, metavar="N", help="at once [all available cores]")
+    settings.add_bridge_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.arch and arguments.simd_bits:
+        raise InputError("--arch names a GPU and --simd-bits a CPU; give one of them")
+    target = (
+        sigmakin.cuda_target(arguments.arch) if arguments.arch else settings.open_device(arguments).target
+    )
+    resolved = [settings.resolve(text, arguments) for text in arguments.processes]
+    prepare = functools.partial(_warm, target=target, diagrams=arguments.diagrams)
+    for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
+        if not sigmakin.is_compiled(each, target, arguments.diagrams):
+            raise SigmakinError(
+                f"the cache {cache.cache_directory()} did not keep {each.process}; "
+                "set SIGMAKIN_CACHE_DIR to a writable folder, or raise SIGMAKIN_CACHE_BYTES"
+            )
+        print(f"{seconds:7.1f} s  {each.process} ({each.model.name})")
+    print(f"The kernels are in {cache.cache_directory()}")
+    return 0
+
+
+def compile_all(
+    prepare: Prepare, resolved: Sequence[sigmakin.Resolved], jobs: int | None = None
+) -> list[float]:
+    """The seconds that each took. Several share the cores as child processes, so `prepare` must pickle."""
+    jobs = min(jobs or sigmakin.open_backend("cpu").properties()["threads"], len(resolved))
+    timed = functools.partial(_timed, prepare)
+    progress = functools.partial(tqdm, desc="compiling", total=len(resolved), leave=False, disable=None)
+    if jobs == 1:
+        return list(progress(map(timed, resolved)))
+    # A forked child could not use CUDA. `cpu_target` registers the processor with LLVM, as unpickling does not.
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), sigmakin.cpu_target) as children:
+        try:
+            return list(progress(children.map(timed, resolved)))
+        except BrokenExecutor as error:
+            raise CompilerError(
+                "a compiling process died, perhaps for lack of memory; compile fewer at once"
+            ) from error
+
+
+def _timed(prepare: Prepare, resolved: sigmakin.Resolved) -> float:
+    start = time.perf_counter()
+    prepare(resolved)
+    return time.perf_counter() - start
+
+
+def _warm(resolved: sigmakin.Resolved, target: Target, diagrams: bool) -> None:
+    """The bridge, and what `generate` and `check` add to it."""
+    sigmakin.precompile(resolved, target, diagrams)
+    layout = store.kernels(resolved, target).layout
+    if (outgoing := layout.legs - layout.incoming) > 1:
+        compile_module(target, trace_choice)
+        for trace in (trace_flat, trace_cuts, trace_cascade):
+            compile_module(target, trace, layout.incoming, outgoing)
+        with contextlib.suppress(ComplexityError):  # a bridge of too many diagrams serves all but `generate`
+            store.diagram_lists(resolved)

@@ -21,11 +21,11 @@ ENERGY = 13000.0  # GeV
 JET_PT, JET_ETA = 20.0, 5.0
 PROTON, GLUON = 2212, 21
 PB_GEV2 = 3.893793721e8  # (ħc)²
-BATCH = 16384
+BATCH, WARM_UP_BATCHES, BINS = 16384, 8, 32
 
 
 class Collisions:
-    """Weighted phase-space points, each with a subprocess drawn by its parton luminosity."""
+    """Phase-space points from an adaptive grid, each with a subprocess drawn by its parton luminosity."""
 
     def __init__(self, pdf: Path, subprocesses: list, seed: int) -> None:
         self.random = np.random.default_rng(seed)
@@ -38,9 +38,10 @@ class Collisions:
         self.phase_space = madspace.PhaseSpaceMapping(
             list(subprocesses[0].masses),
             ENERGY,
-            mode=madspace.PhaseSpaceMapping.chili,
+            mode=madspace.PhaseSpaceMapping.propagator,
             cuts=madspace.Cuts(cuts),
         )
+        self.edges = np.tile(np.linspace(0, 1, BINS + 1), (self.phase_space.random_dim(), 1))
         self.scale = madspace.EnergyScale(len(pdg_ids), madspace.EnergyScale.half_transverse_mass)
         densities = madspace.PdfGrid(str(pdf))
         couplings = madspace.AlphaSGrid(str(pdf.with_name(pdf.name.rpartition("_")[0] + ".info")))
@@ -53,8 +54,16 @@ class Collisions:
 
     def draw(self) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """The momenta, scales and columns of the points that pass the cuts, out of BATCH."""
-        points = self.phase_space.map_forward([self.random.random((BATCH, self.phase_space.random_dim()))])
-        momenta, x1, x2, jacobian = (values[points.det > 0] for values in points)
+        axes = np.arange(len(self.edges))
+        bins = self.random.integers(BINS, size=(BATCH, len(axes)))
+        widths = np.diff(self.edges)[axes, bins]
+        points = self.phase_space.map_forward(
+            [self.edges[axes, bins] + widths * self.random.random(bins.shape)]
+        )
+        passed = points.det > 0
+        momenta, x1, x2, jacobian = (values[passed] for values in points)
+        jacobian *= (BINS * widths[passed]).prod(axis=1)
+        self.bins = bins[passed]
         scale = self.scale(momenta).ren_scale
         luminosity = self.pdf(x1, scale)[:, self.first] * self.pdf(x2, scale)[:, self.second]
         shares = np.abs(luminosity).cumsum(axis=1)
@@ -63,6 +72,12 @@ class Collisions:
         flux = PB_GEV2 / (2 * (x1 * x2 * ENERGY) ** 2)  # one x1 x2 more, because the PDFs are x f(x)
         weight = jacobian * flux * sign * shares[:, -1]
         return momenta, scale, {"weight": weight, "subprocess": subprocess, "alpha_s": self.alpha_s(scale)}
+
+    def adapt(self, weights: np.ndarray) -> None:
+        """A damped VEGAS step: move the edges towards equal shares of the last batch's weight."""
+        for edges, bins in zip(self.edges, self.bins.T, strict=True):
+            shares = np.append(0, np.sqrt(np.bincount(bins, np.abs(weights), BINS)).cumsum())
+            edges[1:-1] = np.interp(np.arange(1, BINS) / BINS, shares / shares[-1], edges)
 
 
 def main() -> None:
@@ -76,10 +91,11 @@ def main() -> None:
 
     bridge = Client(arguments.url).bridge(PROCESS) if arguments.url else sigmakin.Bridge(PROCESS)
     collisions = Collisions(arguments.pdf, bridge.subprocesses, arguments.seed)
-    momenta, _, columns = collisions.draw()
-    max_weight = bridge.unweight(
-        momenta, **columns
-    ).summary.max_weight_seen  # heavier events keep their weight
+    for _ in range(WARM_UP_BATCHES):
+        momenta, _, columns = collisions.draw()
+        weights = columns["weight"] * bridge.sequence(momenta, **columns).me
+        collisions.adapt(weights)
+    max_weight = float(np.quantile(np.abs(weights), 0.9995))  # heavier events keep their weight
 
     run = Run.of(sigmakin.resolve(sigmakin.BridgeSpec(PROCESS)), (PROTON, PROTON), (ENERGY / 2, ENERGY / 2))
     tried, total, squares = 0, 0.0, 0.0

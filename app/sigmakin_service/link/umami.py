@@ -1,12 +1,14 @@
 """MadGraph7's UMAMI interface, behind native/umami.c. The flavour index is the subprocess."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sigmakin.errors import BatchError, InputError
+from sigmakin.results import Evaluation
 from sigmakin_service.commands.options import read_card
 from sigmakin_service.link.bridges import Bridges
 from sigmakin_service.link.frames import Frame
@@ -61,8 +63,18 @@ class UmamiHandle:
                 raise BatchError(f"the output {name} needs UMAMI input {_INPUTS.index(needed)} ({needed})")
         columns = {name: self._take(request, name, events) for name in inputs}
         wanted = [name for name, _ in outputs]
-        result = self._bridge.sequence(columns.pop("momenta"), amp2="amp2" in wanted, **columns)
+        result = self._sequence(columns.pop("momenta"), "amp2" in wanted, columns)
         return [_output(name, getattr(result, name)) for name in wanted]
+
+    def _sequence(self, momenta: np.ndarray, amp2: bool, columns: dict[str, np.ndarray]) -> Evaluation:
+        if not {"rnddiagram", "rndcol"} <= columns.keys():
+            return self._bridge.sequence(momenta, amp2=amp2, **columns)
+        # The colour flow must be one of the chosen diagram's, so the diagram comes first.
+        chances = {name: columns.pop(name) for name in ("rndhel", "rndcol") if name in columns}
+        first = self._bridge.sequence(momenta, amp2=amp2, rnddiagram=columns.pop("rnddiagram"), **columns)
+        diagram = np.maximum(first.diagram_index, 0)  # a row with no finite result has none
+        second = self._bridge.sequence(momenta, color_channel=diagram, **chances, **columns)
+        return replace(first, helicity_index=second.helicity_index, color_index=second.color_index)
 
     def _take(self, request: Frame, name: str, events: int) -> np.ndarray:
         if name == "momenta":

@@ -62,12 +62,17 @@ def test_threads_fill_their_own_stretches_while_the_caller_holds_its_gil(library
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, (0, 1, 100, 100), (1, 99, 0, 97)))
 
-    expected = bridge.sequence(momenta, amp2=True, **columns)
+    diagram = bridge.sequence(momenta, **columns).diagram_index
+    expected = bridge.sequence(momenta, amp2=True, color_channel=diagram, **columns)
     shares = (expected.amp2 / expected.amp2.sum(axis=1, keepdims=True)).T
     wanted = [expected.me, shares, expected.color_index, expected.helicity_index, expected.diagram_index]
     for key, values in enumerate(wanted):
         np.testing.assert_allclose(outputs[key][..., :197], values[..., :197], rtol=1e-12)
         assert (outputs[key][..., 197:] == -7).all()
+
+    tables = bridge.channels()
+    for row in range(197):
+        assert outputs[2][row] in tables[columns["subprocess"][row]][outputs[4][row]]["color_flows"]
 
     value, masses = ctypes.c_int(), (ctypes.c_double * 4)()
     assert [(umami.umami_get_meta(key, ctypes.byref(value)), value.value) for key in range(5)] == [

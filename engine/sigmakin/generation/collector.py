@@ -13,11 +13,12 @@ from sigmakin.backends.interface import address
 from sigmakin.errors import InputError
 from sigmakin.generation.launch import own_stream
 from sigmakin.results import Array, Sample, Summary
+from sigmakin.runtime import unweighting
 
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
 
-SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+SAMPLE_COLUMNS = (*unweighting.SAMPLE_COLUMNS, "momenta")
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 
 _COPIERS = 3  # fresh host memory is slower to touch than a GPU is to fill it

@@ -66,7 +66,7 @@ def flat_events(
 
 
 class Pool:
-    """Hands out batches in rotation. It should be larger than any cache, so that each batch comes from memory."""
+    """Hands out batches in rotation, so that each comes from memory if the pool outgrows the caches."""
 
     def __init__(self, bridge: sigmakin.Bridge, events: int, energy: float | None, seed: int) -> None:
         self._bridge, self._events, self._next = bridge, events, 0
@@ -95,7 +95,8 @@ def bound_for_acceptance(bridge: sigmakin.Bridge, batch: Columns) -> float:
     me = bridge.sequence(**batch).me
     weights = bridge.backend.to_host(me) * bridge.backend.to_host(batch.get("weight", np.ones(1)))
     weights = np.sort(np.abs(np.nan_to_num(weights)))[::-1]
-    # If the k largest are overweight, each counts 1 and the others count in proportion. The true k gives the least bound.
+    # If the k largest are overweight, each counts 1 and the others count in proportion to their weight.
+    # Any other k than the true one gives a larger bound.
     wanted = ACCEPTANCE * len(weights)
     overweight = np.arange(math.ceil(wanted))
     others = np.cumsum(weights[::-1])[::-1][overweight]

@@ -159,7 +159,7 @@ def _heading(report: dict[str, Any], modes: list[str]) -> str:
     lines = [
         f"{settings.device_name(report['device'])}; {report['precision']} precision; "
         f"peak {report['peak_multiply_adds_per_second']:.3e} multiply-adds/s",
-        f"Events/s, mean ± spread of {report['runs']} runs; in brackets, the share of the first column's rate.",
+        f"Events/s, mean ± spread of {report['runs']} runs; in brackets, as a share of the first column.",
     ]
     return "\n".join(lines + [f"  {name:<10}{MODES[name].summary}" for name in modes])
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,7 +43,7 @@ def draw(reports: Sequence[dict[str, Any]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     heights = [max(1.2 + 0.4 * len(report["processes"]), 3.6) for report in reports]
-    figure = Figure((13, sum(heights)), layout="constrained")
+    figure = Figure((14, sum(heights)), layout="constrained")
     rows = figure.subplots(len(reports), 2, squeeze=False, height_ratios=heights)
     for (bars, curves), report in zip(rows, reports, strict=True):
         _draw_largest(bars, report["processes"])
@@ -74,9 +75,11 @@ def _draw_largest(axes: Any, results: Sequence[dict[str, Any]]) -> None:
         axes.bar_label(bars, fmt="%.2e", padding=2, fontsize=7)
     axes.set_yticks(range(len(results)), list(map(_label, results)))
     axes.set_xlabel("events/s at the largest batch")
-    axes.margins(x=0.12, y=0.02)
+    axes.margins(x=0.2, y=0.02)
     axes.invert_yaxis()
-    axes.legend(fontsize="small")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    axes.set_xlim(left=10 ** math.floor(math.log10(axes.get_xlim()[0])))
+    axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _draw_sweep(axes: Any, results: Sequence[dict[str, Any]]) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,13 @@ from sigmakin import Evaluation, Sample
 from sigmakin_service.bench.events import Columns
 
 _MOST_CALLS = 32  # in one run
+
+
+class _Run(NamedTuple):
+    phases: Counter[str]
+    wall: float
+    events: int
+    returned: int
 
 
 def mean_and_spread(values: Sequence[float]) -> dict[str, float]:
@@ -29,28 +36,30 @@ def time_runs(
     seconds: float,
     counted: str | None = None,
 ) -> dict[str, Any]:
-    """Events per second of the phase `counted`, or else of all phases. A run is as many calls as fit in `seconds`."""
-    call(**next_batch())  # prepares the launch, and may compile
-    rates, wall_rates, phases, accepted, total = [], [], Counter[str](), 0, 0
-    for _ in range(runs):
-        spent, wall, events = Counter[str](), 0.0, 0
-        for _ in range(_MOST_CALLS):
-            batch = next_batch()
-            start = time.perf_counter()
-            result = call(**batch)
-            wall += time.perf_counter() - start
-            spent.update(result.phases)
-            events += len(batch["momenta"])
-            accepted += len(result.me)
-            if wall >= seconds:
-                break
-        rates.append(events / (spent[counted] if counted else sum(spent.values())))
-        wall_rates.append(events / wall)
-        phases.update(spent)
-        total += events
+    """Events per second of the phase `counted`, or else of all phases. A run lasts about `seconds`."""
+    _, *timed = (_run(call, next_batch, seconds) for _ in range(1 + runs))  # the first prepares the launch
+    rates = [run.events / (run.phases[counted] if counted else sum(run.phases.values())) for run in timed]
+    events = sum(run.events for run in timed)
     return {
         "events_per_second": mean_and_spread(rates),
-        "wall_events_per_second": mean_and_spread(wall_rates),
-        "seconds_per_event": {phase: spent / total for phase, spent in phases.items()},
-        "acceptance": accepted / total,
+        "wall_events_per_second": mean_and_spread([run.events / run.wall for run in timed]),
+        "seconds_per_event": {
+            name: sum(run.phases[name] for run in timed) / events for name in timed[0].phases
+        },
+        "acceptance": sum(run.returned for run in timed) / events,
     }
+
+
+def _run(call: Callable[..., Evaluation | Sample], next_batch: Callable[[], Columns], seconds: float) -> _Run:
+    phases, wall, events, returned = Counter[str](), 0.0, 0, 0
+    for _ in range(_MOST_CALLS):
+        batch = next_batch()
+        start = time.perf_counter()
+        result = call(**batch)
+        wall += time.perf_counter() - start
+        phases.update(result.phases)
+        events += len(batch["momenta"])
+        returned += len(result.me)
+        if wall >= seconds:
+            break
+    return _Run(phases, wall, events, returned)

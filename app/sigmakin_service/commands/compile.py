@@ -61,7 +61,7 @@ def compile_all(
     progress = functools.partial(tqdm, desc="compiling", total=len(resolved), leave=False, disable=None)
     if jobs == 1:
         return list(progress(map(timed, resolved)))
-    # A forked child could not use CUDA. `cpu_target` registers the processor with LLVM, as unpickling does not.
+    # Forking would copy a CUDA context. `cpu_target` sets LLVM up, which unpickling a target does not.
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), sigmakin.cpu_target) as children:
         try:
             return list(progress(children.map(timed, resolved)))

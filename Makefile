@@ -1,0 +1,35 @@
+# Each target sets up .venv if it has to. FLAGS go to the command: make serve FLAGS="--port 9000"
+PYTHON ?= python3
+VENV = .venv
+
+# The CuPy extra that the NVIDIA driver can run, or none without a driver. Override it: make test CUDA=12
+CUDA = $(shell $(PYTHON) -c "import ctypes; version = ctypes.c_int(); \
+	ctypes.CDLL('libcuda.so.1').cuDriverGetVersion(ctypes.byref(version)); \
+	print('' if version.value < 12000 else 12 if version.value < 13000 else 13)" 2>/dev/null)
+GPU := $(if $(CUDA),cuda$(CUDA),cpu)
+INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check
+
+.PHONY: demo serve test lint
+
+demo serve: $(VENV)/installed-$(GPU)
+	$(VENV)/bin/sigmakin $@ $(FLAGS)
+
+test: $(VENV)/installed-$(GPU) $(VENV)/installed-test
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(FLAGS)
+
+lint: $(VENV)/installed-test $(VENV)/installed-lint
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c "import sys; sys.exit('sigmakin needs Python 3.11 or later; name one with PYTHON=' \
+		if sys.version_info < (3, 11) else 0)"
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra; cpu stands for none.
+$(VENV)/installed-%: pyproject.toml | $(VENV)/bin/pip
+	$(INSTALL) --editable ".$(if $(filter cpu,$*),,[$*])"
+	@touch $@
+
+.NOTPARALLEL:

@@ -87,7 +87,8 @@ class Pool:
         if name == "channel":
             counts = np.resize([len(table) for table in self._bridge.channels()], self._events)
             return self._random.integers(counts, dtype=np.int32)
-        return self._random.uniform(*(_ALPHA_S if name == "alpha_s" else (0, 1)), self._events)
+        low, high = _ALPHA_S if name == "alpha_s" else (0.0, 1.0)
+        return self._random.uniform(low, high, self._events)
 
 
 def bound_for_acceptance(bridge: sigmakin.Bridge, batch: Columns) -> float:

@@ -100,7 +100,8 @@ def run(arguments: argparse.Namespace) -> int:
     with tqdm(resolved, "timing", leave=False, disable=None) as progress:
         for each, was_cached, seconds in zip(progress, were_cached, compile_seconds, strict=True):
             bridge = sigmakin.Bridge(each, backend=backend)
-            result = _describe(bridge) | {"compile_seconds": None if was_cached else seconds, "batches": []}
+            result = _describe(bridge)
+            result.update(compile_seconds=None if was_cached else seconds, batches=[])
             progress.write(_title(result, arguments.modes))
             for batch in _measure(bridge, arguments, report["seed"]):
                 if summed := batch["modes"].get("summed"):
@@ -118,7 +119,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _describe(bridge: sigmakin.Bridge) -> dict[str, Any]:
     """Operations are the mean over subprocesses; resources are those of the heaviest."""
     tables, compiled = bridge.tables, store.kernels(bridge.resolved, bridge.backend.target)
-    description = {"process": bridge.process, "model": bridge.resolved.model.name}
+    description: dict[str, Any] = {"process": bridge.process, "model": bridge.resolved.model.name}
     for prefix, evaluators in (("", tables.summed), ("selected_", tables.resolved)):
         own = [evaluators[subprocess.family] for subprocess in compiled.subprocesses]
         description |= {

@@ -20,6 +20,7 @@ import numpy as np
 
 import sigmakin
 from sigmakin.backends.interface import Backend, Stream
+from sigmakin.results import Array
 from sigmakin_service.bench import settings
 from sigmakin_service.bench.events import Pool, bound_for_acceptance
 from sigmakin_service.commands.options import parameter_assignment, positive_integer, positive_number
@@ -127,7 +128,7 @@ def _host_calls(bridge: sigmakin.Bridge, events: int, energy: float | None, pinn
     """Unweights at 1% acceptance, with host arrays in and out."""
     backend, pool = bridge.backend, Pool(bridge, _BATCHES * events, energy, seed=1)
 
-    def on_host(column: Any) -> np.ndarray:
+    def on_host(column: Array) -> Array:
         array = backend.to_host(column)
         if not pinned:
             return array

@@ -27,7 +27,7 @@ from sigmakin_service.local import LocalService
 ENERGY = 1500.0
 ACCEPTANCE = 0.01
 LARGE_BATCH = 65_536
-WARM_UP_SECONDS = 0.6
+WARM_UP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,12 @@ def _measure(
         reference = _in_process_rate(load.process, call, arguments.runs * arguments.seconds / 2)
     np.savez(path, momenta=momenta, weight=weight, accepted=alone[0].index)
 
-    start = time.monotonic() + WARM_UP_SECONDS  # this clock is the same in every process
-    edges = start + arguments.seconds * np.arange(arguments.runs + 1)
-    orders = [(url, load.process, path, bound, edges[-1] + arguments.seconds / 3)] * load.workers
-    logs, phases = zip(*workers.starmap(_work, orders, chunksize=1), strict=True)
+    def work_until(stop: float) -> list[Any]:  # the monotonic clock is the same in every process
+        return workers.starmap(_work, [(url, load.process, path, bound, stop)] * load.workers, chunksize=1)
+
+    work_until(time.monotonic() + WARM_UP_SECONDS)  # imports in the workers, buffers in the service
+    edges = time.monotonic() + WARM_UP_SECONDS + arguments.seconds * np.arange(arguments.runs + 1)
+    logs, phases = zip(*work_until(edges[-1] + arguments.seconds / 3), strict=True)
     sent, answered = np.concatenate(logs).T
     rates, medians, lengths = _by_run(np.sort(answered), (answered - sent)[np.argsort(answered)], edges)
     return {

@@ -75,7 +75,7 @@ def _draw_largest(axes: Any, results: Sequence[dict[str, Any]]) -> None:
         axes.bar_label(bars, fmt="%.2e", padding=2, fontsize=7)
     axes.set_yticks(range(len(results)), list(map(_label, results)))
     axes.set_xlabel("events/s at the largest batch")
-    axes.margins(x=0.2, y=0.02)
+    axes.margins(x=0.3, y=0.02)
     axes.invert_yaxis()
     axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.set_xlim(left=10 ** math.floor(math.log10(axes.get_xlim()[0])))

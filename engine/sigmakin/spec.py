@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sigmakin.compiler import Source
-from sigmakin.errors import InputError, ParameterError, ProcessError
+from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import Model, load_model
 from sigmakin.model.model import ParameterPoint
 from sigmakin.process.definition import ProcessDefinition
@@ -45,15 +45,23 @@ class Resolved:
         return self.source.definition.text
 
 
+_FIELDS: dict[str, tuple[Any, str, type[InputError]]] = {
+    "process": (str, "text, such as 'g g > t t~'", ProcessError),
+    "model": (str, "a model's name, such as 'sm'", ModelError),
+    "param_card": (str | None, "the card's text", ParameterError),
+    "parameters": (Mapping, "a mapping from names to numbers", ParameterError),
+    "zero_tchannel_width": (bool, "true or false", InputError),
+    "numbering": (Mapping | None, "a mapping of tables", ProcessError),
+    "labels": (Mapping, "a mapping from labels to lists of particles", ProcessError),
+}
+
+
 def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
     if spec.precision not in ("double", "single"):
         raise InputError(f"precision is {spec.precision!r}; choose double or single")
-    if not isinstance(spec.process, str):
-        raise ProcessError(
-            f"the process must be text, such as 'g g > t t~', and not {type(spec.process).__name__}"
-        )
-    if not isinstance(spec.param_card, str | None):
-        raise ParameterError(f"param_card must be the card's text, and not {type(spec.param_card).__name__}")
+    for name, (types, wanted, error) in _FIELDS.items():
+        if not isinstance(value := getattr(spec, name), types):
+            raise error(f"{name} must be {wanted}, and not {type(value).__name__}")
     model = load_model(spec.model, None if models is None else Path(models))
     definition = parse_process(spec.process, model, spec.labels)
     check_size(model.interactions, definition)
@@ -64,7 +72,7 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         definition,
         traits,
         "f64" if spec.precision == "double" else "f32",
-        bool(spec.zero_tchannel_width),
+        spec.zero_tchannel_width,
     )
     # Replicas may round a constant coupling differently, so only which ones are constant counts.
     kinds = [
@@ -75,8 +83,8 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
     code = _digest([model.digest, _plain(definition), source.real, source.zero_tchannel_width])
     try:
         identity = _digest([code, sorted(point.external.items()), spec.numbering or None])
-    except TypeError as error:
-        raise ProcessError(f"numbering must hold only lists, numbers and text: {error}") from error
+    except TypeError as cause:
+        raise ProcessError(f"numbering must hold only lists, numbers and text: {cause}") from cause
     return Resolved(spec, model, point, source, identity, _digest([code, kinds]))
 
 

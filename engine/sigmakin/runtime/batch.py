@@ -125,5 +125,5 @@ def _indices(column: Array, name: str) -> Array:
                 f"row {int(fractional[0])}: {name} is {column[fractional[0]]}; give a whole number"
             )
         if column.dtype.itemsize >= 4:  # an index that is out of range must stay so
-            column = column.astype(np.float64).clip(-1, _INT32.max)
+            column = column.astype(np.float64).clip(_INT32.min, _INT32.max)
     return _plain(column, np.int32)

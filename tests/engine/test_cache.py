@@ -1,0 +1,91 @@
+import os
+from collections import OrderedDict
+
+import pytest
+
+import sigmakin
+from sigmakin import cache, store
+from support import assert_identical, random_events, resolve
+
+DECAY = "t > b w+"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGMAKIN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(store, "_recent", OrderedDict())
+    return tmp_path
+
+
+def forbid_compiling(monkeypatch, backend):
+    monkeypatch.setattr(type(backend.target), "compile", lambda *_: pytest.fail("something was compiled"))
+
+
+def test_a_new_parameter_point_compiles_nothing(shared_bridge, backend, monkeypatch):
+    first = shared_bridge("g g > t t~")
+    forbid_compiling(monkeypatch, backend)
+    second = sigmakin.Bridge("G G>T T~", parameters={"MT": 160, "WT": 0, "aS": 0.1}, backend=backend)
+    assert second.id != first.id
+    assert second.subprocesses[0].masses == [0, 0, 160, 160]
+    assert (second.sequence(random_events(second)).me > 0).all()
+
+
+def test_the_id_follows_meaning_and_not_spelling():
+    alike = [resolve("g g > t t~"), resolve("G  G>T T~"), resolve("g g > t t~", parameters={"MT": 173})]
+    assert len({resolved.id for resolved in alike}) == 1
+    options = [{"precision": "single"}, {"zero_tchannel_width": True}, {"model": "sm-no_b_mass"}, {}]
+    different = [resolve("g g > t t~", **option) for option in options]
+    different += [resolve("g g > q q~", labels={"q": [name], "q~": [f"{name}~"]}) for name in "ud"]
+    assert len({resolved.id for resolved in different}) == len({r.code_id for r in different}) == 6
+
+
+def test_precompiled_kernels_are_found_on_disk_and_damaged_ones_rebuilt(folder, backend, monkeypatch):
+    resolved = resolve(DECAY)
+    assert not sigmakin.is_compiled(resolved, backend.target)
+    sigmakin.precompile(resolved, backend.target)
+    store._recent.clear()
+    assert sigmakin.is_compiled(resolved, backend.target)
+    assert not sigmakin.is_compiled(resolved, backend.target, diagrams=True)
+    with monkeypatch.context() as patch:
+        forbid_compiling(patch, backend)
+        bridge = sigmakin.Bridge(resolved, backend=backend)
+        expected = bridge.sequence(momenta := random_events(bridge))
+
+    for entry in folder.glob("*.entry"):
+        entry.write_bytes(entry.read_bytes()[:-9] + b"overwrite")
+    store._recent.clear()
+    assert not sigmakin.is_compiled(resolved, backend.target)
+    assert_identical(sigmakin.Bridge(DECAY, backend=backend).sequence(momenta), expected)
+
+
+@pytest.mark.parametrize("kept", [0, 10, -1])
+def test_an_entry_cut_short_is_a_miss(folder, kept):
+    cache.write("key", b"content")
+    assert cache.read("key") == b"content"
+    (entry,) = folder.iterdir()
+    entry.write_bytes(entry.read_bytes()[:kept])
+    assert cache.read("key") is None
+
+
+def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
+    monkeypatch.setenv("SIGMAKIN_CACHE_BYTES", "3500")
+    for key in "abcade":
+        if cache.read(key) is None:
+            cache.write(key, bytes(1000))
+        for entry in folder.iterdir():  # file times are too coarse to order these by themselves
+            os.utime(entry, (entry.stat().st_mtime - 10,) * 2)
+    assert [key for key in "abcde" if cache.read(key)] == ["a", "d", "e"]
+
+
+def test_an_unwritable_cache_only_warns(folder, monkeypatch, caplog):
+    (folder / "file").touch()
+    monkeypatch.setenv("SIGMAKIN_CACHE_DIR", str(folder / "file" / "cache"))
+    cache.write("key", b"content")
+    assert cache.read("key") is None
+    assert "cannot write to the cache" in caplog.text
+
+
+def test_a_bad_size_limit_is_named(folder, monkeypatch):
+    monkeypatch.setenv("SIGMAKIN_CACHE_BYTES", "2G")
+    with pytest.raises(sigmakin.InputError, match="SIGMAKIN_CACHE_BYTES"):
+        cache.write("key", b"content")

@@ -1,0 +1,37 @@
+import pickle
+import subprocess
+import sys
+
+import sigmakin
+from support import resolve
+
+PUBLIC = {
+    *("Bridge", "BridgeSpec", "Resolved", "resolve", "Counters"),
+    *("Request", "Evaluation", "Sample", "Summary", "needs_diagrams"),
+    *("SigmakinError", "InputError"),
+    *("open_backend", "device_count", "cpu_target", "cuda_target", "precompile", "is_compiled"),
+}
+
+
+def test_the_public_names():
+    assert set(sigmakin.__all__) == PUBLIC
+    assert all(hasattr(sigmakin, name) for name in PUBLIC)
+
+
+def test_the_engine_imports_nothing_of_the_service():
+    script = """
+import importlib, pkgutil, sys, sigmakin
+for module in pkgutil.walk_packages(sigmakin.__path__, "sigmakin."):
+    if not module.name.endswith((".cuda.device", ".ufo_export")):  # one needs CuPy; the other is a script
+        importlib.import_module(module.name)
+print(*sys.modules)
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "sigmakin.generation.generate" in loaded
+    assert not loaded & {"fastapi", "starlette", "pyarrow", "prometheus_client", "sigmakin_service"}
+
+
+def test_what_a_compiling_process_needs_can_be_pickled(backend):
+    resolved = resolve("g g > t t~")
+    copy, target = pickle.loads(pickle.dumps((resolved, backend.target)))
+    assert (copy.id, copy.process, target) == (resolved.id, "g g > t t~", backend.target)

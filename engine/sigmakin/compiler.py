@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmakin.amplitude.assembly import Routines, straight_line
-from sigmakin.amplitude.lowering import Lowered
 from sigmakin.amplitude.planning import MAX_HELICITIES, Plan
 from sigmakin.amplitude.reduction import Helicities, Outputs
 from sigmakin.amplitude.tasks import Layout
@@ -119,17 +118,21 @@ class _Compilation:
         module, programs = Module([], routines.routines, self.source.real), []
         budget = _STRAIGHT_LINE_BUDGET * machine.straight_line
         for plan, outputs in jobs:
-            staged = plan.operations > min(machine.straight_line, budget)
-            lowered: Lowered = plan.lower(outputs, self.layout, machine, staged)
-            if staged:
-                schedule, operations = routines.schedule(lowered.graph)
-                name, table = STAGED, target.encode(schedule, self.source.real)
-            else:
+            if plan.operations <= min(machine.straight_line, budget):
+                lowered = plan.inlined(outputs, self.layout, machine)
                 module.kernels.append(
                     kernel := straight_line(f"program{len(programs)}", lowered.graph, self.layout)
                 )
                 name, table, operations = kernel.name, None, kernel.arithmetic
                 budget -= operations
+            else:
+                name, known = STAGED, len(routines.routines)
+                for lowered in plan.staged(outputs, self.layout, machine):
+                    routines.forget(known)
+                    schedule, operations = routines.schedule(lowered.graph)
+                    table = target.encode(schedule, self.source.real)
+                    if table.scratch_bytes <= machine.scratch_bytes:
+                        break
             recipe = lowered.graph.constants, lowered.factor, lowered.weights
             programs.append(Program(name, table, operations, *recipe, lowered.helicities))
         module.largest_scratch = max((p.table.scratch_bytes for p in programs if p.table), default=0)

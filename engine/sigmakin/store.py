@@ -1,8 +1,10 @@
 """Finds the compiler's products in memory or on disk, and compiles what is missing."""
 
+import contextlib
+import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from sigmakin import cache
@@ -25,12 +27,25 @@ _recent: OrderedDict[str, Any] = OrderedDict()
 _lock = threading.Lock()
 
 
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """The compiler makes millions of objects and little garbage; scanning them would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _product(key: str, build: Callable[[], Product]) -> Product:
     with _lock:
         if key in _recent:
             _recent.move_to_end(key)
             return _recent[key]
-    product = cached(key, build)
+    with _without_collector():
+        product = cached(key, build)
     with _lock:
         _recent[key] = product
         while len(_recent) > _MOST_RECENT:

@@ -17,7 +17,6 @@ def main(memory: int, parent: int) -> None:
     os.dup2(2, 1)  # whatever a tool chain prints must not pass for the verdict
     os.nice(5)
     order = pickle.load(sys.stdin.buffer)
-    sigmakin.cpu_target()  # registers this processor with LLVM, which unpickling a target does not
     _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
     if hard_limit == resource.RLIM_INFINITY or memory < hard_limit:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, hard_limit))

@@ -46,6 +46,11 @@ class Routines:
         self._numbers: dict[object, int] = {}
         self._arithmetic: list[int] = []
 
+    def forget(self, kept: int) -> None:
+        """Drop the routines of a schedule that is not used after all."""
+        del self.routines[kept:], self._arithmetic[kept:]
+        self._numbers = {key: number for key, number in self._numbers.items() if number < kept}
+
     def schedule(self, graph: TaskGraph) -> tuple[Schedule, int]:
         """Also returns the operations for one event."""
         widths = np.array(graph.widths)

@@ -9,10 +9,10 @@ import numpy as np
 
 from sigmakin.amplitude.algebra import ONE
 from sigmakin.amplitude.reduction import Helicities, Outputs, Reduction
-from sigmakin.amplitude.sources import Coupling, ExternalStates, LegMomentum, NoMomentum, Pole
+from sigmakin.amplitude.sources import Coupling, ExternalStates, LegMomentum, NoMomentum, Pole, Prefetch
 from sigmakin.amplitude.squares import ABSENT, Output
 from sigmakin.amplitude.tasks import Layout, TaskGraph
-from sigmakin.amplitude.tiles import tile
+from sigmakin.amplitude.tiles import Tiling, tile
 from sigmakin.amplitude.wavefunctions import external_pattern
 from sigmakin.amplitude.waves import Amplitudes, Propagator, Sector, Wave, WaveBuilder, needed
 from sigmakin.kernel.schedule import Machine
@@ -21,6 +21,7 @@ from sigmakin.process.currents import members
 from sigmakin.process.rules import Coefficient, Mass
 
 _MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
+_NOT_RARE = 32  # tasks of one kind that pay for fetching their code
 _MASSLESS = Propagator(Pole(SCALAR, False, False), None, None)
 
 
@@ -79,6 +80,8 @@ class _Lowering:
         self._builder, self._layout, self._machine = builder, layout, machine
         self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in builder.symbols]
         self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
+        self._fewest_tasks, self._is_settled = 1, False
+        self._tile_limits: dict[object, int] = {}
         self._external = functools.cache(self._add_external)
         self._propagators = {wave.legs: wave.propagator for wave in waves if wave.propagator}
         self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
@@ -87,6 +90,8 @@ class _Lowering:
         positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
         words = [(position, leg.incoming) for position, leg in zip(positions, builder.legs, strict=True)]
         graph.add(_MOMENTA, LegMomentum(), (), self._momenta, words)
+        if machine.parallel_reals and machine.accumulators:
+            graph.add(_CURRENTS, Prefetch(), (), ())
         self._no_momentum = functools.cache(self._add_no_momentum)
 
     def dimension(self, coefficient: Coefficient) -> int:
@@ -104,22 +109,50 @@ class _Lowering:
                 )
         last = max(stages.values(), default=first_stage)
         stages |= {root: last for root in roots if root in stages}
-        # Large tiles save loads, but a stage needs enough tasks for all the threads that share an event.
-        states: Counter[int] = Counter()
-        for wave, stage in stages.items():
-            states[stage] += self._builder.size(wave.legs)
-        wanted = max(footprint(self._builder, waves) / (self._machine.parallel_reals or np.inf), 1)
+        tilings = self._tilings(stages, footprint(self._builder, waves))
         for wave in waves:
             if wave in stages:
-                most = min(
-                    self._machine.accumulators / max(sum(wave.pattern), 1), states[stages[wave]] / wanted
-                )
-                self._add_wave(stages[wave], wave, max(int(most), 1))
+                self._add_wave(stages[wave], wave, tilings[wave])
             elif not wave.terms and wave.pattern != ONE:
                 self.first_value[wave] = self._external(wave.legs.bit_length() - 1) + wave.first_state
         return last + 1
 
-    def _add_wave(self, stage: int, wave: Wave, most_states: int) -> None:
+    def _tilings(self, stages: dict[Wave, int], reals: int) -> dict[Wave, Tiling]:
+        """Large tiles save loads. But a stage needs tasks for all its threads, and rare tasks are not worth their code."""
+        builder, machine = self._builder, self._machine
+        kinds = {
+            wave: (frozenset(Counter(wave.kinds).items()), wave.propagator and wave.propagator.pole)
+            for wave in stages
+        }
+        in_stage: Counter[int] = Counter()
+        of_kind: Counter[object] = Counter()
+        for wave, stage in stages.items():
+            in_stage[stage] += builder.size(wave.legs)
+            of_kind[kinds[wave]] += builder.size(wave.legs)
+        threads = max(reals / (machine.parallel_reals or np.inf), 1)
+        while True:
+            tilings, most_states = {}, 1
+            for wave, stage in stages.items():
+                limits = (
+                    machine.accumulators / sum(wave.pattern),
+                    in_stage[stage] / threads,
+                    of_kind[kinds[wave]] / self._fewest_tasks,
+                )
+                # Later passes hold fewer new waves, but must not bring new routines.
+                most = self._tile_limits.setdefault(kinds[wave], max(int(min(limits)), 1))
+                tilings[wave], most_states = self._tile(wave, most), max(most_states, most)
+            code = {
+                id(tiling.formula): wave.operations * tiling.outputs.shape[1]
+                for wave, tiling in tilings.items()
+            }
+            is_small = most_states == 1 or sum(code.values()) <= machine.code_budget
+            if self._is_settled or is_small or self._fewest_tasks == _NOT_RARE:
+                self._is_settled = True
+                return tilings
+            self._fewest_tasks *= 2
+            self._tile_limits.clear()
+
+    def _tile(self, wave: Wave, most_states: int) -> Tiling:
         builder = self._builder
         terms = tuple(
             (kind, tuple(w.legs for w in term.operands))
@@ -127,7 +160,10 @@ class _Lowering:
         )
         axes = tuple((leg, len(builder.states[leg])) for leg in builder.axes(wave.legs))
         pole = wave.propagator.pole if wave.propagator else None
-        tiling = tile(wave.spin, wave.pattern, pole, terms, axes, most_states)
+        return tile(wave.spin, wave.pattern, pole, terms, axes, most_states, self._machine.neighbour_axes)
+
+    def _add_wave(self, stage: int, wave: Wave, tiling: Tiling) -> None:
+        builder = self._builder
         sources, signs = [], []
         for number, order, sign in tiling.placed:
             contraction, coefficients, operands = wave.terms[number]

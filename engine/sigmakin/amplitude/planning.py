@@ -1,7 +1,7 @@
 """Chooses how a family's amplitudes are computed: where its trees close, and in how many passes."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sigmakin.amplitude.lowering import Lowered, footprint, lower
@@ -41,22 +41,29 @@ class Plan:
                 f"an event takes {self.operations:.1e} operations; the limit is {MAX_OPERATIONS:.0e}"
             )
 
-    def lower(self, outputs: Outputs, layout: Layout, machine: Machine, staged: bool) -> Lowered:
-        if not staged:
-            return lower(self.builder, self.amplitudes, (), outputs, layout, machine._replace(accumulators=0))
-        # Fermions move out first: their passes share the currents of all the bosons.
-        candidates = [n for n, leg in enumerate(self.legs) if len(leg.helicities) > 1]
-        candidates.sort(
-            key=lambda n: (
-                self.legs[n].particle.spin,
-                not _is_chiral(self.legs[n]),
-                self.legs[n].is_gauge_boson,
-            )
-        )
-        outer: tuple[int, ...] = ()
-        while len(outer) < len(candidates) and self._footprint(outer) > machine.scratch_reals:
-            outer = tuple(candidates[: len(outer) + 1])
-        return lower(*self._build(outer, outputs.by_helicity), outer, outputs, layout, machine)
+    def inlined(self, outputs: Outputs, layout: Layout, machine: Machine) -> Lowered:
+        return lower(self.builder, self.amplitudes, (), outputs, layout, machine._replace(accumulators=0))
+
+    def staged(self, outputs: Outputs, layout: Layout, machine: Machine) -> Iterator[Lowered]:
+        """The forms that may fit the fast memory, in ever more passes."""
+        for outer, is_cheap_to_go_on in self._outer_legs():
+            if self._footprint(outer) <= (
+                machine.preferred_reals if is_cheap_to_go_on else machine.scratch_reals
+            ):
+                yield lower(*self._build(outer, outputs.by_helicity), outer, outputs, layout, machine)
+        yield lower(*self._build(outer, outputs.by_helicity), outer, outputs, layout, machine)
+
+    def _outer_legs(self) -> Iterator[tuple[tuple[int, ...], bool]]:
+        """Fermions move out first, and more readily: their passes share the currents of all the bosons."""
+        free = [n for n, leg in enumerate(self.legs) if len(leg.helicities) > 1]
+        free.sort(key=lambda n: (not _is_chiral(self.legs[n]), self.legs[n].is_gauge_boson))
+        fermions = tuple(n for n in free if self.legs[n].particle.spin == FERMION)
+        bosons = tuple(n for n in free if n not in fermions)
+        yield from ((fermions[:count], True) for count in range(len(fermions)))
+        for count in range(len(bosons) + 1):
+            yield fermions + bosons[:count], False
+            if fermions and count < len(bosons):  # as many passes, in less memory
+                yield fermions[:-1] + bosons[: count + 1], False
 
     def _footprint(self, outer: tuple[int, ...]) -> int:
         """Of one pass, estimated from the waves that are already built."""

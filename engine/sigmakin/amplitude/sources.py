@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sigmakin.amplitude.algebra import Pattern, Reals, pack
 from sigmakin.amplitude.tasks import Event, Formula
 from sigmakin.amplitude.wavefunctions import State, polarizations, pole, spinors
-from sigmakin.kernel.trace import Integer, Value, cast, flip
+from sigmakin.kernel.trace import Integer, Value, apply, cast, flip
 from sigmakin.model.model import FERMION, SCALAR
 
 
@@ -44,6 +44,13 @@ class LegMomentum(Formula):
                 event, [part - cast(rounded, "f64") for part, rounded in zip(momentum, high, strict=True)]
             ),
         ]
+
+
+@dataclass(frozen=True)
+class Prefetch(Formula):
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        event.prefetch()
+        return []
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class Pole(Formula):
         denominator = pole(momentum, mass, event.constant(words[1], dimension=1) if self.damped else None)
         reals = [denominator.re, denominator.im][: 1 + self.damped]
         if mass is not None and self.spin != SCALAR:
-            reals.append(mass if self.spin == FERMION else 1 / (mass * mass))
+            reals.append(mass if self.spin == FERMION else apply("inverse", mass * mass))
         return [_narrow(event, momentum), _narrow(event, reals)]
 
 

@@ -37,13 +37,13 @@ def _magnitude(event: Event, reals: Sequence[Real]) -> tuple[Real, Real]:
     size = functools.reduce(
         lambda a, b: apply("max", a, b), (abs(x) for x in reals if isinstance(x, Value)), 1e-37
     )
-    return size, 1 / size
+    return size, apply("inverse", size)
 
 
 def _stored(event: Event, total: Real, size: Real) -> Reals:
     if event.real == "f64" or not isinstance(total, Value):
         return [total]
-    return [apply("sqrt", abs(total)) * select(total < 0.0, -size, size)]
+    return [total * apply("inverse_root", abs(total) + 1e-30) * size]
 
 
 @dataclass(frozen=True)

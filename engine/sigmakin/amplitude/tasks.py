@@ -44,6 +44,13 @@ class Event:
         momenta = self.tracer.buffer("momenta", aligned=True)
         return [momenta[self.row * (4 * self.layout.legs) + (position * 4 + axis)] for axis in range(4)]
 
+    def prefetch(self) -> None:
+        """Of the upcoming event, so that its first and last stages do not wait for the device's memory."""
+        row = self.tracer.buffer("rows", "i32").get(self.tracer.upcoming, self.tracer.upcoming)
+        self.tracer.buffer("strong_squared").prefetch(row)
+        for leg in range(self.layout.legs):
+            self.tracer.buffer("momenta", aligned=True).prefetch(row * (4 * self.layout.legs) + 4 * leg)
+
     def position(self, leg: Integer) -> Integer:
         if self.layout.subprocesses == 1:
             return leg
@@ -60,9 +67,9 @@ class Event:
     @functools.cached_property
     def inverse_unit(self) -> Real:
         """Single precision measures in the event's own energy, so that no amplitude leaves a float's range."""
-        return (
-            1 if self.real == "f64" else 1 / sum(self.momentum(leg)[0] for leg in range(self.layout.incoming))
-        )
+        if self.real == "f64":
+            return 1
+        return apply("inverse", sum(self.momentum(leg)[0] for leg in range(self.layout.incoming)))
 
     def output(self, number: Integer, value: Value) -> None:
         stride = self.tracer.buffer("stride", "i64")[0]

@@ -40,7 +40,13 @@ _shared = functools.lru_cache(maxsize=1 << 12)(VertexSum)
 
 @functools.lru_cache(maxsize=1 << 13)
 def tile(
-    spin: int, pattern: Pattern, pole: Pole | None, terms: Terms, axes: Axes, most_states: int
+    spin: int,
+    pattern: Pattern,
+    pole: Pole | None,
+    terms: Terms,
+    axes: Axes,
+    most_states: int,
+    neighbour_axes: int,
 ) -> Tiling:
     """Of all equally good choices this takes the first in an order that ignores the legs' names."""
     sizes = dict(axes)
@@ -50,6 +56,8 @@ def tile(
         for order in _orders(terms, legs, sizes)
     )
     others = [leg for leg in sizes if leg not in chosen]
+    if neighbour_axes:
+        others = _sharing_last(terms, placed, chosen, others, sizes, neighbour_axes)
 
     def offsets(legs: int) -> np.ndarray:
         own = [leg for leg in sizes if legs >> leg & 1]
@@ -71,6 +79,35 @@ def tile(
     formula = _shared(spin, pattern, tuple(kinds), tuple(sizes[leg] for leg in chosen), pole)
     sources = np.repeat(np.arange(len(columns)), [column.shape[1] for column in columns])
     return Tiling(formula, placed, sources, np.hstack([single[:, :0], *columns]), offsets(-1))
+
+
+def _sharing_last(
+    terms: Terms,
+    placed: tuple[Placed, ...],
+    chosen: tuple[int, ...],
+    others: list[int],
+    sizes: dict[int, int],
+    count: int,
+) -> list[int]:
+    """Let the legs that vary fastest from task to task be those that the fewest loads depend on."""
+    operands = [
+        (terms[number][0].patterns[n], terms[number][1][n]) for number, order, _ in placed for n in order
+    ]
+    loads = [
+        sum(pattern) * math.prod(sizes[leg] for leg in chosen if legs >> leg & 1)
+        for pattern, legs in operands
+    ]
+
+    def cost(fastest: tuple[int, ...]) -> tuple[object, ...]:
+        holds = [[legs >> leg & 1 for leg in fastest] for _, legs in operands]
+        unshared = [
+            sum(load for load, bits in zip(loads, holds, strict=True) if all(bits[-n:])) for n in (count, 1)
+        ]
+        return unshared, holds
+
+    binary = [leg for leg in others if sizes[leg] == 2]
+    fastest = min(itertools.permutations(binary, min(count, len(binary))), key=cost)
+    return [leg for leg in others if leg not in fastest] + list(fastest)
 
 
 def _own_axes(legs: int, chosen: tuple[int, ...]) -> tuple[int, ...]:

@@ -23,12 +23,13 @@ def spinors(
     energy, px, py, pz = momentum
     if mass is None:
         along, pz_sign = energy + abs(pz), pz < 0.0
-        large, small = apply("rsqrt", along), 0
+        large, small = apply("inverse_root", along), 0
     else:
         square = px * px + py * py + pz * pz
-        at_rest, length = square < _TINY, apply("sqrt", square)
+        at_rest = square < _TINY
+        length = select(at_rest, 0.0, square * apply("inverse_root", square))
         along, pz_sign = select(at_rest, 2.0, length + abs(pz)), (pz < 0.0) & ~at_rest
-        norm = apply("rsqrt", select(at_rest, 2.0, length + length) * along * (energy + length))
+        norm = apply("inverse_root", select(at_rest, 2.0, length + length) * along * (energy + length))
         large, small = (energy + length) * norm, mass * norm
     # Two choices of phase, so that neither hemisphere needs the difference |p| − |pz|.
     up = Complex(select(pz_sign, px, along), select(pz_sign, -py, 0.0))
@@ -50,10 +51,10 @@ def polarizations(
 ) -> list[Field]:
     energy, px, py, pz = momentum
     transverse = px * px + py * py
-    on_axis, inverse = transverse < _TINY, apply("rsqrt", transverse)
+    on_axis, inverse = transverse < _TINY, apply("inverse_root", transverse)
     cos_phi, sin_phi = select(on_axis, 1.0, px * inverse), select(on_axis, 0.0, py * inverse)
     square = transverse + pz * pz
-    at_rest, inverse_length = square < _TINY, apply("rsqrt", square)
+    at_rest, inverse_length = square < _TINY, apply("inverse_root", square)
     cos_theta = select(at_rest, 1.0, pz * inverse_length)
     sin_theta = select(on_axis, 0.0, transverse * inverse * inverse_length)
     x = [ZERO, Complex(cos_theta * cos_phi), Complex(cos_theta * sin_phi), Complex(-sin_theta)]
@@ -67,9 +68,9 @@ def polarizations(
                 (a + b * circular_phase(state, incoming)) * math.sqrt(0.5) for a, b in zip(x, y, strict=True)
             ]
         assert mass is not None
-        boost, length = energy * (1 / mass), select(at_rest, 0.0, square * inverse_length)
+        boost, length = energy * apply("inverse", mass), select(at_rest, 0.0, square * inverse_length)
         space = sin_theta * cos_phi, sin_theta * sin_phi, cos_theta
-        return [Complex(length * (1 / mass)), *(Complex(boost * part) for part in space)]
+        return [Complex(length * apply("inverse", mass)), *(Complex(boost * part) for part in space)]
 
     return [vector(state) for state in states]
 
@@ -93,9 +94,9 @@ def pole(momentum: Sequence[Real], mass: Value | None, width: Value | None) -> C
     energy, px, py, pz = momentum
     offset = (energy - pz) * (energy + pz) - px * px - py * py - (0 if mass is None else mass * mass)
     if mass is None or width is None:
-        return Complex(1 / offset)
+        return Complex(apply("inverse", offset))
     damping = abs(mass) * width
-    inverse = 1 / (offset * offset + damping * damping)
+    inverse = apply("inverse", offset * offset + damping * damping)
     return Complex(offset * inverse, -damping * inverse)
 
 

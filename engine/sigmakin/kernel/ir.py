@@ -10,10 +10,35 @@ Storage = Literal["f32", "f64", "i32", "i64"]
 
 GROUP = 256  # the consecutive indices that a `scan` runs over
 
-FUNCTIONS = ("sqrt", "rsqrt", "exp", "log", "log1p", "expm1", "sin", "cos", "tan", "atan", "floor")
-EFFECTS = {"store": 2, "lower": 2, "claim": 2, "write": None, "assign": 2, "when": 1, "loop": 1, "end": 0}
+# `inverse` and `inverse_root` are quick: good to an ulp or two for normal numbers, and not finite at zero.
+FUNCTIONS = (
+    "sqrt",
+    "rsqrt",
+    "inverse",
+    "inverse_root",
+    "exp",
+    "log",
+    "log1p",
+    "expm1",
+    "sin",
+    "cos",
+    "tan",
+    "atan",
+    "floor",
+)
+EFFECTS = {
+    "store": 2,
+    "lower": 2,
+    "claim": 2,
+    "write": None,
+    "assign": 2,
+    "prefetch": 1,
+    "when": 1,
+    "loop": 1,
+    "end": 0,
+}
 OPERATIONS: dict[str, int | None] = {  # name: number of arguments
-    **dict.fromkeys(("constant", "index", "word", "read", "present"), 0),
+    **dict.fromkeys(("constant", "index", "upcoming", "word", "read", "present"), 0),
     **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "current", *FUNCTIONS), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "pow", "atan2"), 2),
     **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),

@@ -8,12 +8,41 @@ from sigmakin.kernel.schedule import Schedule
 
 
 def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
-    """The stage that writes each value and the last one that needs it; -1 for a value that no task writes."""
+    """The first stage that needs each value's place and the last; -1 for a value that no task writes."""
     born, dies = np.full(len(schedule.widths), -1), np.full(len(schedule.widths), -1)
     for number, stage in enumerate(schedule.stages):
         for step in stage:
-            born[step.outputs] = dies[step.outputs] = dies[step.inputs] = number
+            dies[step.outputs] = dies[step.inputs] = number
+    for number, stage in reversed(list(enumerate(schedule.stages))):
+        for step in stage:
+            born[step.outputs] = number
+    born[dies == len(schedule.stages) - 1] = 0  # the next event's first stage overlaps with this one's last
     return born, dies
+
+
+def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
+    """Let a task with as many outputs as inputs overwrite those that it alone still needs. Also returns the new names.
+
+    A routine reads all its inputs before it writes.
+    """
+    _, dies = lifetimes(schedule)
+    names, stages = np.arange(len(schedule.widths)), []
+    for number, stage in enumerate(schedule.stages):
+        if candidates := [step for step in stage if step.inputs.shape[1] == step.outputs.shape[1] > 1]:
+            readers = np.bincount(
+                np.concatenate([step.inputs.ravel() for step in stage]), minlength=len(names)
+            )
+            for _, _, inputs, outputs, _ in candidates:
+                free = (
+                    (dies[inputs] == number)
+                    & (readers[inputs] == 1)
+                    & (schedule.widths[inputs] == schedule.widths[outputs])
+                )
+                names[outputs[free]] = names[inputs[free]]
+        stages.append(
+            [step._replace(inputs=names[step.inputs], outputs=names[step.outputs]) for step in stage]
+        )
+    return Schedule(stages, schedule.widths), names
 
 
 def peak(schedule: Schedule, sizes: np.ndarray) -> int:
@@ -51,8 +80,11 @@ def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[
     return places, depth
 
 
-def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int) -> np.ndarray:
-    """Spread values so that any `banks` neighbouring tasks reach different banks through the same port."""
+def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int, neighbours: int) -> np.ndarray:
+    """Spread values so that any `banks` consecutive tasks reach different banks through the same port.
+
+    Twice as many tasks are served at once if they pair up on equal values within each run of `neighbours`.
+    """
     chosen = np.zeros(len(sizes), np.int64)
     if banks == 1:
         return chosen
@@ -60,9 +92,12 @@ def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int) -> np.ndarra
     for stage in schedule.stages:
         for step in stage:
             ports = step.ports
-            padded = np.vstack([ports, np.repeat(ports[-1:], -len(ports) % banks, axis=0)])
-            neighbours = padded.reshape(-1, banks, ports.shape[1]).transpose(0, 2, 1).reshape(-1, banks)
-            together.update(map(frozenset, neighbours.tolist()))
+            ports = np.vstack([ports, np.repeat(ports[-1:], -len(ports) % (2 * banks), axis=0)])
+            paired = np.zeros(ports.shape[1], bool)
+            for distance in range(1, neighbours // 2 + 1):
+                paired |= (ports == ports[np.arange(len(ports)) ^ distance]).all(axis=0)
+            for which, tasks in ((paired, 2 * banks), (~paired, banks)):
+                together.update(map(frozenset, ports.T[which].reshape(-1, tasks).tolist()))
     accesses: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
     for values, count in together.items():
         if len(values) > 1:

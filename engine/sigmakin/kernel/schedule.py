@@ -11,9 +11,13 @@ class Machine(NamedTuple):
 
     accumulators: int  # the reals that one task may sum in registers
     straight_line: int  # programs of up to this many operations need no stages
-    scratch_reals: int  # fast memory for one event
+    preferred_reals: int  # the fast memory that one event should keep to, if little is recomputed for it
+    scratch_reals: int  # the most that is worth trying
+    scratch_bytes: int  # the most that a table may then take
     cell: int  # values are padded to a multiple of this many reals
     parallel_reals: int  # a stage keeps the device busy if it has a task for every so many reals of scratch
+    code_budget: int  # operations of all the vertex routines of one program that the instruction cache holds
+    neighbour_axes: int  # a load costs half if the task that differs along one of so many axes makes it too
 
 
 class Step(NamedTuple):

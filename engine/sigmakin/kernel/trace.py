@@ -176,6 +176,9 @@ class Buffer:
         """The element, or `default` if the buffer is not present."""
         return self._access("load_or", self.type, index, default)
 
+    def prefetch(self, index: Integer) -> None:
+        self._access("prefetch", "void", index)
+
     def lower(self, index: Integer, value: Integer) -> None:
         """Atomically replace a 64-bit element by `value`, if that is smaller."""
         self._access("lower", "void", index, value)
@@ -249,6 +252,11 @@ class Tracer:
     def index(self) -> Value:
         """Runs from 0 up to the launch's count."""
         return self.emit("index", "int")
+
+    @property
+    def upcoming(self) -> Value:
+        """An index that is likely to run next in the same place."""
+        return self.emit("upcoming", "int")
 
     def buffer(
         self, name: str, storage: Storage = "f64", writable: bool = False, aligned: bool = False

@@ -6,7 +6,7 @@ none is special to QCD. Only independent words are computed at vertices; the oth
 
 import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -74,6 +74,44 @@ def decompose(sources: tuple[Source, ...]) -> tuple[Basis, list[dict[Source, Pro
             {sources[number]: _products(coefficients) for number, coefficients in dense.items()}
         )
     return basis, components
+
+
+def sparsened(
+    basis: Basis, components: list[dict[Source, Products]]
+) -> tuple[Basis, list[dict[Source, Products]]]:
+    """Subtract components from one another while that leaves fewer products, as Fierz's 1/N terms often allow."""
+    rows = [
+        {(source, operands): w for source, products in own.items() for w, operands in products}
+        for own in components
+    ]
+    matrix, improved = basis.matrix.copy(), True
+    while improved:
+        improved = False
+        holders = defaultdict(list)
+        for number, row in enumerate(rows):
+            for key in row:
+                holders[key].append(number)
+        for i, j in dict.fromkeys(
+            pair for shared in holders.values() for pair in itertools.permutations(shared, 2)
+        ):
+            ratios = Counter(
+                _fraction(rows[i][key] / weight) for key, weight in rows[j].items() if key in rows[i]
+            )
+            ratio, cancelled = ratios.most_common(1)[0] if ratios else (0, 0)
+            if cancelled > len(rows[j]) - ratios.total():
+                difference = {
+                    key: rows[i].get(key, 0) - ratio * rows[j].get(key, 0) for key in rows[i] | rows[j]
+                }
+                rows[i] = {
+                    key: _fraction(weight) for key, weight in difference.items() if abs(weight) > _ROUNDING
+                }
+                matrix[:, j] += ratio * matrix[:, i]
+                improved = True
+    sparse: list[dict[Source, Products]] = [defaultdict(list) for _ in rows]
+    for own, row in zip(sparse, rows, strict=True):
+        for (source, operands), weight in row.items():
+            own[source].append((weight, operands))
+    return Basis(basis.words, np.where(abs(matrix) > _ROUNDING, matrix, 0), basis.pivots), sparse
 
 
 def _independent(

@@ -53,7 +53,7 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> C
     reduced /= scale
     blocks = [_squares(reduced, block) for block in _connected(abs(reduced) > 1e-13)]
     return ColorSum(
-        scale, tuple(butterflies), _connected(transform != 0), [block for block in blocks if block]
+        scale, tuple(butterflies), _orbits(butterflies, len(pivots)), [block for block in blocks if block]
     )
 
 
@@ -143,10 +143,19 @@ def _butterflies(symmetries: list[np.ndarray], size: int) -> tuple[list[Butterfl
         row_of = {(sign * row).tobytes(): number for number, row in enumerate(transform) for sign in (1, -1)}
         partners = [row_of[row[image].tobytes()] for row in transform]
         for i, j in enumerate(partners):
-            if i < j:
+            if (transform[i] != 0).argmax() < (transform[j] != 0).argmax():
                 transform[i], transform[j] = transform[i] + transform[j], transform[i] - transform[j]
                 butterflies.append((i, j))
     return butterflies, transform.astype(float)
+
+
+def _orbits(butterflies: list[Butterfly], size: int) -> list[list[int]]:
+    """Each in the order in which the butterflies join it, so that orbits of one size look alike."""
+    orbit_of = {member: [member] for member in range(size)}
+    for i, j in butterflies:
+        if orbit_of[i] is not orbit_of[j]:
+            orbit_of.update(dict.fromkeys(joined := orbit_of[i] + orbit_of[j], joined))
+    return [orbit for member, orbit in orbit_of.items() if member == orbit[0]]
 
 
 def _connected(linked: np.ndarray) -> list[list[int]]:

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from sigmakin.process import color_words
-from sigmakin.process.color_basis import Basis, Combination, Source, basis_of, decompose
+from sigmakin.process.color_basis import Basis, Combination, Source, basis_of, decompose, sparsened
 from sigmakin.process.currents import Current, Join
 from sigmakin.process.rules import RuleBook
+from sigmakin.process.trees import VACUUM
 
 
 class Contribution(NamedTuple):
@@ -53,6 +54,12 @@ class ColorComponents(Components):
             for join in current.joins
         ]
         self._bases[current], components = decompose(tuple(dict.fromkeys(itertools.chain(*sources))))
+        # With one quark line there is little to gain, and the colour sum would lose its symmetries.
+        if (
+            current.particle is VACUUM
+            and len(color_words.lines(next(iter(self._bases[current].words), ()))) > 1
+        ):
+            self._bases[current], components = sparsened(self._bases[current], components)
         split: list[list[Contribution]] = [[] for _ in components]
         for join, own_sources in zip(current.joins, sources, strict=True):
             pieces = self.rules[join.vertex][0].pieces

@@ -15,6 +15,7 @@ SAMPLE_COLUMNS = {
 }
 _COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL
 _SUMS = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
+_BEYOND_ROUNDING = 1 + 1e-12  # a bound taken from another evaluation of the same event makes no overweight
 _COUNT_BITS = 16  # a group's three counts share one word, and so one scan
 
 
@@ -37,7 +38,7 @@ def accept() -> Function:
         with tracer.when(~given.present):
             chance.value = uniform_pair(segment[Segment.SEED], segment.event(row), ACCEPTANCE)[0]
         weight.value = finite = select(is_finite(full), full, 0.0)
-        flags = chance.value * bound < abs(finite), bound < abs(finite), ~is_finite(full)
+        flags = chance.value * bound < abs(finite), bound * _BEYOND_ROUNDING < abs(finite), ~is_finite(full)
         counts.value = sum(cast(flag, "int") << _COUNT_BITS * n for n, flag in enumerate(flags))
     own, value = counts.value, weight.value
     running = tracer.scan("add", own)

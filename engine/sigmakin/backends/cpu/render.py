@@ -45,7 +45,9 @@ class Body:
         self._open_regions: list[list[str]] = []
         for instruction in function.instructions:
             inherited = any(self._varies[argument] for argument in instruction.arguments)
-            self._wide = lanes > 1 and (inherited or instruction.operation in ("index", "read", "write"))
+            self._wide = lanes > 1 and (
+                inherited or instruction.operation in ("index", "upcoming", "read", "write")
+            )
             self._names.append(self._render(instruction))
             self._varies.append(self._wide)
 
@@ -92,8 +94,10 @@ class Body:
         operation, type, arguments, detail = instruction
         if operation == "constant":
             return _literal(detail, type)
-        if operation == "index":
+        if operation in ("index", "upcoming"):
             return "%index"
+        if operation == "prefetch":  # the processor does it unasked
+            return ""
         if operation in ("load", "load_or", "store", "lower", "claim", "present"):
             return self._access(instruction)
         if operation in ("word", "read", "write"):
@@ -139,7 +143,9 @@ class Body:
                 return self._arithmetic(
                     "max", type, given, first, self._arithmetic("neg", type, given, first)
                 )
-            case "rsqrt":
+            case "inverse":
+                return self._let(f"fdiv {rendered} {self._splat('1.0', type)}, {first}")
+            case "rsqrt" | "inverse_root":
                 return self._let(
                     f"fdiv {rendered} {self._splat('1.0', type)}, {self._call('llvm.sqrt', type, first)}"
                 )

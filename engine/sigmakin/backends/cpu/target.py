@@ -12,7 +12,7 @@ from sigmakin.backends.cpu.source import render
 from sigmakin.backends.interface import Binary, Table, Target
 from sigmakin.errors import CompilerError, InputError
 from sigmakin.kernel.ir import Module, Type
-from sigmakin.kernel.memory import allocate
+from sigmakin.kernel.memory import allocate, in_place
 from sigmakin.kernel.schedule import Machine, Schedule
 
 SCALAR_BITS = 64
@@ -26,6 +26,11 @@ class CpuTarget(Target):
     features: str
     simd_bits: int
     llvm_version: tuple[int, ...]
+    preferred_kib: int = 400
+    scratch_kib: int = 1000
+    accumulators: int = 0
+    straight_line: int = 4000
+    code_budget: int = 8000
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -40,14 +45,20 @@ class CpuTarget(Target):
     def machine(self, real: Type) -> Machine:
         many_registers = self.has("avx512vl") or self.has("neon")
         return Machine(
-            accumulators=16 if many_registers else 8,
-            straight_line=4000,
-            scratch_reals=(400 << 10) // (self.lanes(real) * _BYTES[real]),  # most of a core's L2 cache
+            accumulators=self.accumulators or (16 if many_registers else 8),
+            straight_line=self.straight_line,
+            preferred_reals=(self.preferred_kib << 10) // (self.lanes(real) * _BYTES[real]),
+            scratch_reals=(self.scratch_kib << 10) // (self.lanes(real) * _BYTES[real]),
+            scratch_bytes=1 << 30,
             cell=1,
             parallel_reals=0,
+            code_budget=self.code_budget,
+            neighbour_axes=0,
         )
 
     def target_machine(self) -> llvm.TargetMachine:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
         host = llvm.Target.from_default_triple()
         return host.create_target_machine(
             self.processor, self.features, opt=2, reloc="pic", codemodel="small"
@@ -73,6 +84,7 @@ class CpuTarget(Target):
 
     def encode(self, schedule: Schedule, real: Type) -> Table:
         vector_bytes = self.lanes(real) * _BYTES[real]
+        schedule, _ = in_place(schedule)
         places, size = allocate(schedule, schedule.widths, np.zeros_like(schedule.widths))
         words: list[np.ndarray] = []
         for stage in schedule.stages:
@@ -87,8 +99,6 @@ class CpuTarget(Target):
 def cpu_target(simd_bits: int | None = None) -> CpuTarget:
     """This machine's processor, with its widest vectors unless `simd_bits` or SIGMAKIN_SIMD_BITS says otherwise."""
     with llvm_lock:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
         processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     widest = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
     choices = [str(bits) for bits in (SCALAR_BITS, 128, 256, 512) if bits <= widest]

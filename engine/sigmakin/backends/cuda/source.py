@@ -1,13 +1,15 @@
 """Renders IR as CUDA C++ that needs no header."""
 
 import math
+import struct
 
 from sigmakin.kernel.ir import FUNCTIONS, GROUP, STAGED, Function, Module, Parameter, Routine
 
-STRAIGHT_LINE_THREADS = 128
+WARP, STRAIGHT_LINE_THREADS = 32, 128
 LINE_BYTES = 128  # one access to all banks of shared memory
 HEADER_WORDS, CHUNK_WORDS = 2, 8  # a record is 16-bit words, read 8 at a time
-LAST_RECORD, IDLE = 0xFFFF, 0xFFFE  # in place of a routine's number
+LAST_RECORD = 0xFFFF  # in place of a routine's number
+_MOST_NUMBERS = 8000  # constant memory holds 64 KiB
 
 _TYPES = {"f32": "float", "f64": "double", "int": "i64", "bool": "bool", "i32": "int", "i64": "i64"}
 _INFIX = {
@@ -38,6 +40,7 @@ _TEMPLATES = {
     "fma": "fma({0}, {1}, {2})",
     "select": "{0} ? {1} : {2}",
     "index": "index",
+    "upcoming": "upcoming",
     "present": "b_{detail} != nullptr",
     "load": "b_{detail}[{0}]",
     "load_or": "b_{detail} ? b_{detail}[{0}] : {1}",
@@ -48,6 +51,7 @@ _UNSIGNED = {name: f"(u64){{0}} {_INFIX[name]} (u64){{1}}" for name in ("add", "
 _STATEMENTS = {
     "store": "b_{detail}[{0}] = {1};",
     "lower": "atomicMin(b_{detail} + {0}, {1});",
+    "prefetch": 'asm volatile("prefetch.global.L2 [%0];" :: "l"(b_{detail} + {0}));',
     "variable": "{type} {name} = {0};",
     "assign": "{0} = {1};",
     "when": "if ({0}) {{",
@@ -59,10 +63,26 @@ _PRELUDE = f"""
 typedef long long i64;
 typedef unsigned long long u64;
 #define INLINE __device__ __forceinline__
-INLINE double flip(double x, i64 negate) {{
-  return __hiloint2double(__double2hiint(x) ^ ((unsigned)negate << 31), __double2loint(x));
+// A product with ±1 is one instruction; flipping the bit of a loaded pair of registers takes two.
+INLINE double flip(double x, i64 negate) {{ return x * __hiloint2double((unsigned)negate << 31 | 0x3ff00000, 0); }}
+INLINE float flip(float x, i64 negate) {{ return x * __int_as_float((unsigned)negate << 31 | 0x3f800000); }}
+
+// The library's own refinements, without its branches for zero, infinity and subnormal numbers.
+INLINE double inverse(double x) {{
+  double y;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+  const double error = fma(-x, y, 1.0);
+  y = fma(y, fma(error, error, error), y);
+  return fma(y, fma(-x, y, 1.0), y);
 }}
-INLINE float flip(float x, i64 negate) {{ return __int_as_float(__float_as_int(x) ^ ((unsigned)negate << 31)); }}
+INLINE double inverse_root(double x) {{
+  double y;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+  const double error = fma(-x, y * y, 1.0);
+  return fma(fma(error, 0.375, 0.5), y * error, y);
+}}
+INLINE float inverse(float x) {{ return __fdividef(1.0f, x); }}
+INLINE float inverse_root(float x) {{ return rsqrtf(x); }}
 
 // One atomic for all the threads of a warp that want the same counter.
 INLINE i64 claim(i64* counters, i64 which) {{
@@ -121,55 +141,75 @@ for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += g
 
 
 def _staged(module: Module, registers: int, shared_scratch: bool) -> str:
-    """Each warp follows its own list of records. A record holds one task for every `events` lanes."""
+    """Each warp follows its own list of records. A record holds one task for every `events` lanes.
+
+    Its header is the routine, then the barriers to wait at first, with the top bit set if the lane has a task.
+    """
     declarations, promises = _signature(module.routine_parameters)
-    real = _TYPES[module.real]
-    cases = "\n".join(
-        f"case {number}: {{\n{_case(routine, real)}\nbreak; }}"
-        for number, routine in enumerate(module.routines)
-    )
-    memory = "shared" if shared_scratch else "overflow + (i64)blockIdx.x * scratch_bytes"
+    real, numbers = _TYPES[module.real], {0.0: 0}
+    cases = "\n".join(_case(number, routine, numbers) for number, routine in enumerate(module.routines))
+    memory = "shared" if shared_scratch else "(overflow + (i64)blockIdx.x * scratch_bytes)"
     return f"""
 typedef {real}2 Cell;
 const int COLUMNS = {LINE_BYTES} / sizeof(Cell);
+__constant__ double numbers[] = {{{", ".join(map(repr, numbers))}}};
+// One instruction takes a word out of its pair, scales it and adds the event's place.
+#define LOW(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell), origin)))
+#define HIGH(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell) << 8, origin)))
+extern __shared__ __align__({LINE_BYTES}) char shared[];
 extern "C" __global__ void __maxnreg__({registers}) {STAGED}_kernel(const i64* count_at,
     const uint4* __restrict__ table, int events, int scratch_bytes, char* overflow{declarations}) {{
-extern __shared__ __align__({LINE_BYTES}) char shared[];
-{promises}const int count = *count_at, lane = threadIdx.x % 32, event = lane % events, tasks = 32 / events;
-Cell* const scratch = (Cell*)({memory} + event / COLUMNS * (scratch_bytes / max(events / COLUMNS, 1))) + event % COLUMNS;
+{promises}const int count = *count_at, lane = threadIdx.x % 32, event = lane % events;
+unsigned origin = event / COLUMNS * (scratch_bytes / max(events / COLUMNS, 1)) + event % COLUMNS * sizeof(Cell);
+asm("" : "+r"(origin));  // or else its parts are added to every address
 const unsigned first_record = ((const unsigned*)table)[threadIdx.x / 32] + lane / events;
+#pragma unroll 1
 for (int first = blockIdx.x * events; first < count; first += gridDim.x * events) {{
-const i64 index = min(first + event, count - 1);
-unsigned cursor = first_record;
-uint4 ahead = table[cursor];
+const uint4* record = table + first_record;
+uint4 chunk0 = *record;
 while (true) {{
-const uint4 chunk0 = ahead, *record = table + cursor;
 const unsigned routine = chunk0.x & 0xffff;
-cursor += (chunk0.x >> 24) * tasks;
-ahead = table[cursor];
-for (int barriers = chunk0.x >> 16 & 0xff; barriers; --barriers) __barrier_sync(0);
+#pragma unroll 1
+for (unsigned barriers = chunk0.x & 0x7fff0000; barriers; barriers -= 0x10000) __syncthreads();
 if (routine == {LAST_RECORD}) break;
+const bool has_task = (int)chunk0.x < 0;
 switch (routine) {{
 {cases}
+default: __builtin_unreachable();
 }}
-__syncwarp();
 }}
 }}
 }}"""
 
 
-def _case(routine: Routine, real: str) -> str:
+def _case(number: int, routine: Routine, numbers: dict[float, int]) -> str:
+    """The next record's header is loaded first, so that it has arrived when this task ends."""
     chunks = math.ceil((HEADER_WORDS + routine.ports + routine.words) / CHUNK_WORDS)
-    loads = "".join(f"const uint4 chunk{n} = record[{n} * tasks];\n" for n in range(1, chunks))
-    return loads + _body(routine.function, routine.ports)
+    loads = "".join(f"const uint4 chunk{n} = record[{n * WARP}];\n" for n in range(1, chunks))
+    offsets = {"index": "0", "upcoming": "gridDim.x * events"}
+    indices = [
+        f"const i64 {name} = min(first + event + (int)({offset}), count - 1);"
+        for name, offset in offsets.items()
+    ]
+    return f"""case {number}: {{
+const uint4 ahead = record[{chunks * WARP}];
+if (has_task) {{
+{loads}{"".join(indices)}
+{_body(routine.function, routine.ports, numbers)}
+}}
+__syncwarp();
+record += {chunks * WARP}; chunk0 = ahead;
+break; }}"""
 
 
-def _word(column: int) -> str:
+def _word(column: int) -> tuple[str, bool]:
+    """The pair of words that holds a column of the record, and whether it is the upper one."""
     chunk, place = divmod(HEADER_WORDS + column, CHUNK_WORDS)
-    return f"(chunk{chunk}.{'xyzw'[place // 2]} {'>> 16' if place % 2 else '& 0xffff'})"
+    return f"chunk{chunk}.{'xyzw'[place // 2]}", bool(place % 2)
 
 
-def _body(function: Function, first_word: int = 0) -> str:
+def _body(function: Function, first_word: int = 0, numbers: dict[float, int] | None = None) -> str:
+    """`numbers` collects the doubles that are too long for an instruction to hold."""
     lines, cells = [], set()
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
         operands, name = [f"v{argument}" for argument in arguments], f"v{position}"
@@ -179,8 +219,8 @@ def _body(function: Function, first_word: int = 0) -> str:
             )
             continue
         if operation in ("read", "write"):
-            port, (cell, half) = detail[0], divmod(detail[1], 2)
-            place = f"(scratch + {_word(port)})[{cell} * COLUMNS]"
+            port, (cell, half), (pair, upper) = detail[0], divmod(detail[1], 2), _word(detail[0])
+            place = f"{'HIGH' if upper else 'LOW'}({pair})[{cell} * COLUMNS]"
             if operation == "write":
                 lines.append(
                     f"{place} = Cell{{{', '.join(operands)}}};"
@@ -193,9 +233,18 @@ def _body(function: Function, first_word: int = 0) -> str:
                 lines.append(f"const Cell c{port}_{cell} = {place};")
             expression = f"c{port}_{cell}.{'xy'[half]}"
         elif operation == "word":
-            expression = _word(first_word + detail)
+            pair, upper = _word(first_word + detail)
+            expression = f"{pair} >> 16" if upper else f"{pair} & 0xffff"
         elif operation == "constant":
-            expression = _literal(detail)
+            is_long = type == "f64" and math.isfinite(detail) and any(struct.pack("<d", detail)[:4])
+            is_listed = (
+                numbers is not None and is_long and (detail in numbers or len(numbers) < _MOST_NUMBERS)
+            )
+            expression = (
+                f"numbers[{numbers.setdefault(detail, len(numbers))}]"
+                if numbers and is_listed
+                else _literal(detail)
+            )
         else:
             template = _UNSIGNED.get(operation) if type == "int" else None
             expression = (template or _TEMPLATES[operation]).format(*operands, detail=detail)

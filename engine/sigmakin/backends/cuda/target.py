@@ -1,17 +1,15 @@
 """Compiles IR for a GPU architecture, and deals a schedule's tasks out to warps. Needs NVRTC but no GPU."""
 
-import heapq
 import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from sigmakin.backends.cuda.source import CHUNK_WORDS, HEADER_WORDS, IDLE, LAST_RECORD, LINE_BYTES, render
+from sigmakin.backends.cuda.records import Deal, deal, records
+from sigmakin.backends.cuda.source import LINE_BYTES, WARP, render
 from sigmakin.backends.interface import Binary, Table, Target
 from sigmakin.errors import CompilerError, ComplexityError, DeviceError, InputError
 from sigmakin.kernel.ir import Module, Type
-from sigmakin.kernel.memory import allocate, choose_banks, peak
+from sigmakin.kernel.memory import allocate, choose_banks, in_place, peak
 from sigmakin.kernel.schedule import Machine, Schedule
 
 # The shared memory that one block can have, in KiB (CUDA C++ Programming Guide, "Compute Capabilities").
@@ -29,9 +27,9 @@ _SHARED_KIB = {
     120: 99,
     121: 99,
 }
-_REGISTER_FILE, _RESERVED_BYTES, _WARP = 65536, 1024, 32
+_REGISTER_FILE, _RESERVED_BYTES = 65536, 1024
 _BYTES = {"f32": 4, "f64": 8}
-_RECORD_COST = 40  # the instructions that fetching and dispatching a record is worth
+_NEIGHBOURS = 4  # lanes among which shared memory serves two equal addresses for the price of one
 
 
 @dataclass(frozen=True)
@@ -40,30 +38,50 @@ class CudaTarget(Target):
 
     capability: int
     nvrtc_version: tuple[int, ...]
-    registers: int = 128
+    registers: tuple[int, int] = (128, 96)  # in double and in single precision
     accumulators: int = 16
-    straight_line: int = 5000
-    blocks: int = 3  # that should fit a multiprocessor, so that one computes while another waits at a barrier
-    event_share: float = 0.4  # of the shared memory that one event may take before it is split into passes
+    straight_line: int = 2400
+    events: int = 0
+    event_share: float = (
+        0.33  # of the shared memory, which leaves room for other blocks to cover a block's barriers
+    )
+    most_share: float = 0.95
     parallel_reals: int = 64
+    code_budget: int = 2000
+    warps: int = 0
+    options: tuple[str, ...] = ()
 
     @property
     def shared_bytes(self) -> int:
         return _SHARED_KIB.get(self.capability, 47) << 10
 
     def machine(self, real: Type) -> Machine:
-        scratch_reals = int(self.event_share * self.shared_bytes / _BYTES[real])
-        return Machine(self.accumulators, self.straight_line, scratch_reals, 2, self.parallel_reals)
+        reals = self.shared_bytes // _BYTES[real]
+        return Machine(
+            accumulators=self.accumulators,
+            straight_line=self.straight_line,
+            preferred_reals=int(self.event_share * reals),
+            scratch_reals=int(self.most_share * reals),
+            scratch_bytes=self.shared_bytes if self.most_share < 1 else 1 << 30,
+            cell=2,
+            parallel_reals=self.parallel_reals,
+            code_budget=self.code_budget,
+            neighbour_axes=2,
+        )
 
     def source(self, module: Module) -> str:
-        return render(module, self.registers, module.largest_scratch <= self.shared_bytes)
+        return render(
+            module, self.registers[module.real == "f32"], module.largest_scratch <= self.shared_bytes
+        )
 
     def compile(self, module: Module) -> Binary:
         nvrtc = _nvrtc()
         program = nvrtc.createProgram(self.source(module), "sigmakin.cu", [], [])
         try:
             # Only the IR's own multiply-adds are fused, so that glue kernels round as they do on a CPU.
-            nvrtc.compileProgram(program, [f"-arch=sm_{self.capability}", "-fmad=false", "-std=c++17", "-w"])
+            nvrtc.compileProgram(
+                program, [f"-arch=sm_{self.capability}", "-fmad=false", "-std=c++17", "-w", *self.options]
+            )
             return Binary.of(module, nvrtc.getCUBIN(program))
         except nvrtc.NVRTCError as error:
             raise CompilerError(
@@ -74,65 +92,33 @@ class CudaTarget(Target):
 
     def encode(self, schedule: Schedule, real: Type) -> Table:
         cell_bytes, cells = 2 * _BYTES[real], (schedule.widths + 1) // 2
-        columns = LINE_BYTES // cell_bytes
-        room = ((self.shared_bytes + _RESERVED_BYTES) // self.blocks - _RESERVED_BYTES) / (
-            1.05 * cell_bytes * peak(schedule, cells)
+        events, warps, dealt = self._block(schedule, cell_bytes * peak(in_place(schedule)[0], cells), real)
+        schedule, names = in_place(
+            Schedule([[bundle for _, bundle in stage] for stage in dealt], schedule.widths)
         )
-        events = min(1 << max(int(math.log2(room)), 0), _WARP)
+        columns = LINE_BYTES // cell_bytes
         side_by_side = min(events, columns)
-        banks = choose_banks(schedule, cells, columns // side_by_side)
+        banks = choose_banks(schedule, cells, columns // side_by_side, _NEIGHBOURS // events)
         places, lines = allocate(schedule, cells, banks)
         if lines * columns > 1 << 16:
             raise ComplexityError(
                 f"one helicity of the process needs {lines * LINE_BYTES >> 10} KiB of currents"
             )
-        size = lines * LINE_BYTES * (events // side_by_side)
-        resident = max((self.shared_bytes + _RESERVED_BYTES) // (size + _RESERVED_BYTES), 1)
-        warps = max(_REGISTER_FILE // (self.registers * _WARP * 4) * 4 // resident, 2)
-        words = _records(schedule, places * columns + banks * side_by_side, _WARP // events, warps)
-        return Table(words, size, events, warps * _WARP)
+        words = records(dealt, (places * columns + banks * side_by_side)[names], warps)
+        return Table(words, lines * LINE_BYTES * (events // side_by_side), events, warps * WARP)
 
-
-def _records(schedule: Schedule, addresses: np.ndarray, tasks: int, warps: int) -> np.ndarray:
-    """Where each warp's records start, then the records. In each stage the longest go first, to the idlest warp."""
-    streams: list[list[np.ndarray]] = [[] for _ in range(warps)]
-    barriers = [0] * warps
-
-    def append(warp: int, record: np.ndarray) -> None:
-        while barriers[warp] > 255:
-            streams[warp].append(_bare(IDLE, 255, tasks))
-            barriers[warp] -= 255
-        record[0, :, 1] |= barriers[warp]
-        streams[warp].append(record)
-        barriers[warp] = 0
-
-    for stage in schedule.stages:
-        loads = [(0, warp) for warp in range(warps)]
-        for step in sorted(stage, key=lambda step: -step.cost):
-            rows = np.hstack([addresses[step.ports], step.words])
-            chunks = math.ceil((HEADER_WORDS + rows.shape[1]) / CHUNK_WORDS)
-            if chunks > 255 or rows.max() > 0xFFFF:
-                raise ComplexityError("a current of the process has too many terms")
-            padded = np.zeros((math.ceil(len(rows) / tasks) * tasks, chunks * CHUNK_WORDS), np.uint16)
-            padded[:, :HEADER_WORDS] = step.routine, chunks << 8
-            padded[len(rows) :, 0] = IDLE
-            padded[: len(rows), HEADER_WORDS : HEADER_WORDS + rows.shape[1]] = rows
-            for record in padded.reshape(-1, tasks, chunks, CHUNK_WORDS).transpose(0, 2, 1, 3):
-                load, warp = loads[0]
-                heapq.heapreplace(loads, (load + step.cost + _RECORD_COST, warp))
-                append(warp, record)
-        barriers = [count + 1 for count in barriers]
-    for warp in range(warps):
-        append(warp, _bare(LAST_RECORD, 0, tasks, chunks=0))
-    flat = [np.concatenate([record.ravel() for record in stream]) for stream in streams]
-    starts = np.cumsum([_WARP * 2, *map(len, flat)])[:-1] // CHUNK_WORDS
-    return np.concatenate([np.resize(starts, _WARP).astype(np.uint32).view(np.uint16), *flat])
-
-
-def _bare(routine: int, barriers: int, tasks: int, chunks: int = 1) -> np.ndarray:
-    record = np.zeros((1, tasks, CHUNK_WORDS), np.uint16)
-    record[0, :, :HEADER_WORDS] = routine, chunks << 8 | barriers
-    return record
+    def _block(self, schedule: Schedule, event_bytes: int, real: Type) -> tuple[int, int, Deal]:
+        """The events and warps of a block. More events fill the warps better; more blocks cover each other's barriers."""
+        options = []
+        for events in (1, 2, 4, 8, 16, 32):
+            size = 1.03 * events * event_bytes + _RESERVED_BYTES  # the allocator leaves a few holes
+            most_warps = _REGISTER_FILE // (self.registers[real == "f32"] * WARP * 4) * 4
+            resident = min(int((self.shared_bytes + _RESERVED_BYTES) // size), most_warps // 2)
+            if self.events in (0, events) and (resident > 1 or not options):
+                warps = self.warps or most_warps // max(resident, 1)
+                dealt, length = deal(schedule, WARP // events, warps)
+                options.append((length / (events * max(resident, 1)), events, warps, dealt))
+        return min(options)[1:]
 
 
 def _nvrtc() -> Any:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from sigmakin.errors import ProcessError
 from sigmakin.model.model import FERMION, SCALAR, VECTOR, Factor, Particle, Product, Vertex, VertexTerm
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
+from sigmakin.process.fermion_order import is_ambiguous
 from sigmakin.process.flavours import Flavours, Slot
 from sigmakin.process.selection import Orders, Selection, Tag
 
 UNIT = ""  # the coupling of a vertex that only contracts indices
 VACUUM = Particle("", 0, 0, SCALAR, 1, None, None)  # an amplitude is the amputated current of all legs
+_AMBIGUOUS = "a vector or derivative coupling that does not list its antifermion first"
 
 
 class Leg(NamedTuple):
@@ -101,7 +103,7 @@ def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], b
         trees = Trees(legs, [[join for joins in kept.values() for join in joins]], [[True]])
     else:
         trees = Trees(legs, list(kept.values()), interferes)
-    _check_supported(trees)
+    _check_supported(index, trees)
     return trees
 
 
@@ -143,16 +145,19 @@ def _select(
     return kept, selection
 
 
-def _check_supported(trees: Trees) -> None:
+def _check_supported(index: VertexIndex, trees: Trees) -> None:
     currents = below(trees.joins)
     for current in currents:
         if feature := current.particle.unsupported:
             raise ProcessError(
                 f"the process needs the particle {current.particle.name}: {feature} is not supported"
             )
-    for join in (*trees.joins, *(join for current in currents for join in current.joins)):
-        if feature := join.vertex.unsupported:
-            names = " ".join(part.particle.name for part in join.parts)
+    joins = (*trees.joins, *(join for current in currents for join in current.joins))
+    for vertex in {id(join.vertex): join.vertex for join in joins}.values():
+        if feature := vertex.unsupported or (
+            _AMBIGUOUS if is_ambiguous(vertex, index.antifermions) else None
+        ):
+            names = " ".join(index.interactions.particles[pdg].name for pdg in vertex.particles)
             raise ProcessError(f"the process needs a vertex of {names}: {feature} is not supported")
 
 

@@ -109,3 +109,9 @@ vertex([P.chi, P.chi, v], ("1", LEFT, qed("0.6")), ("1", RIGHT, qed("(-0.6)")))
 vertex([P.electron, P.electron, delta], ("1", L.FFSL, qed("complex(2,1)")))
 vertex([P.positron, P.positron, deltabar], ("1", L.FFSR, qed("complex(2,-1)")))
 vertex([delta, selectron, selectron], ("1", L.SSS, qed("1.3*MS")))
+
+# Programs disagree on what the first of these two means.
+leptoquark, leptoquarkbar = heavy(9000018, "lq", "lq~", 3, 160.0, 4.0, color=3, charge=-1 / 3)
+exotic = coupling("ee", NP=2)
+vertex([P.electron, P.u, leptoquarkbar], ("Identity(2,3)", LEFT, exotic))
+vertex([P.ubar, P.positron, leptoquark], ("Identity(1,3)", LEFT, exotic))

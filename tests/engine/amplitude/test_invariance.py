@@ -54,3 +54,11 @@ def test_the_order_of_the_process_only_renames_particles(shared_bridge):
     bridge, order = shared_bridge("e+ e- > w+ w-"), [1, 0, 3, 2]
     momenta = random_events(bridge)
     assert_close(shared_bridge("e- e+ > w- w+").sequence(momenta[:, order]).me, bridge.sequence(momenta).me)
+
+
+def test_the_sign_of_a_mass_is_a_choice_of_phase(shared_bridge):
+    """So the width must enter with |m|, which MadGraph does only for Majorana fermions."""
+    bridge = shared_bridge("g g > t t~ g")
+    momenta = random_events(bridge)
+    negative = shared_bridge("g g > t t~ g", parameters={"MT": -173})
+    assert_close(negative.sequence(momenta).me, bridge.sequence(momenta).me)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import assert_close, back_to_back, boost, random_events
+from support import assert_close, back_to_back, boost, random_events, scattering
 
 SINGLE = 1e-4  # float32 rounds at 6e-8, and sums of diagrams lose two or three digits
 
@@ -50,3 +50,9 @@ def test_gluons_a_tenth_of_a_milliradian_apart(shared_bridge):
         quarks = back_to_back(775.0, (173.0, 173.0), np.array([[0.6, 0, 0.8]]))
         events.append(np.vstack([*beams, *(boost(q, tops[:, 1:] / tops[:, :1]) for q in quarks), *gluons]))
     compare(shared_bridge, "g g > t t~ g g", np.array(events), tolerance=1e-2)
+
+
+def test_an_amplitude_whose_square_float32_cannot_hold(shared_bridge):
+    """Far below the Z mass, neutrinos scatter with an amplitude of s / MZ², here 1e-24."""
+    process = "ve ve~ > vm vm~"
+    compare(shared_bridge, process, scattering([0] * 4, 1e-10, np.linspace(0.1, 2.5, 20)))

@@ -29,6 +29,7 @@ def test_a_process_past_a_limit(shared_bridge, process, message):
         ("e+{R} e-{R} > mu+ mu-", "sm", "vanishes"),
         ("e+ e- > w+{0} w-, w+ > e+ ve", "sm", "polarisation of a particle that decays"),
         ("e+ e- > z h, z > e+ e-, z > e+ e- a", "sm", "different numbers of particles"),
+        ("lq > e- u", "probe", "vertex of e- u lq~: a vector or derivative coupling that does not list"),
         ("phi phi > phi phi", "probe", "needs the particle grav"),
         ("e+ e- > six six~", "probe", "needs the particle six"),
     ],

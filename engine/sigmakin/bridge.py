@@ -80,7 +80,9 @@ class Bridge:
         }
 
     def channels(self) -> list[list[dict[str, Any]]]:
-        """For each subprocess, the table that `channel`, `color_channel`, `amp2` and `diagram_index` refer to."""
+        """For each subprocess, the table that `channel`, `color_channel`, `amp2` and `diagram_index` refer
+        to.
+        """
         return [[channel.describe() for channel in table] for table in self._channels()]
 
     def sequence(self, momenta: Array, *, amp2: bool = False, **columns: Array | None) -> Evaluation:
@@ -96,7 +98,9 @@ class Bridge:
         first_event: int = 0,
         **columns: Array | None,
     ) -> Sample:
-        """The rows accepted with probability |weight × me| / max_weight, each with a helicity and a colour flow."""
+        """The rows accepted with probability |weight × me| / max_weight, each with a helicity and a colour
+        flow.
+        """
         return self._run_one(
             Request("unweight", momenta, _given(columns), False, max_weight, seed, first_event)
         )
@@ -128,7 +132,10 @@ class Bridge:
     def flat_momenta(
         self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Flat phase space on the host. The mean of weight × me is the cross section in pb, or the width in GeV."""
+        """Flat phase space on the host.
+
+        The mean of weight × me is the cross section in pb, or the width in GeV.
+        """
         from sigmakin.generation.flat import flat_momenta
 
         if not 0 <= subprocess < len(self.subprocesses):

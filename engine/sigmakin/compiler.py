@@ -50,6 +50,7 @@ class Program:
     kernel: str
     table: Table | None
     operations: int
+    numbers: np.ndarray
     constants: list[tuple[Coefficient, bool]]
     factor: Coefficient
     weights: tuple[float, float]
@@ -115,7 +116,8 @@ class _Compilation:
     def programs(self, target: Target, jobs: Sequence[tuple[Plan, Outputs]]) -> tuple[Binary, list[Program]]:
         machine = target.machine(self.source.real)
         routines = Routines(self.layout, machine.cell)
-        module, programs = Module([], routines.routines, self.source.real), []
+        module = Module([], routines.routines, self.source.real)
+        programs: list[Program] = []
         budget = _STRAIGHT_LINE_BUDGET * machine.straight_line
         for plan, outputs in jobs:
             if plan.operations <= min(machine.straight_line, budget):
@@ -127,13 +129,14 @@ class _Compilation:
                 budget -= operations
             else:
                 name, known = STAGED, len(routines.routines)
-                for lowered in plan.staged(outputs, self.layout, machine):
+                for lowered, may_overflow in plan.staged(outputs, self.layout, machine):
                     routines.forget(known)
                     schedule, operations = routines.schedule(lowered.graph)
                     table = target.encode(schedule, self.source.real)
-                    if table.scratch_bytes <= machine.scratch_bytes:
+                    if may_overflow or table.scratch_bytes <= machine.scratch_bytes:
                         break
-            recipe = lowered.graph.constants, lowered.factor, lowered.weights
+            numbers = np.array(lowered.graph.numbers, np.float32 if self.source.real == "f32" else float)
+            recipe = numbers, lowered.graph.constants, lowered.factor, lowered.weights
             programs.append(Program(name, table, operations, *recipe, lowered.helicities))
         module.largest_scratch = max((p.table.scratch_bytes for p in programs if p.table), default=0)
         return target.compile(module), programs
@@ -185,7 +188,9 @@ def compile_process(source: Source, target: Target) -> Compiled:
             subprocesses[position] = CompiledSubprocess(
                 number, order, pdg_ids, helicities, symbols, denominator
             )
-    compiled = [CompiledFamily(*programs[2 * n : 2 * n + 2], *tables) for n, tables in enumerate(flow_tables)]
+    compiled = [
+        CompiledFamily(programs[2 * n], programs[2 * n + 1], *tables) for n, tables in enumerate(flow_tables)
+    ]
     return Compiled(binary, compilation.layout, [subprocesses[n] for n in sorted(subprocesses)], compiled)
 
 

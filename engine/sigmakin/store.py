@@ -29,7 +29,9 @@ _lock = threading.Lock()
 
 @contextlib.contextmanager
 def _without_collector() -> Iterator[None]:
-    """The compiler makes millions of objects and little garbage; scanning them would take a third of its time."""
+    """The compiler makes millions of objects and little garbage; scanning them would take a third of its
+    time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

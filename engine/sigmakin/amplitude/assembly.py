@@ -58,8 +58,8 @@ class Routines:
         for tasks in graph.tasks:
             by_identity[id(tasks.formula), tasks.inputs.shape[1]].append(tasks)
         kinds: dict[tuple[Formula, int], list[Tasks]] = defaultdict(list)
-        for (_, inputs), group in by_identity.items():
-            kinds[group[0].formula, inputs] += group
+        for (_, ports), group in by_identity.items():
+            kinds[group[0].formula, ports] += group
 
         stages: dict[int, list[Step]] = defaultdict(list)
         operations = 0

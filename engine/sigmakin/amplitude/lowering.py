@@ -1,6 +1,7 @@
 """Turns waves into a graph of tasks, in passes that each fit the fast memory."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,15 +14,14 @@ from sigmakin.amplitude.sources import Coupling, ExternalStates, LegMomentum, No
 from sigmakin.amplitude.squares import ABSENT, Output
 from sigmakin.amplitude.tasks import Layout, TaskGraph
 from sigmakin.amplitude.tiles import Tiling, tile
-from sigmakin.amplitude.wavefunctions import external_pattern
-from sigmakin.amplitude.waves import Amplitudes, Propagator, Sector, Wave, WaveBuilder, needed
+from sigmakin.amplitude.waves import Amplitudes, Axes, Propagator, Sector, Wave, is_chiral, needed
 from sigmakin.kernel.schedule import Machine
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
+from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient, Mass
 
 _MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
-_NOT_RARE = 32  # tasks of one kind that pay for fetching their code
 _MASSLESS = Propagator(Pole(SCALAR, False, False), None, None)
 
 
@@ -33,62 +33,76 @@ class Lowered(NamedTuple):
 
 
 def lower(
-    builder: WaveBuilder,
+    axes: Axes,
+    symbols: Symbols,
     amplitudes: Amplitudes,
     outer: Sequence[int],
     outputs: Outputs,
     layout: Layout,
     machine: Machine,
 ) -> Lowered:
-    """A pass takes one state of each `outer` leg. It keeps what it shares with the pass before, and recomputes the rest."""
-    passes: dict[tuple[int, ...], list[Sector]] = {}
-    for sector in sorted(amplitudes.sectors, key=lambda sector: _gray_rank(builder, outer, sector)):
-        passes.setdefault(tuple(sector[leg] for leg in outer), []).append(sector)
+    """A pass takes one state of each `outer` leg.
+
+    It keeps what it shares with the last, and recomputes the rest.
+    """
+    passes: dict[tuple[int, ...], dict[Sector, list[Wave | None]]] = {}
+    for sector in sorted(axes.sectors(), key=lambda sector: _gray_rank(axes, outer, sector)):
+        chiralities = tuple(state * is_chiral(leg) for state, leg in zip(sector, axes.legs, strict=True))
+        if row := amplitudes.sectors.get(chiralities):
+            passes.setdefault(tuple(sector[leg] for leg in outer), {})[sector] = row
     everything = needed(wave for row in amplitudes.sectors.values() for wave in row)
-    lowering = _Lowering(builder, layout, machine, everything)
-    reduction = Reduction(lowering.graph, builder, outputs, machine)
-    states, stage = np.arange(builder.size((1 << len(builder.legs)) - 1)), _CURRENTS
-    for number, sectors in enumerate(passes.values()):
-        stage = lowering.add_pass(stage, [wave for sector in sectors for wave in amplitudes.sectors[sector]])
-        for sector in sectors:
-            row = amplitudes.sectors[sector]
+    lowering = _Lowering(axes, symbols, layout, machine, everything)
+    reduction = Reduction(lowering.graph, axes, outputs, machine)
+    states, stage = np.arange(axes.size(axes.everything)), _CURRENTS
+    for number, (outer_states, rows) in enumerate(passes.items()):
+        sliced = {
+            leg: state
+            for leg, state in zip(outer, outer_states, strict=True)
+            if not is_chiral(axes.legs[leg])
+        }
+        stage = lowering.add_pass(stage, list(itertools.chain(*rows.values())), sliced)
+        for sector, row in rows.items():
             values = np.array([lowering.first_value[wave] if wave else 0 for wave in row])[:, None] + states
             reduction.add(stage, sector, values, [wave.pattern if wave else ABSENT for wave in row])
         if number < len(passes) - 1 or (number and outputs.by_helicity):
             reduction.condense(1)
     factor = amplitudes.factor
-    dimension = lowering.dimension(factor) + (len(builder.legs) - 4) * (layout.real == "f32")
+    dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * (layout.real == "f32")
     reduction.finish(Output(2 * dimension, 2 * factor.power), 0, 1)
     weights = (outputs.color.scale if outputs.color else 0) / reduction.excess, 1 / reduction.excess
     return Lowered(lowering.graph, reduction.helicities, factor, weights)
 
 
-def _gray_rank(builder: WaveBuilder, outer: Sequence[int], sector: Sector) -> int:
+def _gray_rank(axes: Axes, outer: Sequence[int], sector: Sector) -> int:
     """An order in which one leg changes at a time, and the first outer leg most often."""
     rank = 0
     for leg in reversed(outer):
-        size = len(builder.states[leg])
+        size = len(axes.states[leg])
         rank = rank * size + (size - 1 - sector[leg] if rank % 2 else sector[leg])
     return rank
 
 
 class _Lowering:
-    def __init__(self, builder: WaveBuilder, layout: Layout, machine: Machine, waves: list[Wave]) -> None:
+    def __init__(
+        self, axes: Axes, symbols: Symbols, layout: Layout, machine: Machine, waves: list[Wave]
+    ) -> None:
         self.graph = graph = TaskGraph()
         graph.constants += [(Coefficient(0), False)] * 2  # kept for the overall factor
         self.first_value: dict[Wave, int] = {}
-        self._builder, self._layout, self._machine = builder, layout, machine
-        self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in builder.symbols]
+        self._axes, self._symbols, self._machine = axes, symbols, machine
+        self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in self._symbols]
         self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
-        self._fewest_tasks, self._is_settled = 1, False
+        self._fewest_tasks = 1
+        self._sliced: dict[int, int] = {}
+        self._tiled: dict[Wave, Tiling] = {}
         self._tile_limits: dict[object, int] = {}
         self._external = functools.cache(self._add_external)
         self._propagators = {wave.legs: wave.propagator for wave in waves if wave.propagator}
         self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
         parts = 2 if layout.real == "f32" else 1
-        self._momenta = graph.values(len(builder.legs) * parts, 4).reshape(-1, parts)
+        self._momenta = graph.values(len(axes.legs) * parts, 4).reshape(-1, parts)
         positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
-        words = [(position, leg.incoming) for position, leg in zip(positions, builder.legs, strict=True)]
+        words = [(position, leg.incoming) for position, leg in zip(positions, axes.legs, strict=True)]
         graph.add(_MOMENTA, LegMomentum(), (), self._momenta, words)
         if machine.parallel_reals and machine.accumulators:
             graph.add(_CURRENTS, Prefetch(), (), ())
@@ -97,10 +111,18 @@ class _Lowering:
     def dimension(self, coefficient: Coefficient) -> int:
         return sum(self._dimensions[symbol] for symbol in coefficient.symbols)
 
-    def add_pass(self, first_stage: int, roots: list[Wave | None]) -> int:
-        """Returns the first stage that may read the roots."""
-        waves = needed(roots, self.first_value)
-        self.first_value = {wave: self.first_value[wave] for wave in waves if wave in self.first_value}
+    def add_pass(self, first_stage: int, roots: list[Wave | None], sliced: dict[int, int]) -> int:
+        """`sliced` gives the state of each outer leg that the waves hold as dense.
+
+        Returns when the roots are ready.
+        """
+        changed = sum(1 << leg for leg, state in sliced.items() if self._sliced.get(leg) != state)
+        kept, self._sliced = (
+            {wave: first for wave, first in self.first_value.items() if not wave.legs & changed},
+            sliced,
+        )
+        waves = needed(roots, kept)
+        self.first_value = {wave: kept[wave] for wave in waves if wave in kept}
         stages: dict[Wave, int] = {}
         for wave in waves:
             if wave.terms and wave not in self.first_value:
@@ -109,61 +131,65 @@ class _Lowering:
                 )
         last = max(stages.values(), default=first_stage)
         stages |= {root: last for root in roots if root in stages}
-        tilings = self._tilings(stages, footprint(self._builder, waves))
+        tilings = self._tilings(stages, footprint(self._axes, waves))
         for wave in waves:
             if wave in stages:
                 self._add_wave(stages[wave], wave, tilings[wave])
             elif not wave.terms and wave.pattern != ONE:
-                self.first_value[wave] = self._external(wave.legs.bit_length() - 1) + wave.first_state
+                self.first_value[wave] = self._external(leg := wave.legs.bit_length() - 1) + sliced.get(
+                    leg, wave.state
+                )
         return last + 1
 
     def _tilings(self, stages: dict[Wave, int], reals: int) -> dict[Wave, Tiling]:
-        """Large tiles save loads. But a stage needs tasks for all its threads, and rare tasks are not worth their code."""
-        builder, machine = self._builder, self._machine
+        """Large tiles save loads.
+
+        But a stage needs tasks for all its threads, and rare tasks are not worth their code.
+        """
+        is_first, machine = not self._tiled, self._machine
+        if not (fresh := [wave for wave in stages if wave not in self._tiled]):
+            return self._tiled
         kinds = {
             wave: (frozenset(Counter(wave.kinds).items()), wave.propagator and wave.propagator.pole)
-            for wave in stages
+            for wave in fresh
         }
         in_stage: Counter[int] = Counter()
         of_kind: Counter[object] = Counter()
-        for wave, stage in stages.items():
-            in_stage[stage] += builder.size(wave.legs)
-            of_kind[kinds[wave]] += builder.size(wave.legs)
+        for wave in fresh:
+            in_stage[stages[wave]] += self._axes.size(wave.legs)
+            of_kind[kinds[wave]] += self._axes.size(wave.legs)
         threads = max(reals / (machine.parallel_reals or np.inf), 1)
         while True:
-            tilings, most_states = {}, 1
-            for wave, stage in stages.items():
+            for wave in fresh:
                 limits = (
                     machine.accumulators / sum(wave.pattern),
-                    in_stage[stage] / threads,
+                    in_stage[stages[wave]] / threads,
                     of_kind[kinds[wave]] / self._fewest_tasks,
                 )
-                # Later passes hold fewer new waves, but must not bring new routines.
-                most = self._tile_limits.setdefault(kinds[wave], max(int(min(limits)), 1))
-                tilings[wave], most_states = self._tile(wave, most), max(most_states, most)
+                # Later passes hold fewer new waves, but should not bring new routines.
+                self._tiled[wave] = self._tile(
+                    wave, self._tile_limits.setdefault(kinds[wave], max(int(min(limits)), 1))
+                )
             code = {
                 id(tiling.formula): wave.operations * tiling.outputs.shape[1]
-                for wave, tiling in tilings.items()
+                for wave, tiling in self._tiled.items()
             }
-            is_small = most_states == 1 or sum(code.values()) <= machine.code_budget
-            if self._is_settled or is_small or self._fewest_tasks == _NOT_RARE:
-                self._is_settled = True
-                return tilings
+            is_small = sum(code.values()) <= machine.code_budget or max(self._tile_limits.values()) == 1
+            if not is_first or is_small or self._fewest_tasks >= machine.not_rare:
+                return self._tiled
             self._fewest_tasks *= 2
             self._tile_limits.clear()
 
     def _tile(self, wave: Wave, most_states: int) -> Tiling:
-        builder = self._builder
         terms = tuple(
             (kind, tuple(w.legs for w in term.operands))
             for kind, term in zip(wave.kinds, wave.terms, strict=True)
         )
-        axes = tuple((leg, len(builder.states[leg])) for leg in builder.axes(wave.legs))
+        axes = tuple((leg, len(self._axes.states[leg])) for leg in self._axes.of(wave.legs))
         pole = wave.propagator.pole if wave.propagator else None
         return tile(wave.spin, wave.pattern, pole, terms, axes, most_states, self._machine.neighbour_axes)
 
     def _add_wave(self, stage: int, wave: Wave, tiling: Tiling) -> None:
-        builder = self._builder
         sources, signs = [], []
         for number, order, sign in tiling.placed:
             contraction, coefficients, operands = wave.terms[number]
@@ -177,7 +203,7 @@ class _Lowering:
                     signs.append(coefficient.number.real < 0)
         if wave.propagator:
             sources += self._pole(wave.legs, wave.propagator)
-        first = self.first_value[wave] = self.graph.values(builder.size(wave.legs), sum(wave.pattern))[0]
+        first = self.first_value[wave] = self.graph.values(self._axes.size(wave.legs), sum(wave.pattern))[0]
         inputs = tiling.offsets + np.array(sources, np.int64)[tiling.sources]
         self.graph.add(stage, tiling.formula, inputs, tiling.outputs + first, signs)
 
@@ -216,22 +242,19 @@ class _Lowering:
         return value[0]
 
     def _add_external(self, number: int) -> int:
-        builder = self._builder
-        (particle, incoming, _), states = builder.legs[number], builder.states[number]
-        massive, is_fixed = particle.mass is not None, builder.fixed >> number & 1
-        patterns = [
-            external_pattern(particle.spin, massive, incoming, [s] if is_fixed else states) for s in states
-        ]
+        (particle, incoming, _), states = self._axes.legs[number], self._axes.states[number]
+        massive = particle.mass is not None
+        patterns = [self._axes.external_pattern(number, state) for state in range(len(states))]
         outputs = [self.graph.values(1, sum(pattern))[0] for pattern in patterns]
         is_real = particle.spin != FERMION and not {-1, 1} & set(states)
         formula = ExternalStates(
             particle.spin, massive, incoming and not is_real, tuple(zip(states, patterns, strict=True))
         )
-        mass = self._mass(builder.symbols[Mass(particle.mass)] if particle.mass else None)
+        mass = self._mass(self._symbols[Mass(particle.mass)] if particle.mass else None)
         self.graph.add(_STATES, formula, self._momenta[number], outputs, (incoming, mass))
         return outputs[0]
 
 
-def footprint(builder: WaveBuilder, waves: list[Wave]) -> int:
+def footprint(axes: Axes, waves: list[Wave]) -> int:
     """The reals that the waves take if none is ever freed."""
-    return sum(builder.size(wave.legs) * sum(wave.pattern) for wave in waves)
+    return sum(axes.size(wave.legs) * sum(wave.pattern) for wave in waves)

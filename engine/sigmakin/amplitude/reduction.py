@@ -1,5 +1,6 @@
 """Plans the tasks that sum amplitudes over colours and helicities."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -9,9 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmakin.amplitude.algebra import Pattern
-from sigmakin.amplitude.squares import ABSENT, COMPLEX, Butterflies, Output, SquareSum, ToHelicities, Total
-from sigmakin.amplitude.tasks import TaskGraph
-from sigmakin.amplitude.waves import Sector, WaveBuilder
+from sigmakin.amplitude.squares import (
+    ABSENT,
+    COMPLEX,
+    TABLED_ROWS,
+    Butterflies,
+    Output,
+    SquareSum,
+    TabledSquareSum,
+    ToHelicities,
+    Total,
+)
+from sigmakin.amplitude.tasks import Formula, TaskGraph
+from sigmakin.amplitude.waves import Axes, Sector
 from sigmakin.kernel.schedule import Machine
 from sigmakin.process.color_sum import Butterfly, ColorSum, Square
 
@@ -30,10 +41,11 @@ class Outputs:
 
 
 class Reduction:
-    def __init__(self, graph: TaskGraph, builder: WaveBuilder, outputs: Outputs, machine: Machine) -> None:
-        self._graph, self._builder, self._outputs, self._machine = graph, builder, outputs, machine
-        self._axes = builder.axes((1 << len(builder.legs)) - 1)
-        self._linear = [leg for leg in self._axes if "x" in builder.states[leg] and outputs.by_helicity]
+    def __init__(self, graph: TaskGraph, axes: Axes, outputs: Outputs, machine: Machine) -> None:
+        self._graph, self._axes, self._outputs, self._machine = graph, axes, outputs, machine
+        self._dense = axes.of(axes.everything)
+        self._linear = [leg for leg in self._dense if "x" in axes.states[leg] and outputs.by_helicity]
+        self._pieces = functools.cache(self._split_blocks)
         self._partials: dict[Helicities | int, list[int]] = defaultdict(list)
         self._ready: dict[Helicities | int, int] = {}  # the first stage that may read a key's partials
         self.helicities: list[Helicities] = []  # of the outputs that come before the shares
@@ -59,16 +71,48 @@ class Reduction:
             return
         if color.butterflies:
             stage, (values, patterns) = stage + 1, self._butterflies(stage, values, patterns, color)
-        for block in color.blocks:
-            pieces = math.ceil(sum(len(row) for _, row in block) / max(_CODE_LIMIT, 12 * len(block)))
-            for piece in range(pieces):
-                self._square(stage, values, patterns, (), block[piece::pieces], keys)
+        for formula, members, words in self._pieces(tuple(patterns)):
+            self._add_squares(stage, formula, values[members], keys, words)
+
+    def _split_blocks(self, patterns: tuple[Pattern, ...]) -> list[tuple[Formula, list[int], list[int]]]:
+        """The formula, inputs and words of each task that squares a block, or some rows of one."""
+        assert self._outputs.color is not None
+        blocks, pieces = self._outputs.color.blocks, []
+        is_tabled = sum(len(row) for block in blocks for _, row in block) > self._machine.tabled_colors
+        for block in blocks:
+            used = {patterns[number] for _, row in block for number, _ in row}
+            if (
+                is_tabled
+                and len(used) == 1
+                and ABSENT not in used
+                and all(sign > 0 for sign, _ in block)
+                and _is_triangular(block)
+            ):
+                pieces += [
+                    self._tabled(block[n : n + TABLED_ROWS], *used) for n in range(0, len(block), TABLED_ROWS)
+                ]
+                continue
+            count = math.ceil(sum(len(row) for _, row in block) / max(_CODE_LIMIT, 12 * len(block)))
+            pieces += [
+                (*self._literal(patterns, (), block[n::count], self._outputs.by_helicity), [])
+                for n in range(count)
+            ]
+        return pieces
+
+    def _tabled(self, squares: tuple[Square, ...], pattern: Pattern) -> tuple[Formula, list[int], list[int]]:
+        columns = _by_last_row(squares)
+        width = len(columns) + -len(columns) % TABLED_ROWS
+        matrix = np.zeros((TABLED_ROWS, width))
+        for line, (_, row) in zip(matrix, squares, strict=False):
+            line[[columns.index(number) for number, _ in row]] = [weight for _, weight in row]
+        word = self._graph.table(matrix[np.triu_indices(TABLED_ROWS, m=width)].tolist())
+        return TabledSquareSum(pattern), columns + columns[-1:] * (width - len(columns)), [word]
 
     def _helicities(self, sector: Sector) -> list[Helicities]:
         names = {"x": -1, "y": 1}
         states = [
-            own if leg in self._axes else own[n : n + 1]
-            for leg, (own, n) in enumerate(zip(self._builder.states, sector, strict=True))
+            own if leg in self._dense else own[n : n + 1]
+            for leg, (own, n) in enumerate(zip(self._axes.states, sector, strict=True))
         ]
         return list(
             itertools.product(*([names[s] if isinstance(s, str) else s for s in own] for own in states))
@@ -77,7 +121,7 @@ class Reduction:
     def _to_helicities(
         self, stage: int, values: np.ndarray, patterns: list[Pattern]
     ) -> tuple[int, np.ndarray, list[Pattern]]:
-        sizes = {leg: len(self._builder.states[leg]) for leg in self._axes}
+        sizes = {leg: len(self._axes.states[leg]) for leg in self._dense}
         remaining = list(self._linear)
         while remaining:
             legs = [remaining.pop()]
@@ -86,12 +130,12 @@ class Reduction:
             ):
                 legs.append(remaining.pop())
             order = [
-                self._axes.index(leg)
-                for leg in sorted(self._axes, key=lambda leg: legs.index(leg) if leg in legs else -1)
+                self._dense.index(leg)
+                for leg in sorted(self._dense, key=lambda leg: legs.index(leg) if leg in legs else -1)
             ]
             tiles = np.arange(values.shape[1]).reshape(list(sizes.values())).transpose(order)
             tiles = tiles.reshape(-1, math.prod(sizes[leg] for leg in legs))
-            axes = tuple((sizes[leg], self._builder.legs[leg].incoming) for leg in legs)
+            axes = tuple((sizes[leg], self._axes.legs[leg].incoming) for leg in legs)
             turned = self._graph.values(values.size, 2).reshape(values.shape)
             for pattern in sorted(set(patterns) - {ABSENT}):
                 rows = [number for number, own in enumerate(patterns) if own == pattern]
@@ -125,30 +169,53 @@ class Reduction:
         self,
         stage: int,
         values: np.ndarray,
-        patterns: list[Pattern],
+        patterns: Sequence[Pattern],
         butterflies: tuple[Butterfly, ...],
         squares: tuple[Square, ...],
         keys: Sequence[Helicities | int],
     ) -> None:
-        """With a key for each state, the states stay apart; with one key, they are summed."""
+        formula, members = self._literal(tuple(patterns), butterflies, squares, len(keys) > 1)
+        self._add_squares(stage, formula, values[members], keys, [])
+
+    def _literal(
+        self,
+        patterns: tuple[Pattern, ...],
+        butterflies: tuple[Butterfly, ...],
+        squares: tuple[Square, ...],
+        apart: bool,
+    ) -> tuple[Formula, list[int]]:
         used = sorted({n for _, row in squares for n, _ in row}.union(*butterflies))
-        if not (present := [number for number in used if patterns[number] != ABSENT]):
-            return
-        local = {number: position for position, number in enumerate(used)}
-        total = values.shape[1]
-        states = max(n for n in range(1, total + 1) if total % n == 0 and (n == 1 or n * len(used) <= 16))
+        local, total = (
+            {number: position for position, number in enumerate(used)},
+            self._axes.size(self._axes.everything),
+        )
         formula = SquareSum(
             tuple(patterns[number] for number in used),
             tuple((local[i], local[j]) for i, j in butterflies),
             tuple(Square(sign, tuple((local[n], weight) for n, weight in row)) for sign, row in squares),
-            states,
-            apart=len(keys) > 1,
+            max(n for n in range(1, _FAN_IN + 1) if total % n == 0 and (n == 1 or n * len(used) <= _FAN_IN)),
+            apart,
         )
+        return formula, [number for number in used if patterns[number] != ABSENT]
+
+    def _add_squares(
+        self,
+        stage: int,
+        formula: Formula,
+        values: np.ndarray,
+        keys: Sequence[Helicities | int],
+        words: list[int],
+    ) -> None:
+        """With a key for each state, the states stay apart; with one key, they are summed."""
+        if not len(values):
+            return
         # Neighbouring tasks take neighbouring states, whose values tend to lie in different banks.
-        tiles = np.arange(total).reshape(states, -1).T
-        partials = self._graph.values(total if formula.apart else len(tiles), 1)
-        inputs = values[present].T[tiles].reshape(len(tiles), -1)
-        self._graph.add(stage, formula, inputs, partials[tiles] if formula.apart else partials[:, None])
+        tiles = (
+            np.arange(values.shape[1]).reshape(formula.states if isinstance(formula, SquareSum) else 1, -1).T
+        )
+        partials = self._graph.values(tiles.size if len(keys) > 1 else len(tiles), 1)
+        outputs = partials[tiles] if len(keys) > 1 else partials[:, None]
+        self._graph.add(stage, formula, values.T[tiles].reshape(len(tiles), -1), outputs, words)
         for key, own in zip(keys, partials.reshape(len(keys), -1).tolist(), strict=True):
             self._partials[key] += own
             self._ready[key] = max(self._ready.get(key, 0), stage + 1)
@@ -179,3 +246,14 @@ class Reduction:
         for number, key in enumerate(keys):
             constant = color_constant if isinstance(key, tuple) else share_constant
             self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (number, constant))
+
+
+def _by_last_row(squares: Sequence[Square]) -> list[int]:
+    last = {number: position for position, (_, row) in enumerate(squares) for number, _ in row}
+    return sorted(last, key=last.__getitem__)
+
+
+def _is_triangular(squares: Sequence[Square]) -> bool:
+    """Whether each row has a column that no later row reads."""
+    last = {number: position for position, (_, row) in enumerate(squares) for number, _ in row}
+    return len(set(last.values())) == len(squares)

@@ -29,7 +29,10 @@ def _momenta(event: Event, inputs: Sequence[Reals]) -> list[list[Value]]:
 
 @dataclass(frozen=True)
 class LegMomentum(Formula):
-    """Words: the leg, and whether it is incoming. Single precision gets a second value, with what it rounded off."""
+    """Words: the leg, and whether it is incoming.
+
+    Single precision gets a second value, with what it rounded off.
+    """
 
     def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
         momentum = [

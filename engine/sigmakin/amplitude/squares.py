@@ -3,11 +3,11 @@
 Single precision passes a sum of squares on as its signed root, since the square may not fit a float.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sigmakin.amplitude.algebra import ZERO, Complex, Pattern, Reals, pack, unpack
 from sigmakin.amplitude.tasks import Event, Formula
@@ -17,6 +17,7 @@ from sigmakin.process.color_sum import Butterfly, Square
 
 COMPLEX: Pattern = (True, True)
 ABSENT: Pattern = (False, False)
+TABLED_ROWS = 8
 
 
 def _amplitudes(inputs: Sequence[Reals], patterns: Sequence[Pattern]) -> list[Complex]:
@@ -34,9 +35,9 @@ def _magnitude(event: Event, reals: Sequence[Real]) -> tuple[Real, Real]:
     """A size to divide by before squaring, and its inverse."""
     if event.real == "f64":
         return 1, 1
-    size = functools.reduce(
-        lambda a, b: apply("max", a, b), (abs(x) for x in reals if isinstance(x, Value)), 1e-37
-    )
+    size: Real = 1e-37
+    for real in reals:
+        size = apply("max", size, abs(real)) if isinstance(real, Value) else size
     return size, apply("inverse", size)
 
 
@@ -112,13 +113,32 @@ class SquareSum(Formula):
 
 
 @dataclass(frozen=True)
+class TabledSquareSum(Formula):
+    """TABLED_ROWS rows of a triangular matrix, so that all blocks share their code.
+
+    Word: their place in the table.
+    """
+
+    pattern: Pattern
+
+    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+        size, inverse = _magnitude(event, list(itertools.chain(*inputs)))
+        amplitudes = [x * Complex(inverse) for x in _amplitudes(inputs, [self.pattern] * len(inputs))]
+        places, total = itertools.count(), 0
+        for row in range(TABLED_ROWS):
+            projection = sum((x * event.number(words[0], next(places)) for x in amplitudes[row:]), ZERO)
+            total = total + projection.re * projection.re + projection.im * projection.im
+        return [_stored(event, total, size)]
+
+
+@dataclass(frozen=True)
 class Total(Formula):
     def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
         size, inverse = _magnitude(event, [partial for (partial,) in inputs])
         return [_stored(event, sum(_restored(event, partial * inverse) for (partial,) in inputs), size)]
 
 
-def _restored(event: Event, partial: Real) -> Real:
+def _restored(event: Event, partial: Any) -> Real:
     return partial if event.real == "f64" else partial * abs(partial)
 
 

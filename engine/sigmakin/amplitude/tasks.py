@@ -14,6 +14,8 @@ from sigmakin.kernel.ir import Type
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
 from sigmakin.process.rules import Coefficient
 
+_TABLE_ALIGNMENT = 4  # numbers: a GPU loads 16 bytes at once
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -64,9 +66,14 @@ class Event:
             value = value * _power(square, power // 2) * (apply("sqrt", square) if power % 2 else 1)
         return value * _power(self.inverse_unit, dimension)
 
+    def number(self, table: Integer, place: int) -> Value:
+        """From a table that `TaskGraph.table` has made."""
+        numbers = self.tracer.buffer("numbers", "f32" if self.real == "f32" else "f64", aligned=True)
+        return numbers[table * _TABLE_ALIGNMENT + place]
+
     @functools.cached_property
     def inverse_unit(self) -> Real:
-        """Single precision measures in the event's own energy, so that no amplitude leaves a float's range."""
+        """Single precision measures in the event's own energy, which keeps amplitudes in a float's range."""
         if self.real == "f64":
             return 1
         return apply("inverse", sum(self.momentum(leg)[0] for leg in range(self.layout.incoming)))
@@ -104,7 +111,8 @@ class TaskGraph:
         self.tasks: list[Tasks] = []
         self.widths: list[int] = []  # the reals in each value
         self.constants: list[tuple[Coefficient, bool]] = []  # and whether the imaginary part is meant
-        self._numbers: dict[Coefficient, int] = {}
+        self.numbers: list[float] = []  # which no parameter changes
+        self._places: dict[Coefficient, int] = {}
 
     def values(self, count: int, width: int) -> np.ndarray:
         self.widths += [width] * count
@@ -120,10 +128,15 @@ class TaskGraph:
             Tasks(stage, formula, *(a if len(a) == rows else a.repeat(rows, axis=0) for a in arrays))
         )
 
+    def table(self, numbers: list[float]) -> int:
+        start = len(self.numbers)
+        self.numbers += numbers + [0.0] * (-len(numbers) % _TABLE_ALIGNMENT)
+        return start // _TABLE_ALIGNMENT
+
     def constant(self, coefficient: Coefficient, is_complex: bool = False) -> int:
         """The place of a coefficient's real part in the constants block; an imaginary part follows it."""
         coefficient = coefficient._replace(power=0)
-        if coefficient not in self._numbers:
-            self._numbers[coefficient] = len(self.constants)
+        if coefficient not in self._places:
+            self._places[coefficient] = len(self.constants)
             self.constants += [(coefficient, part) for part in (False, True)[: 1 + is_complex]]
-        return self._numbers[coefficient]
+        return self._places[coefficient]

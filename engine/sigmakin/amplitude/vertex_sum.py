@@ -43,7 +43,10 @@ class TermKind(NamedTuple):
 
 @dataclass(frozen=True)
 class VertexSum(Formula):
-    """Inputs, for each term: each operand's states, the momenta, the coefficients. Then the Pole's two values."""
+    """Inputs, for each term: each operand's states, the momenta, the coefficients.
+
+    Then the Pole's two values.
+    """
 
     spin: int
     pattern: Pattern

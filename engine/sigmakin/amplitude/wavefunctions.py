@@ -107,7 +107,10 @@ def propagator_phase(spin: int) -> complex:
 def propagate(
     spin: int, source: Field, momentum: Field, denominator: Complex, mass_term: Real | None
 ) -> Field:
-    """Without `propagator_phase`. The momentum is outgoing; `mass_term` is m for a fermion and 1/m² for a vector."""
+    """Without `propagator_phase`.
+
+    The momentum is outgoing; `mass_term` is m for a fermion and 1/m² for a vector.
+    """
     if spin == FERMION and mass_term is None:
         return slash([-(part * denominator) for part in momentum], source)
     if spin == FERMION:

@@ -1,7 +1,7 @@
 """Waves: the colour components of currents for definite chiralities, free of common factors and of repeats.
 
 A leg is either dense, so that its states are an axis of every wave that holds it, or fixed by a sector.
-Massless fermions are always fixed: their vanishing helicities then drop out by structure, for any momenta.
+Only massless fermions are fixed here: their vanishing helicities then drop out by structure, for any momenta.
 """
 
 import functools
@@ -51,7 +51,7 @@ class Wave:
     kinds: tuple[TermKind, ...] = ()
     propagator: Propagator | None = None
     operations: int = 0  # for one state
-    first_state: int = 0  # of an external leg
+    state: int = 0  # of an external leg that is fixed
 
 
 Scaled = tuple[Wave, Coefficient]
@@ -65,44 +65,64 @@ class Amplitudes:
     factor: Coefficient = Coefficient(1)  # noqa: RUF009
 
 
-class WaveBuilder:
-    def __init__(
-        self,
-        components: Components,
-        symbols: Symbols,
-        legs: Sequence[Leg],
-        states: Sequence[tuple[State, ...]],
-        fixed: int,
-        zero_tchannel_width: bool,
-    ) -> None:
-        self.legs, self.states, self.fixed, self.symbols = legs, states, fixed, symbols
-        self._components, self._zero_tchannel_width = components, zero_tchannel_width
-        self._fermions = sum(1 << n for n, leg in enumerate(legs) if leg.particle.spin == FERMION)
-        self._incoming = sum(1 << n for n, leg in enumerate(legs) if leg.incoming)
-        self._complex = {number for symbol, number in symbols.items() if not symbol.is_real}
-        self._serials = itertools.count()
-        self._known: dict[tuple[Current, Combination, int], Scaled | None] = {}
-        self._built: dict[tuple[Propagator | None, tuple[Term, ...]], Wave] = {}
-        self.size = functools.cache(self._size)
-        self._fields = functools.cache(lambda legs: sum(3 << 2 * leg for leg in members(legs & fixed)))
-        self._sign = functools.cache(self._fermion_sign)
+class Axes:
+    """The states of each leg, and which legs are dense."""
 
-    def axes(self, legs: int) -> list[int]:
+    def __init__(
+        self, legs: Sequence[Leg], states: Sequence[tuple[State, ...]], outer: Iterable[int] = ()
+    ) -> None:
+        self.legs, self.states, self.everything = legs, states, (1 << len(legs)) - 1
+        self.fixed = sum(1 << n for n, leg in enumerate(legs) if is_chiral(leg) or n in outer)
+        self.size = functools.cache(self._size)
+
+    def of(self, legs: int) -> list[int]:
         return [leg for leg in members(legs & ~self.fixed) if len(self.states[leg]) > 1]
 
     def _size(self, legs: int) -> int:
         """The states of a wave of those legs."""
-        return math.prod(len(self.states[leg]) for leg in self.axes(legs))
+        return math.prod(len(self.states[leg]) for leg in self.of(legs))
 
     def sectors(self) -> Iterable[Sector]:
         return itertools.product(
             *(range(len(s) if self.fixed >> leg & 1 else 1) for leg, s in enumerate(self.states))
         )
 
-    def amplitudes(self, roots: Sequence[Current], sectors: Iterable[Sector]) -> Amplitudes:
+    def external_pattern(self, number: int, state: int) -> Pattern:
+        leg, states = self.legs[number], self.states[number]
+        own = states[state : state + 1] if is_chiral(leg) else states
+        return external_pattern(leg.particle.spin, leg.particle.mass is not None, leg.incoming, own)
+
+
+def is_chiral(leg: Leg) -> bool:
+    return leg.particle.spin == FERMION and leg.particle.mass is None
+
+
+def scale_of(coefficient: Coefficient, complex_symbols: set[int]) -> Scale:
+    number = coefficient.number
+    if (number.real and number.imag) or not complex_symbols.isdisjoint(coefficient.symbols):
+        return Scale(2, False)
+    return Scale(int(abs(number) != 1 or bool(coefficient.symbols or coefficient.power)), bool(number.imag))
+
+
+class WaveBuilder:
+    def __init__(
+        self, components: Components, symbols: Symbols, axes: Axes, zero_tchannel_width: bool
+    ) -> None:
+        self._components, self._zero_tchannel_width = components, zero_tchannel_width
+        self._symbols, self._axes, legs = symbols, axes, axes.legs
+        self._fermions = sum(1 << n for n, leg in enumerate(legs) if leg.particle.spin == FERMION)
+        self._incoming = sum(1 << n for n, leg in enumerate(legs) if leg.incoming)
+        self._complex = {number for symbol, number in symbols.items() if not symbol.is_real}
+        self._serials = itertools.count()
+        self._known: dict[tuple[Current, Combination, int], Scaled | None] = {}
+        self._built: dict[tuple[Propagator | None, tuple[Term, ...]], Wave] = {}
+        self._fields = functools.cache(lambda legs: sum(3 << 2 * leg for leg in members(legs & axes.fixed)))
+        self._sign = functools.cache(self._fermion_sign)
+
+    def amplitudes(self, roots: Sequence[Current]) -> Amplitudes:
         """The components of all the roots, numbered through."""
         found = {}
-        for sector in sectors:
+        for sector in self._axes.sectors():
             code = sum(state << 2 * leg for leg, state in enumerate(sector))
             rows = [self._terms(root, n, code) for root in roots for n in range(len(self._components[root]))]
             if any(rows):
@@ -135,10 +155,9 @@ class WaveBuilder:
         return self._known[key]
 
     def _external(self, number: int, sector: int) -> Wave:
-        leg, first = self.legs[number], sector >> 2 * number & 3
-        states = self.states[number][first : first + self.size(1 << number)]
-        pattern = external_pattern(leg.particle.spin, leg.particle.mass is not None, leg.incoming, states)
-        return Wave(next(self._serials), 1 << number, leg.particle.spin, pattern, first_state=first)
+        pattern = self._axes.external_pattern(number, sector >> 2 * number & 3)
+        spin = self._axes.legs[number].particle.spin
+        return Wave(next(self._serials), 1 << number, spin, pattern, state=sector >> 2 * number & 3)
 
     def _component(self, current: Current, number: int, sector: int) -> Scaled | None:
         if not (terms := self._factorized(self._terms(current, number, sector))):
@@ -151,7 +170,7 @@ class WaveBuilder:
             None if particle.mass is None or (is_tchannel and self._zero_tchannel_width) else particle.width
         )
         pole = Pole(particle.spin if particle.mass else SCALAR, bool(particle.mass), bool(width))
-        masses = (self.symbols[Mass(name)] if name else None for name in (particle.mass, width))
+        masses = (self._symbols[Mass(name)] if name else None for name in (particle.mass, width))
         wave, factor = self._normalized(terms, Propagator(pole, *masses))
         return wave, factor.scaled(propagator_phase(particle.spin))
 
@@ -184,14 +203,16 @@ class WaveBuilder:
         factor = factor.scaled(sign * self._sign(rule.spins, join.slots, tuple(wave.legs for wave in waves)))
         coefficients = tuple(
             factor.times(
-                c._replace(symbols=tuple(self.symbols[symbols[n]] for n in c.symbols)) if c.symbols else c
+                c._replace(symbols=tuple(self._symbols[symbols[n]] for n in c.symbols)) if c.symbols else c
             )
             for c in applied.coefficients
         )
         return [Term(contraction, coefficients, tuple(operands[n] for n in order))]
 
     def _fermion_sign(self, spins: tuple[int, ...], slots: tuple[int, ...], parts: tuple[int, ...]) -> int:
-        """Anticommute the external fermions from the order of the slots into that of the legs, the open slot first."""
+        """Anticommute the external fermions from the order of the slots into that of the legs, the open
+        slot first.
+        """
         legs = {slot: members(part & self._fermions) for slot, part in zip(slots, parts, strict=True)}
         return parity(
             [leg for slot, spin in enumerate(spins) for leg in legs.get(slot, [-1] * (spin == FERMION))]
@@ -248,7 +269,7 @@ class WaveBuilder:
             kinds = tuple(
                 TermKind(
                     t.contraction,
-                    tuple(map(self.scale, t.coefficients)),
+                    tuple(scale_of(c, self._complex) for c in t.coefficients),
                     tuple(w.pattern for w in t.operands),
                 )
                 for t in terms
@@ -262,14 +283,6 @@ class WaveBuilder:
             wave = Wave(next(self._serials), legs, spin, pattern, terms, kinds, propagator, operations)
             self._built[propagator, terms] = wave
         return wave
-
-    def scale(self, coefficient: Coefficient) -> Scale:
-        number = coefficient.number
-        if (number.real and number.imag) or not self._complex.isdisjoint(coefficient.symbols):
-            return Scale(2, False)
-        return Scale(
-            int(abs(number) != 1 or bool(coefficient.symbols or coefficient.power)), bool(number.imag)
-        )
 
 
 def needed(roots: Iterable[Wave | None], available: Iterable[Wave] = ()) -> list[Wave]:

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -97,6 +98,12 @@ class Stream(ABC):
 
     @abstractmethod
     def wait(self) -> None: ...
+
+    @abstractmethod
+    def in_turn(self) -> AbstractContextManager[object]:
+        """Work queued inside starts when that of earlier turns, on any stream, has ended, and so is timed
+        alone.
+        """
 
     def follow_caller(self) -> None:  # noqa: B027
         """Start only after the work that the calling thread has queued on its own arrays."""

@@ -7,6 +7,7 @@ from sigmakin.errors import CompilerError
 
 Type = Literal["f32", "f64", "int", "bool", "void"]  # an int has 64 bits and wraps around
 Storage = Literal["f32", "f64", "i32", "i64"]
+Scan = Literal["add", "max"]
 
 GROUP = 256  # the consecutive indices that a `scan` runs over
 

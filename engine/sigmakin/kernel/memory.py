@@ -21,9 +21,9 @@ def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
 
 
 def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
-    """Let a task with as many outputs as inputs overwrite those that it alone still needs. Also returns the new names.
+    """Let a task with as many outputs as inputs overwrite those that it alone still needs.
 
-    A routine reads all its inputs before it writes.
+    A routine reads all its inputs before it writes. Also returns each value's new name.
     """
     _, dies = lifetimes(schedule)
     names, stages = np.arange(len(schedule.widths)), []

@@ -14,9 +14,12 @@ class Machine(NamedTuple):
     preferred_reals: int  # the fast memory that one event should keep to, if little is recomputed for it
     scratch_reals: int  # the most that is worth trying
     scratch_bytes: int  # the most that a table may then take
+    overflow_reals: int  # in slower memory
+    tabled_colors: int  # a colour sum with more coefficients than this reads them from a table
     cell: int  # values are padded to a multiple of this many reals
     parallel_reals: int  # a stage keeps the device busy if it has a task for every so many reals of scratch
     code_budget: int  # operations of all the vertex routines of one program that the instruction cache holds
+    not_rare: int  # so many tasks of one kind pay for fetching their code
     neighbour_axes: int  # a load costs half if the task that differs along one of so many axes makes it too
 
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from sigmakin.errors import CompilerError
-from sigmakin.kernel.ir import EFFECTS, Function, Instruction, Parameter, Storage, Type, verify
+from sigmakin.kernel.ir import EFFECTS, Function, Instruction, Parameter, Scan, Storage, Type, verify
 
 
 class Value:
@@ -269,7 +269,7 @@ class Tracer:
     def variable(self, initial: Real, type: Type = "f64") -> Variable:
         return Variable(self, initial, type)
 
-    def scan(self, operation: Literal["add", "max"], value: Value) -> Value:
+    def scan(self, operation: Scan, value: Value) -> Value:
         """The running sum or maximum, from 0, up to and including this index within its GROUP.
 
         The launch's count must be a multiple of GROUP.

@@ -23,7 +23,9 @@ _ROUNDING = 1e-9  # exact coefficients are fractions with small denominators
 
 @dataclass(eq=False)
 class Basis:
-    """The current is Σ word × `matrix[word, component]` × component, and a component is its pivot's coefficient."""
+    """The current is Σ word × `matrix[word, component]` × component, and a component is its pivot's
+    coefficient.
+    """
 
     words: list[Word]
     matrix: np.ndarray
@@ -79,7 +81,9 @@ def decompose(sources: tuple[Source, ...]) -> tuple[Basis, list[dict[Source, Pro
 def sparsened(
     basis: Basis, components: list[dict[Source, Products]]
 ) -> tuple[Basis, list[dict[Source, Products]]]:
-    """Subtract components from one another while that leaves fewer products, as Fierz's 1/N terms often allow."""
+    """Subtract components from one another while that leaves fewer products, as Fierz's 1/N terms often
+    allow.
+    """
     rows = [
         {(source, operands): w for source, products in own.items() for w, operands in products}
         for own in components

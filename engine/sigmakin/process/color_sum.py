@@ -68,8 +68,8 @@ def overlaps(words: Sequence[Word]) -> np.ndarray:
         label: n for side in (starts, ends) for n, label in enumerate(octets + sorted(side - set(octets)))
     }
     successors = np.zeros((len(words), len(starts)), np.int8)
-    for row, word in zip(successors, words, strict=True):
-        row[[number[start] for start, _ in word]] = [number[end] for _, end in word]
+    for links, word in zip(successors, words, strict=True):
+        links[[number[start] for start, _ in word]] = [number[end] for _, end in word]
 
     size, digits = len(starts), len(starts) ** np.arange(len(starts))
     shapes: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
@@ -77,7 +77,7 @@ def overlaps(words: Sequence[Word]) -> np.ndarray:
         order = [number[label] for path in lines(word) for label in path[:-1] if label in octets]
         order += range(len(octets), size)
         codes = np.argsort(order)[successors[:, order]] @ digits
-        shapes[codes[row]].append((row, codes))
+        shapes[int(codes[row])].append((row, codes))
     result = np.zeros((len(words), len(words)))
     for shape, rows in shapes.items():
         distinct = np.unique(np.concatenate([np.unique(codes) for _, codes in rows]))
@@ -91,7 +91,8 @@ def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
     """Each octet either stays as a U(N) gluon, or is taken out of both words with a factor −1/N."""
     if octets:
         label = octets - 1
-        # A removed label points to itself in both words, which adds a loop; a loop of its own is a trace of 1.
+        # A removed label points to itself in both words, which adds a loop; a loop of its own is a trace of
+        # 1.
         loops = (first[:, label] == label).astype(int) + (others[:, label] == label) - 1
         removed = _fierz(_skip(first, label), _skip(others, label), label)
         return _fierz(first, others, label) - removed * float(COLORS) ** (loops - 1)

@@ -5,9 +5,10 @@ segment for each request that it serves; each segment starts on a GROUP boundary
 """
 
 from enum import IntEnum, auto
+from typing import TypeVar
 
 from sigmakin.kernel.ir import GROUP
-from sigmakin.kernel.trace import Integer, Real, Tracer, Value
+from sigmakin.kernel.trace import Real, Tracer, Value
 
 
 class _Words(IntEnum):
@@ -47,9 +48,10 @@ class Segment(_Words):
 
 NO_FAULT = (1 << 63) - 1
 FAULTS_PER_ROW = 256
+Number = TypeVar("Number", int, Value)
 
 
-def segment_word(segment: Integer, field: int) -> Integer:
+def segment_word(segment: Number, field: int) -> Number:
     return segment * len(Segment) + (len(Header) + field)
 
 

@@ -17,7 +17,7 @@ from sigmakin.results import Array, Evaluation, Sample, Summary
 from sigmakin.runtime import validation
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.control import FAULTS_PER_ROW, NO_FAULT, Header, Segment, segment_word
-from sigmakin.runtime.launch import MOST_SEGMENTS, Lane, Launch, Shape, lanes_of
+from sigmakin.runtime.launch import COPIED, MOST_SEGMENTS, Lane, Launch, Shape, lanes_of
 from sigmakin.runtime.tables import Tables
 from sigmakin.runtime.unweighting import SAMPLE_COLUMNS
 
@@ -68,7 +68,9 @@ class Executor:
         return [batch.error or self._result(batch) for batch in batches]
 
     def _find_bound(self, batch: Batch) -> None:
-        """The largest weight of several launches takes a round of its own, whose matrix elements stay on the device."""
+        """The largest weight of several launches takes a round of its own, whose matrix elements stay on
+        the device.
+        """
         batch.kept_me, batch.max_weight = self._backend.empty(8 * batch.rows), math.inf
         self._execute(self._launches([batch]))
         batch.max_weight = max((part.reals[Segment.LARGEST] for part in batch.pieces), default=0.0)
@@ -198,6 +200,8 @@ class Executor:
         stream, shape = lane.stream, launch.shape
         stream.wait()
         phases = {name: stream.seconds(number, number + 1) for number, name in enumerate(launch.phase_names)}
+        if launch.takes_turns:
+            phases |= {"copy_in": stream.seconds(0, COPIED), "queue": stream.seconds(COPIED, 1)}
         if shape.resident or not self._has_bus:  # nothing crossed a bus but the control block
             phases["layout"] += phases.pop("copy_in")
             phases["select" if shape.unweight else "layout"] += phases.pop("copy_out")
@@ -266,6 +270,6 @@ class Executor:
             sum((part.reals[field] for part in parts), 0.0) for field in (Segment.SUM, Segment.SUM_OF_SQUARES)
         )
         largest = max((part.reals[Segment.LARGEST] for part in parts), default=0.0)
-        summary = Summary(batch.rows, *counts, *sums, batch.max_weight or largest, largest, batch.seed)  # type: ignore[call-arg,arg-type]
+        summary = Summary(batch.rows, *counts, *sums, batch.max_weight or largest, largest, batch.seed)  # type: ignore[call-arg]
         momenta = batch.arrays["momenta"].take(columns["index"], axis=0).astype(np.float64, copy=False)
         return Sample(momenta=momenta, **columns, summary=summary, phases=batch.phases)

@@ -18,7 +18,13 @@ from sigmakin.runtime.unweighting import SAMPLE_COLUMNS
 from sigmakin.runtime.validation import TOLERANCES
 
 MOST_SEGMENTS = 64
-_DTYPES = {"f64": np.dtype(np.float64), "i64": np.dtype(np.int64), "i32": np.dtype(np.int32)}
+COPIED = -1  # the mark between the copies and the wait for a turn; the others count the phases
+_FILLS_DEVICE = 5e-4  # seconds: a longer launch gains nothing from running beside another
+_DTYPES: dict[str, np.dtype] = {
+    "f64": np.dtype(np.float64),
+    "i64": np.dtype(np.int64),
+    "i32": np.dtype(np.int32),
+}
 _SELECTED = {"rndhel": "helicity_index", "rndcol": "color_index", "rnddiagram": "diagram_index"}
 
 
@@ -132,17 +138,21 @@ def _offsets(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
 
 class _Call(NamedTuple):
     kernel: Kernel
-    count: int  # a word of the control block
+    count_word: int  # a word of the control block
     bound: int
     renamed: Mapping[str, str | int]  # buffers that take another's address, or a given one
 
 
 class Launch:
-    """Valid until its lane grows. The control block holds the header, the segments, two counts for each family, and
-    the segment of each group."""
+    """Valid until its lane grows.
+
+    The control block holds the header, the segments, two counts for each family, and each group's segment.
+    """
 
     def __init__(self, tables: Tables, shape: Shape, lane: Lane) -> None:
         self.shape, self.stream, self.uses = shape, lane.stream, 0
+        operations = shape.capacity * max(evaluator.operations for evaluator in tables.summed)
+        self.takes_turns = operations / lane.backend.operations_per_second > _FILLS_DEVICE
         self._replay: Callable[[], None] | None = None
         self._counts = segment_word(MOST_SEGMENTS if shape.merged else 1, 0)
         self.groups = self._counts + 2 * len(tables.summed)
@@ -217,15 +227,15 @@ class Launch:
             """Each family takes its own list, or else the only family takes `rows`."""
             lists = self.addresses["lists"]
             return [
-                _Call(kernel, count, capacity, {"constants": constants, "out": out, "rows": rows})
+                _Call(kernel, count, capacity, {**own, "out": out, "rows": rows})
                 if counts is None
                 else _Call(
                     kernel,
                     counts + n,
                     capacity,
-                    {"constants": constants, "out": out, "rows": lists + 4 * capacity * n},
+                    {**own, "out": out, "rows": lists + 4 * capacity * n},
                 )
-                for n, (kernel, constants, _, _) in enumerate(evaluators)
+                for n, (kernel, own, _, _) in enumerate(evaluators)
             ]
 
         counts = self._counts if len(tables.masses) > 1 or shape.merged or "weight" in shape.columns else None
@@ -266,11 +276,16 @@ class Launch:
     def queue(self, given: Mapping[str, int], downloads: list[tuple[str, int]]) -> None:
         """After the inputs' copies. `given` replaces buffers; `downloads` are results, with their bytes."""
         self.uses += 1
-        if given or self.uses == 1:
-            self._queue(self.addresses | given)
-        else:
-            self._replay = self._replay or self.stream.record(functools.partial(self._queue, self.addresses))
-            self._replay()
+        if self.takes_turns:
+            self.stream.mark(COPIED)
+        with self.stream.in_turn() if self.takes_turns else contextlib.nullcontext():
+            if given or self.uses == 1:
+                self._queue({**self.addresses, **given})
+            else:
+                self._replay = self._replay or self.stream.record(
+                    functools.partial(self._queue, self.addresses)
+                )
+                self._replay()
         for name, size in downloads:
             self.stream.copy(self._host[name], self.addresses[name], size)
         if downloads:

@@ -88,9 +88,7 @@ def choose() -> Function:
         channel = tracer.buffer("color_channel", "i32").get(
             row, tracer.buffer("channel", "i32").get(row, NONE)
         )
-        with tracer.when(channel < 0):
-            menu = _Menu(control, "menus", subprocess * MENUS + FLOWS, row)
-            color.value = menu.pick(chances[1].value, menu.totals()[1])
+        restricted = tracer.variable(0.0)
         with tracer.when(channel >= 0):
             menu = _Menu(
                 control,
@@ -98,6 +96,12 @@ def choose() -> Function:
                 subprocess * (control.integers[Header.CHANNELS] + 1) + channel + 1,
                 row,
             )
+            restricted.value = total = menu.totals()[1]
+            color.value = menu.pick(chances[1].value, total)
+        with tracer.when(
+            restricted.value.equals(0.0)
+        ):  # as in MadEvent, also if the channel's flows all vanish
+            menu = _Menu(control, "menus", subprocess * MENUS + FLOWS, row)
             color.value = menu.pick(chances[1].value, menu.totals()[1])
     tracer.buffer("helicity_index", "i32", writable=True)[row] = helicity.value
     tracer.buffer("color_index", "i32", writable=True)[row] = color.value
@@ -105,7 +109,10 @@ def choose() -> Function:
 
 
 def enhance() -> Function:
-    """Uses the diagrams' squares. In `channel_menus`, a subprocess's menu of channels precedes each channel's flows."""
+    """Uses the diagrams' squares.
+
+    In `channel_menus`, a subprocess's menu of channels precedes each channel's flows.
+    """
     tracer = Tracer()
     control, (row, family) = Control(tracer), _row(tracer)
     width, amp2 = control.integers[Header.CHANNELS], tracer.buffer("amp2", writable=True)

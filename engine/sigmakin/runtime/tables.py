@@ -32,7 +32,7 @@ class Evaluator(NamedTuple):
     """One program of one family, ready to launch."""
 
     kernel: Kernel
-    constants: int  # an address
+    buffers: dict[str, int]
     outputs: int
     operations: int
 
@@ -120,13 +120,18 @@ class Tables:
     def _evaluators(self, binary: Binary, programs: list[Program], outputs: list[int]) -> list[Evaluator]:
         families = len(self._compiled.families)
         blocks = [self._constants(program, number % families) for number, program in enumerate(programs)]
-        start = self._upload(np.concatenate(blocks))
-        addresses = np.cumsum([start, *(block.nbytes for block in blocks[:-1])]).tolist()
+        starts = np.cumsum([self._upload(np.concatenate(blocks)), *(block.nbytes for block in blocks[:-1])])
+        buffers = [
+            {"constants": start, "numbers": self._upload(program.numbers) if program.numbers.size else 0}
+            for start, program in zip(starts.tolist(), programs, strict=True)
+        ]
         kernels = _kernels(self.backend, binary, tuple(programs))
-        return list(map(Evaluator, kernels, addresses, outputs, (program.operations for program in programs)))
+        return list(map(Evaluator, kernels, buffers, outputs, (program.operations for program in programs)))
 
     def _constants(self, program: Program, family: int) -> np.ndarray:
-        """A row for each constant and a column for each subprocess; only the family's own columns are filled."""
+        """A row for each constant and a column for each subprocess; only the family's own columns are
+        filled.
+        """
         subprocesses = self._compiled.subprocesses
         columns = [number for number, own in enumerate(subprocesses) if own.family == family]
         values = np.array([[*map(self._value, subprocesses[n].symbols), 1] for n in columns], complex).T

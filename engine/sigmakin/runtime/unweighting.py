@@ -1,11 +1,11 @@
 """Accept or reject, sum, and compact in input order. Every sum is taken in a fixed order."""
 
-from sigmakin.kernel.ir import GROUP, Function
+from sigmakin.kernel.ir import GROUP, Function, Scan, Storage
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
 from sigmakin.runtime.control import Control, Header, Segment, SegmentView, segment_word
 from sigmakin.runtime.random import ACCEPTANCE, uniform_pair
 
-SAMPLE_COLUMNS = {
+SAMPLE_COLUMNS: dict[str, Storage] = {
     "index": "i64",
     "me": "f64",
     "weight": "f64",
@@ -14,7 +14,7 @@ SAMPLE_COLUMNS = {
     "color_index": "i32",
 }
 _COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL
-_SUMS = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
+_SUMS: dict[Segment, Scan] = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
 _BEYOND_ROUNDING = 1 + 1e-12  # a bound taken from another evaluation of the same event makes no overweight
 _COUNT_BITS = 16  # a group's three counts share one word, and so one scan
 
@@ -72,11 +72,11 @@ def summarize() -> Function:
             count.value += _count(packed[first + turn], number)
         for number, (total, operation) in enumerate(zip(sums, _SUMS.values(), strict=True)):
             total.value = apply(operation, total.value, group_sums[(first + turn) * len(sums) + number])
-    operations = dict.fromkeys(_COUNTS, "add") | _SUMS
+    operations: dict[Segment, Scan] = {**dict.fromkeys(_COUNTS, "add"), **_SUMS}
     totals = {
         field: tracer.scan(operations[field], part.value)
         for field, part in zip(operations, counts + sums, strict=True)
-    }  # type: ignore[arg-type]
+    }
     offset = tracer.variable(totals[Segment.ACCEPTED] - counts[0].value, "int")
     with tracer.loop(own) as turn:
         tracer.buffer("group_offsets", "i64", writable=True)[first + turn] = offset.value
@@ -112,7 +112,10 @@ def compact() -> Function:
 
 
 def deliver() -> Function:
-    """Writes the accepted rows. For a host caller they go straight to host memory, so their number needs no wait."""
+    """Writes the accepted rows.
+
+    For a host caller they go straight to host memory, so their number needs no wait.
+    """
     tracer = Tracer()
     row = tracer.buffer("chosen", "i32")[tracer.index]
     segment, full = Control(tracer).segment_of(row), _full_weight(tracer, row)
@@ -127,5 +130,5 @@ def deliver() -> Function:
         },
     }
     for name, storage in SAMPLE_COLUMNS.items():
-        tracer.buffer(f"sample_{name}", storage, writable=True)[tracer.index] = values[name]  # type: ignore[arg-type]
+        tracer.buffer(f"sample_{name}", storage, writable=True)[tracer.index] = values[name]
     return tracer.finish("deliver")

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,9 @@ class _Stream(Stream):
     def seconds(self, first_mark: int, second_mark: int) -> float:
         return self._marks[second_mark] - self._marks[first_mark]
 
+    def in_turn(self) -> AbstractContextManager[object]:
+        return self._backend.turn
+
     def wait(self) -> None:
         return
 
@@ -98,7 +102,7 @@ class CpuBackend(Backend):
 
     def _start_pool(self) -> None:
         self._pool = ThreadPoolExecutor(max(self.threads - 1, 1), thread_name_prefix="sigmakin-kernel")
-        self._local = threading.local()
+        self._local, self.turn = threading.local(), threading.Lock()
 
     def run(self, kernel: _Kernel, count: int, buffers: Mapping[str, int]) -> None:
         unit = kernel.table.events if kernel.table else GROUP

@@ -34,7 +34,8 @@ def _index_type(lanes: int) -> str:
 
 
 def _field(name: str, type: str, position: int) -> str:
-    return f"%{name}.field = getelementptr i64, ptr %frame, i64 {position}\n%{name} = load {type}, ptr %{name}.field"
+    pointer = f"%{name}.field = getelementptr i64, ptr %frame, i64 {position}"
+    return f"{pointer}\n%{name} = load {type}, ptr %{name}.field"
 
 
 def _indices(lanes: int) -> str:

@@ -50,6 +50,9 @@ class CpuTarget(Target):
             preferred_reals=(self.preferred_kib << 10) // (self.lanes(real) * _BYTES[real]),
             scratch_reals=(self.scratch_kib << 10) // (self.lanes(real) * _BYTES[real]),
             scratch_bytes=1 << 30,
+            overflow_reals=(self.scratch_kib << 10) // (self.lanes(real) * _BYTES[real]),
+            tabled_colors=4000,
+            not_rare=32,
             cell=1,
             parallel_reals=0,
             code_budget=self.code_budget,
@@ -97,7 +100,9 @@ class CpuTarget(Target):
 
 @functools.cache
 def cpu_target(simd_bits: int | None = None) -> CpuTarget:
-    """This machine's processor, with its widest vectors unless `simd_bits` or SIGMAKIN_SIMD_BITS says otherwise."""
+    """This machine's processor, with its widest vectors unless `simd_bits` or SIGMAKIN_SIMD_BITS says
+    otherwise.
+    """
     with llvm_lock:
         processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     widest = 512 if features.get("avx512f") else 256 if features.get("avx") else 128

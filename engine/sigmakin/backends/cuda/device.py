@@ -1,8 +1,10 @@
 """Runs compiled kernels on a GPU, through CuPy."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import cupy
@@ -99,7 +101,7 @@ class _Stream(Stream):
         self.device, self._backend = backend.device, backend
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._events: dict[int, Any] = {}
-        self._caller_done = cupy.cuda.Event(disable_timing=True)
+        self._caller_done, self._turn_done = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
         self._overflow: list[Array] = []  # a graph may still name an outgrown buffer
         self._recording = self._in_range = False
 
@@ -155,6 +157,22 @@ class _Stream(Stream):
         self._close_range()
         self._stream.synchronize()
 
+    @contextlib.contextmanager
+    def in_turn(self) -> Iterator[None]:
+        with self._backend.turn:
+            self._follow(self._backend.last_turn)
+            yield
+            self._backend.last_turn = self._end_turn()
+
+    @_on_device
+    def _follow(self, event: Any) -> None:
+        if event is not None:
+            self._stream.wait_event(event)
+
+    @_on_device
+    def _end_turn(self) -> Any:
+        return self._stream.record(self._turn_done)
+
     @_on_device
     def follow_caller(self) -> None:
         self._caller_done.record()
@@ -182,7 +200,8 @@ class CudaBackend(Backend):
     target: CudaTarget
 
     def __init__(self, device: int) -> None:
-        self.device = device
+        self.device, self.turn = device, threading.Lock()
+        self.last_turn: Any = None
         self._start()
 
     @_on_device

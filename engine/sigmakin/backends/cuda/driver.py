@@ -16,7 +16,10 @@ def _library() -> ctypes.CDLL:
 
 @functools.cache
 def device_count() -> int:
-    """0 without a driver or a GPU. Any other failure is an error, so that the CPU never hides a broken GPU."""
+    """0 without a driver or a GPU.
+
+    Any other failure is an error, so that the CPU never hides a broken GPU.
+    """
     try:
         driver = _library()
     except OSError:

@@ -21,7 +21,10 @@ Deal = list[
 
 
 def deal(schedule: Schedule, tasks: int, warps: int) -> tuple[Deal, int]:
-    """Work that no task of the next stage needs waits for an idle warp. Also returns the length of the critical path."""
+    """Work that no task of the next stage needs waits for an idle warp.
+
+    Also returns the length of the critical path.
+    """
     last = len(schedule.stages) - 1
     due = np.full(len(schedule.widths), last)
     for number, stage in reversed(list(enumerate(schedule.stages))):
@@ -69,8 +72,10 @@ def _bundles(steps: list[Step], tasks: int, due: np.ndarray, last: int) -> list[
     ]
 
 
-def records(dealt: Deal, addresses: np.ndarray, warps: int) -> np.ndarray:
-    """Where each warp's records start, then the records. A record's chunk has a row for each lane's task."""
+def records(dealt: Deal, addresses: np.ndarray, warps: int, lanes: np.ndarray) -> np.ndarray:
+    """A chunk for each lane, with its three numbers and where the warp of that number starts; then the
+    records.
+    """
     streams: list[list[np.ndarray]] = [[] for _ in range(warps)]
     reached = [0] * warps
     for number, stage in enumerate(dealt):
@@ -82,9 +87,8 @@ def records(dealt: Deal, addresses: np.ndarray, warps: int) -> np.ndarray:
         stream.append(_record(LAST_RECORD, len(dealt) - 1 - stage_number, np.zeros((0, 0), int)))
     flat = [np.concatenate(stream) for stream in streams]
     starts = np.cumsum([WARP * CHUNK_WORDS, *map(len, flat)])[:-1] // CHUNK_WORDS
-    return np.concatenate(
-        [np.resize(starts, WARP * CHUNK_WORDS // 2).astype(np.uint32).view(np.uint16), *flat]
-    )
+    header = np.column_stack([lanes, np.resize(starts, WARP)]).astype(np.uint32)
+    return np.concatenate([header.ravel().view(np.uint16), *flat])
 
 
 def _record(routine: int, barriers: int, rows: np.ndarray) -> np.ndarray:

@@ -64,7 +64,9 @@ typedef long long i64;
 typedef unsigned long long u64;
 #define INLINE __device__ __forceinline__
 // A product with ±1 is one instruction; flipping the bit of a loaded pair of registers takes two.
-INLINE double flip(double x, i64 negate) {{ return x * __hiloint2double((unsigned)negate << 31 | 0x3ff00000, 0); }}
+INLINE double flip(double x, i64 negate) {{
+  return x * __hiloint2double((unsigned)negate << 31 | 0x3ff00000, 0);
+}}
 INLINE float flip(float x, i64 negate) {{ return x * __int_as_float((unsigned)negate << 31 | 0x3f800000); }}
 
 // The library's own refinements, without its branches for zero, infinity and subnormal numbers.
@@ -86,7 +88,8 @@ INLINE float inverse_root(float x) {{ return rsqrtf(x); }}
 
 // One atomic for all the threads of a warp that want the same counter.
 INLINE i64 claim(i64* counters, i64 which) {{
-  const unsigned peers = __match_any_sync(__activemask(), which), lane = threadIdx.x % 32, leader = __ffs(peers) - 1;
+  const unsigned peers = __match_any_sync(__activemask(), which);
+  const unsigned lane = threadIdx.x % 32, leader = __ffs(peers) - 1;
   const u64 first = lane == leader ? atomicAdd((u64*)counters + which, (u64)__popc(peers)) : 0;
   return __shfl_sync(peers, first, leader) + __popc(peers & ((1u << lane) - 1));
 }}
@@ -131,7 +134,8 @@ def _kernel(function: Function) -> str:
     declarations, promises = _signature(function.parameters)
     threads = STRAIGHT_LINE_THREADS if function.lanes else GROUP
     return f"""
-extern "C" __global__ void __launch_bounds__({threads}) {function.name}_kernel(const i64* count_at{declarations}) {{
+extern "C" __global__ void __launch_bounds__({threads})
+{function.name}_kernel(const i64* count_at{declarations}) {{
 {promises}const i64 count = *count_at;
 #pragma unroll 1
 for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += gridDim.x * {threads}) {{
@@ -143,7 +147,7 @@ for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += g
 def _staged(module: Module, registers: int, shared_scratch: bool) -> str:
     """Each warp follows its own list of records. A record holds one task for every `events` lanes.
 
-    Its header is the routine, then the barriers to wait at first, with the top bit set if the lane has a task.
+    Its header is the routine, then the barriers to wait at, with the top bit set if the lane has a task.
     """
     declarations, promises = _signature(module.routine_parameters)
     real, numbers = _TYPES[module.real], {0.0: 0}
@@ -159,10 +163,9 @@ __constant__ double numbers[] = {{{", ".join(map(repr, numbers))}}};
 extern __shared__ __align__({LINE_BYTES}) char shared[];
 extern "C" __global__ void __maxnreg__({registers}) {STAGED}_kernel(const i64* count_at,
     const uint4* __restrict__ table, int events, int scratch_bytes, char* overflow{declarations}) {{
-{promises}const int count = *count_at, lane = threadIdx.x % 32, event = lane % events;
-unsigned origin = event / COLUMNS * (scratch_bytes / max(events / COLUMNS, 1)) + event % COLUMNS * sizeof(Cell);
-asm("" : "+r"(origin));  // or else its parts are added to every address
-const unsigned first_record = ((const unsigned*)table)[threadIdx.x / 32] + lane / events;
+{promises}const uint4 lane = table[threadIdx.x % 32];
+const int count = *count_at, event = lane.x;
+const unsigned origin = lane.z, first_record = table[threadIdx.x / 32].w + lane.y;
 #pragma unroll 1
 for (int first = blockIdx.x * events; first < count; first += gridDim.x * events) {{
 const uint4* record = table + first_record;

@@ -1,8 +1,9 @@
 """Compiles IR for a GPU architecture, and deals a schedule's tasks out to warps. Needs NVRTC but no GPU."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from sigmakin.backends.cuda.records import Deal, deal, records
 from sigmakin.backends.cuda.source import LINE_BYTES, WARP, render
@@ -28,6 +29,7 @@ _SHARED_KIB = {
     121: 99,
 }
 _REGISTER_FILE, _RESERVED_BYTES = 65536, 1024
+_JUMP_TABLES = (12, 4)  # the first NVRTC that can dispatch a switch in one branch
 _BYTES = {"f32": 4, "f64": 8}
 _NEIGHBOURS = 4  # lanes among which shared memory serves two equal addresses for the price of one
 
@@ -42,6 +44,10 @@ class CudaTarget(Target):
     accumulators: int = 16
     straight_line: int = 2400
     events: int = 0
+    split: bool = True
+    tabled: int = 2000
+    not_rare: int = 32
+    overflow_share: float = 2.2
     event_share: float = (
         0.33  # of the shared memory, which leaves room for other blocks to cover a block's barriers
     )
@@ -49,7 +55,6 @@ class CudaTarget(Target):
     parallel_reals: int = 64
     code_budget: int = 2000
     warps: int = 0
-    options: tuple[str, ...] = ()
 
     @property
     def shared_bytes(self) -> int:
@@ -62,7 +67,10 @@ class CudaTarget(Target):
             straight_line=self.straight_line,
             preferred_reals=int(self.event_share * reals),
             scratch_reals=int(self.most_share * reals),
-            scratch_bytes=self.shared_bytes if self.most_share < 1 else 1 << 30,
+            scratch_bytes=self.shared_bytes,
+            overflow_reals=int(self.overflow_share * reals),
+            tabled_colors=self.tabled,
+            not_rare=self.not_rare,
             cell=2,
             parallel_reals=self.parallel_reals,
             code_budget=self.code_budget,
@@ -79,9 +87,8 @@ class CudaTarget(Target):
         program = nvrtc.createProgram(self.source(module), "sigmakin.cu", [], [])
         try:
             # Only the IR's own multiply-adds are fused, so that glue kernels round as they do on a CPU.
-            nvrtc.compileProgram(
-                program, [f"-arch=sm_{self.capability}", "-fmad=false", "-std=c++17", "-w", *self.options]
-            )
+            options = [f"-arch=sm_{self.capability}", "-fmad=false", "-std=c++17", "-w"]
+            nvrtc.compileProgram(program, options + ["-jtd=0"] * (self.nvrtc_version >= _JUMP_TABLES))
             return Binary.of(module, nvrtc.getCUBIN(program))
         except nvrtc.NVRTCError as error:
             raise CompilerError(
@@ -97,19 +104,30 @@ class CudaTarget(Target):
             Schedule([[bundle for _, bundle in stage] for stage in dealt], schedule.widths)
         )
         columns = LINE_BYTES // cell_bytes
-        side_by_side = min(events, columns)
-        banks = choose_banks(schedule, cells, columns // side_by_side, _NEIGHBOURS // events)
+        # Neighbouring lanes take different tasks of one event, since those often load the same operand.
+        abreast = min(events, columns // 2) if events < WARP and self.split else min(events, columns)
+        neighbours = min(_NEIGHBOURS, columns // abreast)
+        banks = choose_banks(schedule, cells, columns // abreast, neighbours)
         places, lines = allocate(schedule, cells, banks)
         if lines * columns > 1 << 16:
             raise ComplexityError(
                 f"one helicity of the process needs {lines * LINE_BYTES >> 10} KiB of currents"
             )
-        words = records(dealt, (places * columns + banks * side_by_side)[names], warps)
-        return Table(words, lines * LINE_BYTES * (events // side_by_side), events, warps * WARP)
+        lane, area = np.arange(WARP), lines * LINE_BYTES + abreast * cell_bytes % LINE_BYTES
+        event, task = (
+            lane // neighbours % events,
+            lane % neighbours + lane // (neighbours * events) * neighbours,
+        )
+        lanes = np.column_stack([event, task, event // abreast * area + event % abreast * cell_bytes])
+        words = records(dealt, (places * columns + banks * abreast)[names], warps, lanes)
+        return Table(words, -(area * events // abreast) // LINE_BYTES * -LINE_BYTES, events, warps * WARP)
 
     def _block(self, schedule: Schedule, event_bytes: int, real: Type) -> tuple[int, int, Deal]:
-        """The events and warps of a block. More events fill the warps better; more blocks cover each other's barriers."""
-        options = []
+        """The events and warps of a block.
+
+        More events fill the warps better; more blocks cover each other's barriers.
+        """
+        options: list[tuple[float, int, int, Deal]] = []
         for events in (1, 2, 4, 8, 16, 32):
             size = 1.03 * events * event_bytes + _RESERVED_BYTES  # the allocator leaves a few holes
             most_warps = _REGISTER_FILE // (self.registers[real == "f32"] * WARP * 4) * 4

@@ -10,6 +10,7 @@ PHASES = (
     "device_init", "compile", "helicity_filter", "receive", "decode", "queue", "random", "phase_space",
     "copy_in", "layout", "couplings", "sigma_kin", "unweight", "select", "copy_out", "statistics", "encode",
 )  # fmt: skip
+_NONE: Mapping[str, int] = {}
 
 
 class Counters:
@@ -21,11 +22,12 @@ class Counters:
         self._events: dict[str, int] = defaultdict(int)
         self._bytes = {"host_to_device": 0, "device_to_host": 0}
 
-    def add(self, phases: Mapping[str, float], events: int = 0) -> None:
+    def add(self, phases: Mapping[str, float], events: int = 0, fewer: Mapping[str, int] = _NONE) -> None:
+        """`fewer` gives the events of the phases that did not see them all."""
         with self._lock:
             for phase, seconds in phases.items():
                 self._seconds[phase] += seconds
-                self._events[phase] += events
+                self._events[phase] += fewer.get(phase, events)
 
     def add_transfers(self, to_device: int = 0, to_host: int = 0) -> None:
         with self._lock:

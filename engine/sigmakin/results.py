@@ -20,6 +20,7 @@ class Request:
     max_weight: float | None = None
     seed: int | None = None
     first_event: int = 0
+    returns_momenta: bool = True  # if not, the caller takes `momenta[index]` itself, perhaps piece by piece
 
 
 @dataclass(frozen=True)

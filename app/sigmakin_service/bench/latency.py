@@ -174,7 +174,7 @@ def _small_batch(bridge: sigmakin.Bridge, arguments: argparse.Namespace) -> dict
 
 
 class _IdleCounters(sigmakin.Counters):
-    def add(self, phases: Mapping[str, float], events: int = 0) -> None:
+    def add(self, phases: Mapping[str, float], events: int = 0, fewer: object = None) -> None:
         return
 
     def add_transfers(self, to_device: int = 0, to_host: int = 0) -> None:

@@ -4,13 +4,15 @@ import math
 import numbers
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.results import INDEX_COLUMNS, REAL_COLUMNS, Array, Request
+from sigmakin.runtime.control import Report
+from sigmakin.runtime.shape import Shape
 
 _DIAGRAM_COLUMNS = ("channel", "color_channel", "rnddiagram")
 _INT32 = np.iinfo(np.int32)
@@ -20,25 +22,37 @@ def needs_diagrams(request: Request) -> bool:
     return request.amp2 or any(name in request.columns for name in _DIAGRAM_COLUMNS)
 
 
-@dataclass(eq=False)
+class Part(NamedTuple):
+    """What one launch returned for an unweighting."""
+
+    report: Report
+    columns: dict[str, Array]
+
+
+@dataclass(eq=False, slots=True)
 class Batch:
     """A request on its way through the device."""
 
     request: Request
     arrays: dict[str, Array]  # `momenta` and the columns, contiguous
-    resident: bool  # whether kernels can read the arrays where they are
+    rows: int
+    shape: Shape
     seed: int
     max_weight: float | None
     outputs: dict[str, Array] = field(default_factory=dict)
-    pieces: list[Any] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
     phases: dict[str, float] = field(default_factory=dict)
     error: BatchError | None = None
     kept_me: Array | None = None  # on the device, between finding the largest weight and using it
-    is_evaluated: bool = False
 
-    @property
-    def rows(self) -> int:
-        return len(self.arrays["momenta"])
+
+class Piece(NamedTuple):
+    """The rows of a batch that are one segment of a launch."""
+
+    batch: Batch
+    start: int
+    stop: int
+    offset: int = 0  # within the launch
 
 
 def admit(request: Request, backend: Backend, legs: int, subprocesses: int) -> Batch:
@@ -63,19 +77,27 @@ def admit(request: Request, backend: Backend, legs: int, subprocesses: int) -> B
         arrays[name] = _indices(column, name) if name in INDEX_COLUMNS else _plain(column, np.float64)
     # 53 bits survive any JSON reader.
     seed = secrets.randbits(53) if request.seed is None else int(request.seed)
-    return Batch(
-        request, arrays, resident, seed, None if request.max_weight is None else float(request.max_weight)
+    bound = None if request.max_weight is None else float(request.max_weight)
+    unweight, narrow = request.verb == "unweight", real is np.float32
+    shape = Shape(
+        unweight,
+        frozenset(request.columns),
+        narrow,
+        request.amp2,
+        unweight and bound is None,
+        False,
+        resident,
     )
+    return Batch(request, arrays, len(momenta), shape, seed, bound)
 
 
 def _check_options(request: Request, subprocesses: int) -> None:
-    unused = "rndacc" if request.verb == "sequence" else "rnddiagram"
     for name in request.columns:
         if name not in REAL_COLUMNS and name not in INDEX_COLUMNS:
             raise BatchError(
                 f"unknown column {name!r}; the columns are momenta, {', '.join(REAL_COLUMNS + INDEX_COLUMNS)}"
             )
-    if request.verb == "unweight" and (unused in request.columns or request.amp2):
+    if request.verb == "unweight" and ("rnddiagram" in request.columns or request.amp2):
         raise BatchError("unweight returns neither amp2 nor a diagram (rnddiagram); use sequence for those")
     if "alpha_s" in request.columns and "gs" in request.columns:
         raise BatchError("give either alpha_s or gs, not both")
@@ -84,7 +106,7 @@ def _check_options(request: Request, subprocesses: int) -> None:
             f"the column subprocess is required, since the bridge has {subprocesses} subprocesses"
         )
     bound = request.max_weight
-    if bound is not None and not (isinstance(bound, numbers.Real) and 0 < bound < math.inf):
+    if bound is not None and not (isinstance(bound, float | numbers.Real) and 0 < bound < math.inf):
         raise BatchError(f"max_weight is {bound!r}; give a finite number above 0")
     for name, value, bits in (("seed", request.seed, 64), ("first_event", request.first_event, 63)):
         if (value is not None or name != "seed") and not (

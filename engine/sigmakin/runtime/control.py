@@ -4,8 +4,9 @@ Kernels take no scalar arguments, so a recorded launch can be replayed for anoth
 segment for each request that it serves; each segment starts on a GROUP boundary.
 """
 
+import struct
 from enum import IntEnum, auto
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sigmakin.kernel.ir import GROUP
 from sigmakin.kernel.trace import Real, Tracer, Value
@@ -46,13 +47,29 @@ class Segment(_Words):
     LARGEST = auto()
 
 
+class Report(NamedTuple):
+    """A segment's fields from FAULT on, as the host reads them."""
+
+    fault: int
+    accepted: int
+    overweight: int
+    abnormal: int
+    sum_weights: float
+    sum_weights_squared: float
+    largest: float
+
+
+HEADER_FORMAT = struct.Struct("4q")  # up to STRIDE
+SEGMENT_FORMAT = struct.Struct("3q2Qd")  # up to FAULT
+REPORT_FORMAT = struct.Struct("4q3d")
 NO_FAULT = (1 << 63) - 1
 FAULTS_PER_ROW = 256
+_HEADER_WORDS, _SEGMENT_WORDS = len(Header), len(Segment)
 Number = TypeVar("Number", int, Value)
 
 
 def segment_word(segment: Number, field: int) -> Number:
-    return segment * len(Segment) + (len(Header) + field)
+    return segment * _SEGMENT_WORDS + (_HEADER_WORDS + field)
 
 
 class Control:

@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,6 @@ class Tables:
         self.masses = [subprocess.masses for subprocess in subprocesses]
         self.channels = 0
         self.diagrams: list[Evaluator] = []
-        self.launches: dict[Any, Any] = {}  # prepared for these tables, and freed with them
         self._counters, self._compiled, self._subprocesses, self._diagrams = (
             counters,
             compiled,

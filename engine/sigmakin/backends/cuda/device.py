@@ -19,6 +19,7 @@ from sigmakin.results import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike
+_thread = threading.local()
 _WAVES = 4  # of resident blocks in a grid: enough to even out the end, few enough to be cheap when idle
 
 
@@ -28,7 +29,12 @@ def _on_device(method: Method) -> Method:
     @functools.wraps(method)
     def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
         try:
-            if runtime.getDevice() == self.device:
+            if (current := runtime.getDevice()) == self.device:
+                if not hasattr(
+                    _thread, "has_context"
+                ):  # the driver's calls do not make one, as the runtime's do
+                    runtime.setDevice(current)
+                    _thread.has_context = True
                 return method(self, *arguments, **keywords)
             with cupy.cuda.Device(self.device):
                 return method(self, *arguments, **keywords)

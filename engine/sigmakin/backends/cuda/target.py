@@ -44,16 +44,15 @@ class CudaTarget(Target):
     accumulators: int = 16
     straight_line: int = 2400
     events: int = 0
-    split: bool = True
-    tabled: int = 2000
-    not_rare: int = 32
+    tabled: int = 500
+    not_rare: int = 64
     overflow_share: float = 2.2
     event_share: float = (
         0.33  # of the shared memory, which leaves room for other blocks to cover a block's barriers
     )
     most_share: float = 0.95
     parallel_reals: int = 64
-    code_budget: int = 2000
+    code_budget: int = 2400
     warps: int = 0
 
     @property
@@ -104,23 +103,17 @@ class CudaTarget(Target):
             Schedule([[bundle for _, bundle in stage] for stage in dealt], schedule.widths)
         )
         columns = LINE_BYTES // cell_bytes
-        # Neighbouring lanes take different tasks of one event, since those often load the same operand.
-        abreast = min(events, columns // 2) if events < WARP and self.split else min(events, columns)
-        neighbours = min(_NEIGHBOURS, columns // abreast)
-        banks = choose_banks(schedule, cells, columns // abreast, neighbours)
+        abreast = min(events, columns)  # events whose cells share a line
+        banks = choose_banks(schedule, cells, columns // abreast, _NEIGHBOURS // events)
         places, lines = allocate(schedule, cells, banks)
         if lines * columns > 1 << 16:
             raise ComplexityError(
                 f"one helicity of the process needs {lines * LINE_BYTES >> 10} KiB of currents"
             )
-        lane, area = np.arange(WARP), lines * LINE_BYTES + abreast * cell_bytes % LINE_BYTES
-        event, task = (
-            lane // neighbours % events,
-            lane % neighbours + lane // (neighbours * events) * neighbours,
-        )
+        (task, event), area = np.divmod(np.arange(WARP), events), lines * LINE_BYTES
         lanes = np.column_stack([event, task, event // abreast * area + event % abreast * cell_bytes])
         words = records(dealt, (places * columns + banks * abreast)[names], warps, lanes)
-        return Table(words, -(area * events // abreast) // LINE_BYTES * -LINE_BYTES, events, warps * WARP)
+        return Table(words, area * events // abreast, events, warps * WARP)
 
     def _block(self, schedule: Schedule, event_bytes: int, real: Type) -> tuple[int, int, Deal]:
         """The events and warps of a block.

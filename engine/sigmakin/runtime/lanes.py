@@ -1,0 +1,50 @@
+"""Streams with memory of their own.
+
+All bridges of a device share them, so memory grows with concurrent calls only.
+"""
+
+import functools
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sigmakin.backends.interface import Backend
+from sigmakin.results import Array
+
+
+class Lane:
+    """One launch uses it at a time, and it grows to the largest."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.stream = backend, backend.stream()
+        self.device: Array = backend.empty(0)
+        self.host = backend.host_buffer(0)
+        self.prepared: WeakKeyDictionary[Any, dict[Any, Any]] = (
+            WeakKeyDictionary()
+        )  # for this memory, by bridge
+
+    def reserve(self, device_bytes: int, host_bytes: int) -> None:
+        if device_bytes > len(self.device):
+            self.prepared.clear()
+            self.device = self.backend.empty(0)  # the old memory goes back before the new is taken
+            self.device = self.backend.to_device(self.backend.empty(1 << (device_bytes - 1).bit_length()))
+        if host_bytes > len(self.host):
+            self.prepared.clear()
+            self.host = self.backend.host_buffer(1 << (host_bytes - 1).bit_length())
+
+
+class Lanes:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._idle: list[Lane] = []
+
+    def take(self) -> Lane:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Lane(self._backend)
+
+    def give_back(self, lane: Lane) -> None:
+        self._idle.append(lane)
+
+
+lanes_of = functools.cache(Lanes)

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sigmakin.amplitude.algebra import Pattern, Reals, pack
+from sigmakin.amplitude.projection import helicity_frame
 from sigmakin.amplitude.tasks import Event, Formula
 from sigmakin.amplitude.wavefunctions import State, polarizations, pole, spinors
 from sigmakin.kernel.trace import Integer, Value, apply, cast, flip
 from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.process.definition import TRANSVERSE
 
 
 def _narrow(event: Event, reals: Reals) -> Reals:
@@ -86,14 +88,20 @@ class ExternalStates(Formula):
 
 @dataclass(frozen=True)
 class Pole(Formula):
-    """The sum of momenta; then the denominator, and the mass term of `propagate`. Words: mass and width."""
+    """The sum of momenta; then the denominator, and the mass term of `propagate` or the `helicity_frame`.
+
+    Words: mass and width.
+    """
 
     spin: int  # only if massive
     massive: bool
     damped: bool
+    helicities: tuple[int, ...] = ()  # of a polarised resonance
 
     @property
     def width(self) -> int:
+        if self.helicities:
+            return 1 + self.damped + (3 if self.helicities == TRANSVERSE else 4)
         return 1 + self.damped + (self.massive and self.spin != SCALAR)
 
     def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
@@ -101,7 +109,9 @@ class Pole(Formula):
         mass = event.constant(words[0], dimension=1) if self.massive else None
         denominator = pole(momentum, mass, event.constant(words[1], dimension=1) if self.damped else None)
         reals = [denominator.re, denominator.im][: 1 + self.damped]
-        if mass is not None and self.spin != SCALAR:
+        if mass is not None and self.helicities:
+            reals += helicity_frame(self.helicities, momentum, mass)
+        elif mass is not None and self.spin != SCALAR:
             reals.append(mass if self.spin == FERMION else apply("inverse", mass * mass))
         return [_narrow(event, momentum), _narrow(event, reals)]
 

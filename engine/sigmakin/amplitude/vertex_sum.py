@@ -20,6 +20,7 @@ from sigmakin.amplitude.algebra import (
     unpack,
 )
 from sigmakin.amplitude.contraction import Contraction
+from sigmakin.amplitude.projection import propagate_polarized
 from sigmakin.amplitude.sources import Pole
 from sigmakin.amplitude.tasks import Event, Formula, Layout
 from sigmakin.amplitude.wavefunctions import propagate
@@ -87,6 +88,9 @@ class VertexSum(Formula):
             return totals
         momentum, reals = [Complex(part) for part in next(inputs)], next(inputs)
         denominator = Complex(*reals[: 1 + self.pole.damped])
+        if helicities := self.pole.helicities:
+            frame = [Complex(part) for part in reals[1 + self.pole.damped :]]
+            return [propagate_polarized(helicities, total, momentum, denominator, frame) for total in totals]
         mass_term = reals[-1] if self.pole.massive else None
         return [propagate(self.spin, total, momentum, denominator, mass_term) for total in totals]
 

@@ -169,7 +169,8 @@ class WaveBuilder:
         width = (
             None if particle.mass is None or (is_tchannel and self._zero_tchannel_width) else particle.width
         )
-        pole = Pole(particle.spin if particle.mass else SCALAR, bool(particle.mass), bool(width))
+        spin = particle.spin if particle.mass else SCALAR
+        pole = Pole(spin, bool(particle.mass), bool(width), current.helicities)
         masses = (self._symbols[Mass(name)] if name else None for name in (particle.mass, width))
         wave, factor = self._normalized(terms, Propagator(pole, *masses))
         return wave, factor.scaled(propagator_phase(particle.spin))

@@ -31,6 +31,7 @@ class Current:
     particle: Particle
     joins: list[Join] = field(default_factory=list)  # none for an external leg
     amputated: bool = False
+    helicities: tuple[int, ...] = ()  # if any, the propagator passes only these
 
 
 class VertexIndex:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+LONGITUDINAL, TRANSVERSE = (0,), (-1, 1)
+
 
 class LegChoice(NamedTuple):
     """One position of a process."""

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sigmakin.errors import ComplexityError
 from sigmakin.process import color_words
@@ -31,11 +32,7 @@ def channel_diagrams(joins: Sequence[Join]) -> list[Join]:
 
     @functools.cache
     def apart(current: Current) -> list[Current]:
-        return (
-            [Current(current.legs, current.particle, [j]) for j in singly(current.joins)]
-            if current.joins
-            else [current]
-        )
+        return [replace(current, joins=[j]) for j in singly(current.joins)] if current.joins else [current]
 
     def singly(options: Sequence[Join]) -> list[Join]:
         small = (join for join in options if len(join.vertex.particles) <= largest)

@@ -64,7 +64,7 @@ def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
 
     return (
         tuple((leg.incoming, leg.helicities) for leg in trees.legs),
-        tuple((current.legs, particle(current.particle), *map(join, current.joins)) for current in currents),
+        tuple((c.legs, c.helicities, particle(c.particle), *map(join, c.joins)) for c in currents),
         tuple(tuple(map(join, group)) for group in trees.groups),
         tuple(map(tuple, trees.interferes)),
         tuple((symbol.dimension, symbol.is_real) for symbol in symbols),

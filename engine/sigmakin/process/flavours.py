@@ -33,6 +33,13 @@ class Slot(NamedTuple):
         return self.pdg, frozenset(self.helicities or ()), self.decay and _unordered(self.decay.final)
 
 
+def _without_polarised_resonances(slot: Slot) -> Slot:
+    if not slot.decay:
+        return slot
+    products = tuple(map(_without_polarised_resonances, slot.decay.final))
+    return Slot(slot.pdg, None, replace(slot.decay, final=products))
+
+
 def _unordered(slots: Iterable[Slot]) -> Hashable:
     return frozenset(Counter(slot.identity for slot in slots).items())
 
@@ -45,6 +52,7 @@ class Flavours:
     initial: tuple[Slot, ...]
     final: tuple[Slot, ...]
     lowest: bool  # whether only the diagrams of the lowest weighted order count
+    paired: bool = False  # whether each particle that decays was given a decay of its own
 
     @property
     def stable(self) -> list[Slot]:
@@ -53,8 +61,12 @@ class Flavours:
 
     @property
     def symmetry_factor(self) -> int:
-        """As in MadGraph, identical particles of different decays do not interfere and do not count."""
-        repeats = Counter(slot.identity for slot in self.final).values()
+        """As in MadGraph, identical particles of different decays do not interfere and do not count.
+
+        And with decays paired up in order, each order of resonances' polarisations is a process of its own.
+        """
+        slots = map(_without_polarised_resonances, self.final) if self.paired else self.final
+        repeats = Counter(slot.identity for slot in slots).values()
         inner = math.prod(slot.decay.symmetry_factor for slot in self.final if slot.decay)
         return inner * math.prod(map(math.factorial, repeats))
 
@@ -163,10 +175,13 @@ class _Expansion:
             options[position] = [
                 slot._replace(decay=decay) for decay in pool if decay.initial[0].pdg == slot.pdg
             ]
-            if slot.helicities or any(o.decay and o.decay.initial[0].helicities for o in options[position]):
-                name = self._particles[slot.pdg].name
-                raise ProcessError(f"the polarisation of a particle that decays ({name}) is not supported")
-        return (replace(core, final=final) for final in _distinct(options))
+            alike = [other.helicities for other in core.final if other.pdg == slot.pdg]
+            if not one_each and len(alike) > 2 and len(set(alike)) > 1 and len(options[position]) > 1:
+                raise ProcessError(
+                    f"three or more {self._particles[slot.pdg].name} of different polarisations that share "
+                    "several decays are not supported; give one decay for all, or one for each"
+                )
+        return (replace(core, final=final, paired=one_each) for final in _distinct(options))
 
 
 def _slots(leg: LegChoice) -> list[Slot]:

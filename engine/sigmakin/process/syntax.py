@@ -8,7 +8,7 @@ from types import MappingProxyType
 from sigmakin.errors import ProcessError
 from sigmakin.model.catalog import Model
 from sigmakin.process.definition import LegChoice, OrderLimit, ProcessDefinition
-from sigmakin.process.syntax_legs import Vocabulary, check_polarisations
+from sigmakin.process.syntax_legs import Vocabulary, check_polarisations, check_resonances
 from sigmakin.process.syntax_orders import extract_orders
 
 MAX_PROCESS_CHARACTERS = 1000
@@ -82,6 +82,7 @@ def _chain(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDef
                 f"the decay {decay.text!r} matches no final particle of {core.text!r}; put the decay of "
                 "a decay product in parentheses with its parent, as in '(t > b w+, w+ > e+ ve)'"
             )
+        check_resonances(core.final, decay.initial[0], vocabulary.model)
         if core.squared_orders or decay.squared_orders:
             raise ProcessError("squared coupling orders, such as QED^2, are not supported in a decay chain")
     texts = [f"({decay.text})" if decay.decays else decay.text for decay in decays]

@@ -8,7 +8,7 @@ from sigmakin.errors import ProcessError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import listing
 from sigmakin.model.model import SCALAR, VECTOR
-from sigmakin.process.definition import LegChoice
+from sigmakin.process.definition import LONGITUDINAL, TRANSVERSE, LegChoice
 
 MAX_LABELS = 64
 MAX_LABEL_MEMBERS = 256
@@ -146,3 +146,22 @@ def check_polarisations(final: Sequence[LegChoice], model: Model) -> None:
                     "which is ambiguous; make them equal or disjoint, as in z{T} z{T} or z{T} z{0}"
                 )
             others.add(helicities)
+
+
+def check_resonances(final: Sequence[LegChoice], parent: LegChoice, model: Model) -> None:
+    """A particle that decays takes only the polarisations whose values MadGraph confirms."""
+    particles = model.interactions.particles
+    if parent.helicities:
+        raise ProcessError(
+            f"the polarisation of {particles[parent.pdg_ids[0]].name} belongs where it is produced, and not "
+            "in its decay, as in 'g g > t{R} t~, t > b w+'"
+        )
+    for leg in final:
+        for particle in (particles[pdg] for pdg in leg.pdg_ids if leg.helicities and pdg in parent.pdg_ids):
+            allowed = (LONGITUDINAL, TRANSVERSE) if particle.spin == VECTOR else ((-1,), (1,))
+            is_majorana = particle.spin != VECTOR and particle.pdg == particle.anti
+            if particle.mass is None or is_majorana or tuple(sorted(leg.helicities or ())) not in allowed:
+                raise ProcessError(
+                    f"this polarisation of a particle that decays ({particle.name}) is not supported; "
+                    "a massive vector takes {0} or {T}, and a massive Dirac fermion {L} or {R}"
+                )

@@ -109,11 +109,14 @@ def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], b
 
 def _leaves(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> list[Current]:
     return [
-        _decay(index, slot.decay, externals) if slot.decay else next(externals) for slot in flavours.final
+        _decay(index, slot.decay, slot.helicities or (), externals) if slot.decay else next(externals)
+        for slot in flavours.final
     ]
 
 
-def _decay(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> Current:
+def _decay(
+    index: VertexIndex, flavours: Flavours, helicities: tuple[int, ...], externals: Iterator[Current]
+) -> Current:
     if flavours.definition.squared_orders:
         raise ProcessError("squared coupling orders inside a decay are not supported")
     leaves, parent = (
@@ -123,9 +126,8 @@ def _decay(index: VertexIndex, flavours: Flavours, externals: Iterator[Current])
     kept, _ = _select(
         index, flavours, 0, lambda s: Recursion(index, leaves, s, [1] * len(leaves)).open_trees(parent.pdg)
     )
-    return Current(
-        sum(leaf.legs for leaf in leaves), parent, [join for joins in kept.values() for join in joins]
-    )
+    joins = [join for group in kept.values() for join in group]
+    return Current(sum(leaf.legs for leaf in leaves), parent, joins, helicities=tuple(sorted(helicities)))
 
 
 def _select(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmakin.errors import BatchError
-from sigmakin.results import Sample, Summary
-from sigmakin_service.codec.replies import SAMPLE_COLUMNS
+from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
+from sigmakin.results import Sample
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,4 @@ def merge_samples(samples: Iterable[Sample]) -> MergedSample:
     phases: Counter[str] = Counter()
     for part in parts:
         phases.update(part.phases)
-    summary = Summary(
-        events=sum(each.events for each in summaries),
-        accepted=sum(each.accepted for each in summaries),
-        overweight=sum(each.overweight for each in summaries),
-        abnormal=sum(each.abnormal for each in summaries),
-        sum_weights=math.fsum(each.sum_weights for each in summaries),
-        sum_weights_squared=math.fsum(each.sum_weights_squared for each in summaries),
-        max_weight=max(each.max_weight for each in summaries),
-        max_weight_seen=max(each.max_weight_seen for each in summaries),
-        seed=summaries[0].seed,
-    )
-    return MergedSample(**columns, summary=summary, phases=dict(phases))
+    return MergedSample(**columns, summary=merged(summaries), phases=dict(phases))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import sigmakin
-from sigmakin.generation.collector import merged
 from sigmakin.generation.generate import adapt, generate
 from sigmakin.generation.launch import Span
 from sigmakin.generation.problem import pose
 from sigmakin.generation.sampler import Sampler
+from sigmakin.generation.samples import merged
 from sigmakin.generation.training import suggest_max_weight, survey
 from sigmakin_service.commands.options import add_backend_option, positive_integer, positive_number
 

@@ -202,7 +202,7 @@ def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
     for name, array in arrays.items():
         if array.ndim and len(array) != rows:
             raise BatchError(f"the column {name!r} has {len(array)} rows, and 'momenta' has {rows}")
-        arrays[name] = np.ascontiguousarray(array) if array.ndim else np.full(rows, array)
+        arrays[name] = array if array.ndim else np.full(rows, array)
     if arrays["momenta"].shape == (0,):  # an empty list
         arrays["momenta"] = np.empty((0, 4))
     return arrays

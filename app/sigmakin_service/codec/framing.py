@@ -104,6 +104,18 @@ def is_little_endian(body: memoryview, schema: Message) -> bool:
     return not endianness or _uint16(body, endianness)[0] == 0
 
 
+def first_metadata(body: memoryview) -> tuple[int, int]:
+    """Where the first metadata value of a stream's schema starts and ends; (0, 0) if there is none."""
+    try:
+        entries = _field(body, _follow(body, _field(body, _follow(body, 8), 2)), 2)
+        if not entries or not _uint32(body, vector := _follow(body, entries))[0]:
+            return 0, 0
+        text = _follow(body, _field(body, _follow(body, vector + 4), 1))
+        return text + 4, text + 4 + _uint32(body, text)[0]
+    except struct.error as error:
+        raise NotArrowError(_CUT_SHORT) from error
+
+
 def batch_header(body: memoryview, message: Message) -> BatchHeader:
     try:
         table = message.header
@@ -166,6 +178,12 @@ def _file_messages(body: memoryview) -> Iterator[Message]:
 
 def _follow(body: memoryview, position: int) -> int:
     return position + int(_uint32(body, position)[0])
+
+
+def _field(body: memoryview, table: int, number: int) -> int:
+    vtable = table - _int32(body, table)[0]
+    offset = _uint16(body, vtable + 4 + 2 * number)[0] if _uint16(body, vtable)[0] > 4 + 2 * number else 0
+    return offset and table + offset
 
 
 def _fields(body: memoryview, table: int) -> list[int]:

@@ -36,14 +36,13 @@ class _View(NamedTuple):
     offset: int
 
 
-def view_columns(body: memoryview, max_rows: int, varying: bytes = b"") -> PlainBatch | None:
-    """`varying` is metadata that differs from body to body, and would keep the layout from being cached."""
+def view_columns(body: memoryview, max_rows: int, varying: tuple[int, int] = (0, 0)) -> PlainBatch | None:
+    """`varying` spans metadata that differs from body to body, and would keep a layout from being cached."""
     head_size = framing.header_end(body, framing.header_end(body, 0))
     if not 0 < head_size <= min(_MAX_HEAD_BYTES, len(body)) or body[-8:] != framing.END_OF_STREAM:
         return None
-    head = bytes(body[:head_size])
-    if varying:
-        head = head.replace(varying, bytes(len(varying)))
+    start, end = varying
+    head = b"".join((body[:start], bytes(end - start), body[end:head_size]))
     views, bridge = _views(head, len(body) - 8, max_rows)
     if not views:
         return None

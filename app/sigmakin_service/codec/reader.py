@@ -29,7 +29,7 @@ def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
     plain = view_columns(body, limits.rows)
     return (
         plain
-        if plain and np.ndim(plain.columns.get("momenta", 0)) > 1 and plain.columns.keys() <= _KNOWN
+        if plain and _KNOWN.issuperset(plain.columns) and getattr(plain.columns.get("momenta"), "ndim", 0) > 1
         else None
     )
 

@@ -1,6 +1,5 @@
 """The engine's results as Arrow replies, and back."""
 
-import json
 import re
 import sys
 from collections.abc import Mapping
@@ -8,42 +7,50 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import from_json, to_json
 
+from sigmakin.generation.samples import SAMPLE_COLUMNS
 from sigmakin.results import Evaluation, Sample, Summary
-from sigmakin_service.codec import SUMMARY_KEY
+from sigmakin_service.codec import SUMMARY_KEY, framing
 from sigmakin_service.codec.columns import numbers
 from sigmakin_service.codec.plain import view_columns
-from sigmakin_service.codec.writer import Part, write_stream
+from sigmakin_service.codec.writer import GatheredRows, Part, write_stream
 
 _EVALUATION_COLUMNS = ("me", "helicity_index", "color_index", "diagram_index", "amp2")
-SAMPLE_COLUMNS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
+_SUMMARY_BYTES = 320  # padded to one size, so that replies share a schema message and its cached layout
 _TIMING = re.compile(r"(\w+);dur=(\d+\.?\d*)")
 
 
-def encode_result(result: Evaluation | Sample) -> list[Part]:
+def encode_result(
+    result: Evaluation | Sample, momenta: np.ndarray | None = None
+) -> list[Part | GatheredRows]:
+    """`momenta` are the request's, for a sample that has none of its own."""
+    fields = vars(result)
     if isinstance(result, Sample):
-        columns = {name: np.ascontiguousarray(getattr(result, name)) for name in SAMPLE_COLUMNS}
-        return write_stream(columns, (SUMMARY_KEY, json.dumps(vars(result.summary)).encode()))
-    present = ((name, getattr(result, name)) for name in _EVALUATION_COLUMNS)
-    columns = {name: np.ascontiguousarray(array) for name, array in present if array is not None}
+        sample = {name: fields[name] for name in SAMPLE_COLUMNS}
+        if momenta is not None:
+            sample["momenta"] = GatheredRows(momenta, result.index)
+        return write_stream(sample, (SUMMARY_KEY, to_json(vars(result.summary)).ljust(_SUMMARY_BYTES)))
+    columns = {name: fields[name] for name in _EVALUATION_COLUMNS if fields[name] is not None}
     finite = np.isfinite(result.me)
     return write_stream(columns, valid=None if finite.all() else {"me": finite})
 
 
 def decode_result(body: bytearray, phases: dict[str, float]) -> Evaluation | Sample:
-    columns, metadata = decode_columns(body)
-    if SUMMARY_KEY in metadata:
-        return Sample(**columns, summary=Summary(**json.loads(metadata[SUMMARY_KEY])), phases=phases)
+    columns, summary = decode_columns(body)
+    if summary:
+        return Sample(**columns, summary=Summary(**from_json(summary)), phases=phases)
     return Evaluation(**columns, phases=phases)
 
 
-def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], Mapping[bytes, bytes]]:
-    """What `write_stream` wrote, with NaN for a null, and its metadata."""
-    reader = pa.ipc.open_stream(body)
-    metadata = reader.schema.metadata or {}
-    if plain := view_columns(memoryview(body), sys.maxsize, metadata.get(SUMMARY_KEY, b"")):
+def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], bytearray]:
+    """What `write_stream` wrote, with NaN for a null, and the value of its metadata."""
+    view = memoryview(body)
+    start, end = span = framing.first_metadata(view)
+    metadata = body[start:end]
+    if plain := view_columns(view, sys.maxsize, span):
         return plain.columns, metadata
-    batch = reader.read_next_batch()
+    batch = pa.ipc.open_stream(body).read_next_batch()
     columns = {}
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
         shape = [batch.num_rows]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sigmakin.errors import InputError
-from sigmakin.generation.collector import SAMPLE_COLUMNS, merged
+from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Sample, Summary
 
 # Call sizes depend on the job and not on the clock, so that a seed fixes the cross section's estimate too.

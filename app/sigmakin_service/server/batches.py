@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -15,7 +15,7 @@ from sigmakin.results import Evaluation, Request, Sample
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.codec.reader import IrregularBatch, view_batch
 from sigmakin_service.codec.replies import encode_result, encode_timing
-from sigmakin_service.codec.writer import Part
+from sigmakin_service.codec.writer import PIECE_BYTES, pieces
 from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.bridges import LoadedBridge
 from sigmakin_service.server.schemas import Input, SequenceQuery, UnweightQuery, parse_bridge, parse_query
@@ -24,7 +24,6 @@ from sigmakin_service.server.service import Service
 Verb = Literal["sequence", "unweight"]
 QUERIES: dict[str, type[Input]] = {"sequence": SequenceQuery, "unweight": UnweightQuery}
 _CONTENT_TYPE = (b"content-type", MEDIA_TYPE.encode())
-_SLICE_BYTES = 1 << 20
 
 
 class BatchCall:
@@ -35,22 +34,24 @@ class BatchCall:
         self._options = vars(parse_query(QUERIES[verb], _query_values(scope["query_string"])))
         self._cancelled_on_disconnect = READ_INTO in scope.get("extensions", ())
         self._phases = {"receive": 0.0, "decode": 0.0}
+        self._momenta: np.ndarray | None = None  # kept if the reply takes its rows straight from them
 
     async def serve(self, upload: Upload, ticket: Ticket, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
         body = await upload.read(ticket, self._service.buffers)
         self._phases["receive"] = time.perf_counter() - start
         evaluation = self._evaluate(body, ticket)
-        del body  # the buffer is free for the next request while this reply is being sent
+        del body  # unless the reply needs it, the buffer is free for the next request
         result, rows = await (
             evaluation if self._cancelled_on_disconnect else while_connected(evaluation, receive)
         )
-        await send_result(self._service, result, rows, self._phases, send)
+        await send_result(self._service, result, rows, self._phases, send, self._momenta)
 
     async def _evaluate(self, body: memoryview, ticket: Ticket) -> tuple[Evaluation | Sample, int]:
         loaded, columns = await self._decode(body, ticket)
         momenta = columns.pop("momenta")
-        request = Request(self._verb, momenta, columns, **self._options)
+        is_gathered = self._verb == "unweight" and momenta.nbytes > PIECE_BYTES
+        request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **self._options)
         if sigmakin.needs_diagrams(request):
             channels = await self._service.bridges.add_diagrams(loaded)
             if request.amp2:  # with many diagrams, the reply dwarfs the request
@@ -58,6 +59,8 @@ class BatchCall:
         result, waited = await self._service.run(loaded, request, len(momenta))
         self._service.metrics.count_result(loaded.bridge.process, self._verb, waited, result)
         self._phases["queue"] = waited
+        if is_gathered:
+            self._momenta = momenta.reshape(len(momenta), -1, 4)
         return result, len(momenta)
 
     async def _decode(self, body: memoryview, ticket: Ticket) -> tuple[LoadedBridge, dict[str, np.ndarray]]:
@@ -82,31 +85,33 @@ class BatchCall:
 
 
 async def send_result(
-    service: Service, result: Evaluation | Sample, rows: int, phases: dict[str, float], send: Send
+    service: Service,
+    result: Evaluation | Sample,
+    rows: int,
+    phases: dict[str, float],
+    send: Send,
+    momenta: np.ndarray | None = None,
 ) -> None:
     """Encode a result, book the service's own phases, and reply."""
     start = time.perf_counter()
-    parts = encode_result(result)
+    parts = encode_result(result, momenta)
     phases["encode"] = time.perf_counter() - start
     service.counters.add(phases, rows)
-    await send_stream(parts, send, (b"server-timing", encode_timing(phases | result.phases)))
+    timing = phases | result.phases
+    timing["queue"] = phases["queue"] + result.phases.get("queue", 0.0)  # for a lane, then for the device
+    await send_stream(parts, send, (b"server-timing", encode_timing(timing)))
 
 
-async def send_stream(parts: list[Part], send: Send, *headers: tuple[bytes, bytes]) -> None:
+async def send_stream(parts: list[Any], send: Send, *headers: tuple[bytes, bytes]) -> None:
+    """`parts` are what `write_stream` gave."""
     size = sum(map(len, parts))
     head = [_CONTENT_TYPE, (b"content-length", b"%d" % size), *headers]
     await send({"type": "http.response.start", "status": 200, "headers": head})
-    if size > _SLICE_BYTES:  # ASGI wants bytes, and a large reply must not be copied whole
-        for piece in _slices(parts[:-1]):
+    if size > PIECE_BYTES:  # ASGI wants bytes, and a large reply must not be copied whole
+        for piece in pieces(parts[:-1]):
             await send({"type": "http.response.body", "body": piece, "more_body": True})
         parts = parts[-1:]
     await send({"type": "http.response.body", "body": b"".join(parts)})
-
-
-def _slices(parts: list[Part]) -> Iterator[bytes]:
-    for part in parts:
-        for start in range(0, len(part), _SLICE_BYTES):
-            yield bytes(part[start : start + _SLICE_BYTES])
 
 
 def _query_values(query: bytes) -> dict[str, str]:

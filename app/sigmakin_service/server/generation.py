@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from operator import methodcaller
 
+from sigmakin.generation.samples import SAMPLE_COLUMNS
 from sigmakin.results import Sample
-from sigmakin_service.codec.replies import SAMPLE_COLUMNS
 from sigmakin_service.errors import TooLargeError
 from sigmakin_service.samples import fresh_seed, merge_samples
 from sigmakin_service.server.bodies import Ticket

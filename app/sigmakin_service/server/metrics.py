@@ -1,7 +1,7 @@
 """Prometheus metrics. Requests add to plain numbers on the event loop; a scrape turns those into families."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -36,11 +36,11 @@ class Metrics(Collector):
     def __init__(self, service: "Service") -> None:
         self._service = service
         self._processes: set[str] = set()
-        self._requests: Counter[tuple[str, int]] = Counter()
-        self._events: Counter[tuple[str, str]] = Counter()
-        self._abnormal: Counter[tuple[str]] = Counter()
-        self._accepted: Counter[tuple[str]] = Counter()
-        self._overweight: Counter[tuple[str]] = Counter()
+        self._requests: dict[tuple[str, int], int] = defaultdict(int)
+        self._events: dict[tuple[str, str], int] = defaultdict(int)
+        self._abnormal: dict[tuple[str], int] = defaultdict(int)
+        self._accepted: dict[tuple[str], int] = defaultdict(int)
+        self._overweight: dict[tuple[str], int] = defaultdict(int)
         self._latency: dict[str, _Histogram] = defaultdict(lambda: _Histogram(_SECONDS))
         self._queue_wait: dict[str, _Histogram] = defaultdict(lambda: _Histogram(_SECONDS))
         self._batch_events: dict[str, _Histogram] = defaultdict(lambda: _Histogram(_EVENTS))

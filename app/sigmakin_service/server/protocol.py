@@ -65,6 +65,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self.transport = cast(asyncio.Transport, transport)
         self.server_state.connections.add(cast(Any, self))
         self._encrypted = transport.get_extra_info("sslcontext") is not None
+        self._descriptor = transport.get_extra_info("socket").fileno()
         peer = transport.get_extra_info("peername")
         self._scope = {
             "type": "http",
@@ -81,6 +82,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self._watchdog.cancel()
         if self._exchange and not self._exchange.replied:
             self._task.cancel()
+            self._task.add_done_callback(self.server_state.tasks.discard)  # it may never have begun
 
     def shutdown(self) -> None:
         """uvicorn's call to close as soon as no request is under way."""
@@ -148,7 +150,9 @@ class HttpProtocol(asyncio.BufferedProtocol):
         early = self._take(len(target))
         target[: len(early)] = early
         rest = target[len(early) :]
-        plain = not self._encrypted and not self.transport.get_write_buffer_size()
+        plain = not (self._encrypted or self.transport.is_closing() or self.transport.get_write_buffer_size())
+        if plain and 0 < len(rest) < THREADED_BYTES:
+            rest = rest[self._read_arrived(rest) :]
         try:
             if len(rest) >= THREADED_BYTES and plain and _idle_readers.acquire(blocking=False):
                 try:
@@ -163,10 +167,17 @@ class HttpProtocol(asyncio.BufferedProtocol):
             self._target = None
             self._make_room()
 
+    def _read_arrived(self, target: memoryview) -> int:
+        """A small body is usually there already, which saves a round of the event loop."""
+        try:
+            return os.readv(self._descriptor, (target,))
+        except OSError:  # nothing has come yet, or a failure that the transport will meet too
+            return 0
+
     async def _read_in_thread(self, target: memoryview) -> None:
         """One blocking system call without the GIL. The event loop leaves the socket alone meanwhile."""
         self._pause_reading()
-        twin = socket.socket(fileno=os.dup(self.transport.get_extra_info("socket").fileno()))
+        twin = socket.socket(fileno=os.dup(self._descriptor))
         twin.setblocking(True)
         reading = _readers.submit(_receive_all, twin, target)
         try:
@@ -215,7 +226,6 @@ class HttpProtocol(asyncio.BufferedProtocol):
             self._deadline = math.inf
         self._task = self._loop.create_task(self._serve(exchange))
         self.server_state.tasks.add(self._task)
-        self._task.add_done_callback(self.server_state.tasks.discard)
 
     async def _serve(self, exchange: "Exchange") -> None:
         scope = {**self._scope, **exchange.scope, "state": self._app_state.copy()}
@@ -226,6 +236,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         except Exception as error:
             logs.log(logging.ERROR, "request failed", error, path=scope["path"])
         finally:
+            self.server_state.tasks.discard(self._task)
             self._exchange = None
             self._deadline = time.monotonic() + self._patience
             if not exchange.replied:
@@ -357,8 +368,8 @@ class Exchange:
         """The app gives every reply a Content-Length. The head waits, to leave with the first of the body."""
         if message["type"] == "http.response.start":
             headers = (*self._connection.server_state.default_headers, *message["headers"])
-            lines = b"".join([b"%b: %b\r\n" % header for header in headers])
-            last = b"\r\n" if self.keep_alive and self.received else b"connection: close\r\n\r\n"
+            lines = b"\r\n".join(map(b": ".join, headers))
+            last = b"\r\n\r\n" if self.keep_alive and self.received else b"\r\nconnection: close\r\n\r\n"
             self._head = _STATUS_LINES[message["status"]] + lines + last
             return
         body = b"" if self.scope["method"] == "HEAD" else message.get("body", b"")

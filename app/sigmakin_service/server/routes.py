@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from operator import methodcaller
 from typing import Annotated, Any
 
-import numpy as np
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -109,8 +108,7 @@ async def flat_momenta(
         with Ticket(service.admission) as ticket:  # held until the client has taken the reply
             ticket.reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
             work = methodcaller("flat_momenta", **vars(query))
-            arrays, _ = await service.run(loaded, work, query.events)
-            momenta, weight = map(np.ascontiguousarray, arrays)
+            (momenta, weight), _ = await service.run(loaded, work, query.events)
             await send_stream(write_stream({"momenta": momenta, "weight": weight}), send)
 
     return ArrowResponse(reply)

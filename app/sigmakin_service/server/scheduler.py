@@ -1,8 +1,8 @@
 """Queues work per bridge, merges small requests into one launch, and shares threads between bridges.
 
-A bridge has a few lanes on each device, and a lane runs one launch at a time. A request that finds a
-free lane starts at once; those that wait leave together, so merging adds no delay. No bridge can hold
-more threads than it has lanes, and bridges take turns, so a heavy one cannot shut a light one out.
+A bridge has a few lanes on each device, and a lane runs one launch at a time. Requests that arrive
+in one round of the event loop, or that wait for a lane, leave together; nothing waits for a timer. No bridge
+can hold more threads than it has lanes, and bridges take turns, so a heavy one cannot shut a light one out.
 """
 
 import asyncio
@@ -21,6 +21,7 @@ from sigmakin.results import Request
 THREADS_PER_LANE = 6
 MERGED_ROWS = 65_536
 MERGED_OPERATIONS = 10**10  # a few milliseconds of a GPU: merging more gains nothing and delays replies
+BRIEF_ROWS, BRIEF_SECONDS = 4096, 2e-4  # about what it costs to wake a thread and be woken by it
 
 Work = Request | Callable[[sigmakin.Bridge], Any]
 
@@ -39,10 +40,20 @@ class BridgeQueue:
 
     def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         self.replicas = replicas
-        self.merged_rows = min(MERGED_ROWS, MERGED_OPERATIONS // max(int(replicas[0].operations), 1))
+        operations = max(int(replicas[0].operations), 1)
+        self.merged_rows = min(MERGED_ROWS, MERGED_OPERATIONS // operations)
+        self._brief_rows = min(
+            BRIEF_ROWS, BRIEF_SECONDS * replicas[0].backend.operations_per_second / operations
+        )
+        self.is_gathering = False  # the jobs of this round of the event loop
         self.jobs: deque[Job] = deque()
         self.lanes_taken = 0  # running, or waiting for a thread
         self.running = [0] * len(replicas)
+
+    def is_brief(self, request: Request, rows: int) -> bool:
+        """The first request that needs the per-diagram kernels loads them, which takes long."""
+        loads_kernels = sigmakin.needs_diagrams(request) and not self.replicas[0].tables.diagrams
+        return rows <= self._brief_rows and not loads_kernels
 
 
 class Scheduler:
@@ -59,27 +70,52 @@ class Scheduler:
         self.waiting = 0
         self.launches = 0
 
-    async def run(self, queue: BridgeQueue, work: Work, rows: int) -> tuple[Any, float]:
-        """The result, and the seconds spent waiting. Cancelling drops work that has not started."""
-        job = Job(work, rows, asyncio.get_running_loop().create_future())
+    async def run(self, queue: BridgeQueue, work: Work, rows: int, alone: bool = False) -> tuple[Any, float]:
+        """The result, and the seconds spent waiting. Cancelling drops work that has not started.
+
+        A brief request that is `alone` in the service runs on the event loop, which has nothing else to do.
+        """
+        if alone and not self._lanes_taken and isinstance(work, Request) and queue.is_brief(work, rows):
+            result, waited = self._run_here(queue, work), 0.0
+        else:
+            result, waited = await self._run_in_lane(queue, work, rows)
+        if isinstance(result, Exception):
+            try:
+                raise result
+            finally:
+                del result  # a cycle through the traceback would keep the body's buffer from the pool
+        return result, waited
+
+    def _run_here(self, queue: BridgeQueue, request: Request) -> Any:
+        """No lane is taken, so no other thread touches the counts."""
+        start = time.perf_counter()
+        (result,) = self._launch(queue.replicas[0], [request])
+        self._busy_seconds[0] += time.perf_counter() - start
+        self.launches += 1
+        return result
+
+    async def _run_in_lane(self, queue: BridgeQueue, work: Work, rows: int) -> tuple[Any, float]:
+        loop = asyncio.get_running_loop()
+        job = Job(work, rows, loop.create_future())
         with self._lock:
             queue.jobs.append(job)
             self.waiting += 1
-            self._claim_lane(queue)
+        if not queue.is_gathering:
+            queue.is_gathering = True
+            loop.call_soon(self._start_gathered, queue)
         try:
-            result = await job.future
+            return await job.future, job.waited
         except asyncio.CancelledError:
             with self._lock:
                 if job in queue.jobs:
                     queue.jobs.remove(job)
                     self.waiting -= 1
             raise
-        if isinstance(result, Exception):
-            try:
-                raise result
-            finally:
-                del result, job  # a cycle through the traceback would keep the body's buffer from the pool
-        return result, job.waited
+
+    def _start_gathered(self, queue: BridgeQueue) -> None:
+        queue.is_gathering = False
+        with self._lock:
+            self._claim_lane(queue)
 
     def busy_seconds(self) -> list[float]:
         """Per device, the time during which it had at least one launch."""
@@ -93,8 +129,8 @@ class Scheduler:
             self._turns.put(None)
 
     def _claim_lane(self, queue: BridgeQueue) -> None:
-        unserved = len(queue.jobs) > queue.lanes_taken - sum(queue.running)
-        if unserved and queue.lanes_taken < self._lanes:
+        """One at a time: a lane that leaves jobs behind claims the next."""
+        if queue.jobs and queue.lanes_taken == sum(queue.running) < self._lanes:
             queue.lanes_taken += 1
             self._lanes_taken += 1
             self._turns.put(queue)
@@ -114,6 +150,7 @@ class Scheduler:
             self.launches += bool(jobs)
             _, _, device = min(zip(queue.running, self._running, range(len(self._running)), strict=True))
             started = self._count_running(queue, device, 1)
+            self._claim_lane(queue)
         for job in jobs:
             job.waited = started - job.queued_at
         results = self._launch(queue.replicas[device], [job.work for job in jobs]) if jobs else []

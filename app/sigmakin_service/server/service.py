@@ -73,7 +73,9 @@ class Service:
     async def run(self, loaded: LoadedBridge, work: Work, rows: int) -> tuple[Any, float]:
         """Run work in its turn. Also gives the seconds that it waited."""
         self.check_alive()
-        return await self.scheduler.run(loaded, work, rows)
+        if self.admission.requests == 1:
+            await asyncio.sleep(0)  # others that came in the same round of the event loop are admitted now
+        return await self.scheduler.run(loaded, work, rows, alone=self.admission.requests == 1)
 
 
 def _open_backends(settings: Settings) -> list[Backend]:

@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 
 import sigmakin
 from sigmakin.errors import BatchError, InputError, ParameterError, ProcessError
+from sigmakin.generation.samples import SAMPLE_COLUMNS
 from sigmakin.results import Request
 from sigmakin_service import Client
 from sigmakin_service.client.connection import Address
-from sigmakin_service.codec.replies import SAMPLE_COLUMNS
 from sigmakin_service.errors import UnavailableError
 from sigmakin_service.local import LocalService
 
@@ -45,6 +45,14 @@ def test_batches_merge_into_the_sample_of_one_call(remote_tops, top_events, opti
     w = top_events[1] * top_events[2]
     assert merged.cross_section == pytest.approx(w.mean(), rel=1e-12)
     assert merged.cross_section_error == pytest.approx(w.std(ddof=1) / np.sqrt(len(w)), rel=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_large_reply_has_the_momenta_that_were_sent(remote_tops, top_events, dtype):
+    momenta = np.tile(top_events[0], (2, 1, 1)).astype(dtype)
+    sample = remote_tops.unweight(momenta.reshape(-1, 16), max_weight=np.median(top_events[2]), seed=1)
+    assert 10_000 < len(sample.index) < len(momenta)
+    assert_array_equal(sample.momenta, momenta[sample.index].astype(float), strict=True)
 
 
 def test_a_kill_and_a_restart_change_no_event(top_events, options, whole):

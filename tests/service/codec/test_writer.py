@@ -5,8 +5,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sigmakin.results import Evaluation
-from sigmakin_service.codec.replies import decode_result, decode_timing, encode_result, encode_timing
-from sigmakin_service.codec.writer import write_stream
+from sigmakin_service.codec.replies import (
+    decode_columns,
+    decode_result,
+    decode_timing,
+    encode_result,
+    encode_timing,
+)
+from sigmakin_service.codec.writer import PIECE_BYTES, GatheredRows, pieces, write_stream
 
 COLUMN = st.tuples(st.sampled_from(["f8", "f4", "i8", "i4", "u1"]), st.lists(st.integers(1, 5), max_size=2))
 
@@ -22,10 +28,24 @@ def test_pyarrow_reads_what_is_written(rows, layout, note):
     table.validate(full=True)
     assert table.to_pydict() == {name: column.tolist() for name, column in columns.items()}
     assert table.schema.metadata == {b"note": note}
+    decoded, value = decode_columns(bytearray(b"".join(write_stream(columns, (b"note", note)))))
+    assert value == note
+    for name, column in columns.items():
+        assert_array_equal(decoded[name], column, strict=True)
 
 
-def test_arrays_are_not_copied():
-    momenta = np.ones((3, 4, 4))
+def test_gathered_rows_are_written_in_bounded_pieces():
+    momenta = np.random.default_rng(1).random((30_000, 5, 4), np.float32)
+    for index in (np.arange(0), np.array([7, 9]), np.arange(1, 30_000, 2)):
+        sent = list(pieces(write_stream({"momenta": GatheredRows(momenta, index), "index": index})))
+        assert max(map(len, sent)) <= PIECE_BYTES
+        assert b"".join(sent) == b"".join(
+            write_stream({"momenta": momenta[index].astype(float), "index": index})
+        )
+
+
+def test_large_arrays_are_not_copied():
+    momenta = np.ones((300, 4, 4))
     assert any(
         np.shares_memory(np.frombuffer(part, np.uint8), momenta) for part in write_stream({"m": momenta})
     )

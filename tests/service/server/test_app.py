@@ -67,7 +67,7 @@ def test_queued_work_is_dropped_when_its_client_leaves(url, path, top_events, mo
         return run(bridge, requests)
 
     monkeypatch.setattr(sigmakin.Bridge, "run", held)
-    body = batch(top_events[0][:10])
+    body = batch(top_events[0][:5000])  # too many rows to run on the event loop
     with connect(url) as running:
         running.sendall(head(path, len(body)) + body)
         assert entered.wait(60)

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sigmakin_service.server.scheduler import BridgeQueue, Scheduler
 class HeldBridge:
     """Notes its launches, and holds them until it is released. A request is known by its seed."""
 
-    operations = 1000
+    operations, backend = 1000, SimpleNamespace(operations_per_second=1e10)
 
     def __init__(self, faults=None):
         self.launches, self.faults = [], faults or {}
@@ -31,7 +32,8 @@ class HeldBridge:
 
 async def submit(scheduler, queue, seed, rows=1000, running_on=None):
     task = asyncio.ensure_future(scheduler.run(queue, Request("unweight", np.empty(0), seed=seed), rows))
-    await asyncio.sleep(0)
+    for _ in range(2):  # one round to queue it, and one to start it
+        await asyncio.sleep(0)
     if running_on:
         assert running_on.entered.acquire(timeout=60)
     return task
@@ -72,6 +74,33 @@ def test_work_for_a_client_that_has_gone_is_dropped():
 @pytest.mark.parametrize("fault", [BatchError("row 3"), DeviceMemoryError("no room")])
 def test_a_fault_fails_only_its_own_request(fault):
     assert behind_one_launch(HeldBridge({2: fault}), [1, 1, 1]) == ([1, type(fault), 3], [])
+
+
+def test_requests_of_one_round_of_the_event_loop_share_a_launch():
+    bridge = HeldBridge()
+    bridge.released.set()
+
+    async def scenario():
+        scheduler, queue = Scheduler(1, 2, print), BridgeQueue([bridge])
+        requests = [Request("unweight", np.empty(0), seed=seed) for seed in range(5)]
+        await asyncio.gather(*(scheduler.run(queue, request, 10) for request in requests))
+        scheduler.close()
+
+    asyncio.run(scenario())
+    assert bridge.launches == [[0, 1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "alone", "on_the_loop"), [(1000, True, True), (1000, False, False), (3000, True, False)]
+)
+def test_only_a_brief_request_that_is_alone_runs_on_the_event_loop(rows, alone, on_the_loop):
+    bridge = HeldBridge()
+    bridge.run = lambda _: [threading.current_thread()]
+    scheduler, request = Scheduler(1, 1, print), Request("unweight", np.empty(0))
+    thread, _ = asyncio.run(scheduler.run(BridgeQueue([bridge]), request, rows, alone))
+    scheduler.close()
+    assert (thread is threading.current_thread()) == on_the_loop
+    assert scheduler.launches == 1
 
 
 def test_a_lost_device_is_reported():

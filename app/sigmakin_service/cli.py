@@ -1,6 +1,7 @@
 """The `sigmakin` command. Only the chosen command's module is imported, so that it starts quickly."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,11 +18,21 @@ COMMANDS = {
     "reweight": "Add weights for other parameter points to an LHE file.",
     "link": "Build a drop-in library for MadEvent or UMAMI.",
 }
-EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_READER_GONE = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit
+        return EXIT_READER_GONE
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="sigmakin", description="Tree-level matrix elements for event generators, on GPUs and CPUs."
     )
@@ -35,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         return int(command.run(arguments))
+    except BrokenPipeError:
+        raise
     except (SigmakinError, OSError) as error:
         print(f"sigmakin {words[0]}: error: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILURE

@@ -91,10 +91,13 @@ class Pool:
         return self._random.uniform(low, high, self._events)
 
 
-def bound_for_acceptance(bridge: sigmakin.Bridge, batch: Columns) -> float:
+def bound_for_batch(bridge: sigmakin.Bridge, batch: Columns) -> float:
+    me = bridge.backend.to_host(bridge.sequence(**batch).me)
+    return bound_for_acceptance(me * bridge.backend.to_host(batch.get("weight", np.ones(1))))
+
+
+def bound_for_acceptance(weights: np.ndarray) -> float:
     """The `max_weight` at which `unweight` is expected to keep the share ACCEPTANCE of these events."""
-    me = bridge.sequence(**batch).me
-    weights = bridge.backend.to_host(me) * bridge.backend.to_host(batch.get("weight", np.ones(1)))
     weights = np.sort(np.abs(np.nan_to_num(weights)))[::-1]
     # If the k largest are overweight, each counts 1 and the others count in proportion to their weight.
     # Any other k than the true one gives a larger bound.

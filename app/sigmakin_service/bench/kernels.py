@@ -11,7 +11,7 @@ from tqdm import tqdm
 import sigmakin
 from sigmakin import store
 from sigmakin_service.bench import plot, settings
-from sigmakin_service.bench.events import Pool, batch_size, bound_for_acceptance, event_bytes
+from sigmakin_service.bench.events import Pool, batch_size, bound_for_batch, event_bytes
 from sigmakin_service.bench.peak import peak_rate
 from sigmakin_service.bench.timing import plus_minus, time_runs
 from sigmakin_service.commands.compile import compile_all
@@ -141,7 +141,7 @@ def _measure(bridge: sigmakin.Bridge, arguments: argparse.Namespace, seed: int) 
     for name in arguments.modes:
         if MODES[name].unweights:
             survey = pool.take(min(8 * largest, _MOST_SURVEYED, events), MODES[name].columns)
-            calls[name] = functools.partial(bridge.unweight, max_weight=bound_for_acceptance(bridge, survey))
+            calls[name] = functools.partial(bridge.unweight, max_weight=bound_for_batch(bridge, survey))
     for size in sizes:
         modes = {
             name: time_runs(

@@ -22,7 +22,7 @@ import sigmakin
 from sigmakin.backends.interface import Backend, Stream
 from sigmakin.results import Array
 from sigmakin_service.bench import settings
-from sigmakin_service.bench.events import Pool, bound_for_acceptance
+from sigmakin_service.bench.events import Pool, bound_for_batch
 from sigmakin_service.commands.options import parameter_assignment, positive_integer, positive_number
 
 _PARTS = ("start", "batch", "timers")
@@ -136,7 +136,7 @@ def _host_calls(bridge: sigmakin.Bridge, events: int, energy: float | None, pinn
         result[...] = array
         return result
 
-    bound = bound_for_acceptance(bridge, pool.take(_BATCHES * events))
+    bound = bound_for_batch(bridge, pool.take(_BATCHES * events))
     batches = [{name: on_host(column) for name, column in pool.take(events).items()} for _ in range(_BATCHES)]
     calls = itertools.cycle(
         [functools.partial(bridge.unweight, max_weight=bound, seed=1, **batch) for batch in batches]

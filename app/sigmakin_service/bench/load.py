@@ -18,6 +18,7 @@ import numpy as np
 
 import sigmakin
 from sigmakin_service.bench import soak
+from sigmakin_service.bench.events import bound_for_acceptance
 from sigmakin_service.client.bridge import RemoteBridge
 from sigmakin_service.client.client import Client
 from sigmakin_service.commands import options
@@ -25,7 +26,6 @@ from sigmakin_service.errors import ServiceError
 from sigmakin_service.local import LocalService
 
 ENERGY = 1500.0
-ACCEPTANCE = 0.01
 LARGE_BATCH = 65_536
 WARM_UP_SECONDS = 0.5
 
@@ -118,7 +118,7 @@ def _measure(
     load: Load, bridge: RemoteBridge, url: str, workers: Pool, path: Path, arguments: argparse.Namespace
 ) -> dict[str, Any]:
     momenta, weight = bridge.flat_momenta(_batch_size(load, bridge, arguments.seconds), ENERGY)
-    bound = _bound_for_acceptance(weight * bridge.sequence(momenta).me)
+    bound = bound_for_acceptance(weight * bridge.sequence(momenta).me)
     call: dict[str, Any] = {"momenta": momenta, "weight": weight, "max_weight": bound, "seed": 1}
     alone = [bridge.unweight(**call) for _ in range(3)]
     if load.reference == "kernel":
@@ -160,14 +160,6 @@ def _batch_size(load: Load, bridge: RemoteBridge, seconds: float) -> int:
             break
         events *= 2
     return events
-
-
-def _bound_for_acceptance(weights: np.ndarray) -> float:
-    weights = np.abs(np.nan_to_num(weights))
-    bound = weights.mean() / ACCEPTANCE
-    for _ in range(50):
-        bound *= np.minimum(weights / bound, 1).mean() / ACCEPTANCE
-    return float(bound)
 
 
 def _in_process_rate(process: str, call: dict[str, Any], seconds: float) -> float:

@@ -16,10 +16,11 @@ from sigmakin_service.commands.options import positive_integer
 
 _SECONDS = 0.06  # for the heaviest subprocess; most are much lighter
 _CLOCKS = {"sigma_kin": "sigma_kin", "device": "all phases", "wall": "wall clock"}
+_PROCESS = "p p > t t~ j j"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("process", nargs="?", default="p p > t t~ j j", help="[%(default)s]")
+    parser.add_argument("process", nargs="?", default=_PROCESS, help=f"[{_PROCESS}]")
     parser.add_argument("--events", type=positive_integer, metavar="N", help="of all subprocesses together")
     parser.add_argument("--runs", type=positive_integer, default=10, help="of each measurement [10]")
     settings.add_energy_option(parser)

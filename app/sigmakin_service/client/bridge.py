@@ -33,6 +33,8 @@ Batch = Array | Mapping[str, Array]  # momenta alone, or columns by name
 
 @dataclass(frozen=True)
 class Subprocess:
+    """The tables of `sigmakin.numbering.Subprocess`, as JSON carries them."""
+
     pdg_ids: list[int]
     masses: list[float]
     helicities: list[list[int]]

@@ -82,7 +82,7 @@ def _views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], bytes | N
 def _schema(message: bytes) -> tuple[list[_Column], bytes | None]:
     try:
         schema = pa.ipc.read_schema(pa.py_buffer(message))
-        columns = [column for field in schema if (column := _column(field))]
+        columns = [column for field in schema if (column := plain_column(field))]
     except framing.ARROW_ERRORS:
         return [], None
     view = memoryview(message)
@@ -92,7 +92,7 @@ def _schema(message: bytes) -> tuple[list[_Column], bytes | None]:
     return columns, (schema.metadata or {}).get(BRIDGE_KEY)
 
 
-def _column(field: pa.Field) -> _Column | None:
+def plain_column(field: pa.Field) -> _Column | None:
     kind, row_shape = field.type, None
     if isinstance(kind, pa.FixedShapeTensorType):
         if kind.permutation and kind.permutation != sorted(kind.permutation):

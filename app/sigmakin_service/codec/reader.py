@@ -10,6 +10,7 @@ import pyarrow as pa
 from sigmakin.errors import BatchError, SigmakinError
 from sigmakin_service.codec import BRIDGE_KEY, framing
 from sigmakin_service.codec.columns import COLUMNS, checked_names, table_columns
+from sigmakin_service.codec.compaction import compact_momenta, momenta_spans
 from sigmakin_service.codec.plain import PlainBatch, view_columns
 from sigmakin_service.errors import NotArrowError, TooLargeError
 
@@ -38,7 +39,7 @@ class IrregularBatch:
     """Any Arrow stream or file. Constructing it checks the declared sizes and allocates none of them."""
 
     def __init__(self, body: memoryview, limits: Limits) -> None:
-        self._limits = limits
+        self._body, self._limits = body, limits
         self.rows, self.decoded_bytes = _declared_size(body, limits)
         open_body = pa.ipc.open_file if framing.is_file(body) else pa.ipc.open_stream
         with _arrow_errors():
@@ -47,12 +48,17 @@ class IrregularBatch:
         self.bridge: bytes | None = (self._reader.schema.metadata or {}).get(BRIDGE_KEY)
 
     def columns(self, particles: int) -> dict[str, np.ndarray]:
+        """May rearrange the body, so it can be called once."""
         # List views and nulls can describe many numbers in few bytes.
         _check_bytes(self.rows * particles * 4 * np.dtype(np.float32).itemsize, self._limits)
         with _arrow_errors():
             table = self._reader.read_all()
             table.validate(full=True)
-            return table_columns(table, self._names, particles)
+            if not (spans := momenta_spans(table, self._body)):
+                return table_columns(table, self._names, particles)
+            others = table_columns(table, [name for name in self._names if name != "momenta"], particles)
+            columns = {name: column.copy() for name, column in others.items()}
+            return columns | {"momenta": compact_momenta(table, self._body, spans)}
 
 
 def _declared_size(body: memoryview, limits: Limits) -> tuple[int, int]:

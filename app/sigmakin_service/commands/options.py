@@ -3,50 +3,51 @@
 import argparse
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import sigmakin
 from sigmakin.errors import ParameterError
 
 BACKENDS = ("auto", "cuda", "cpu")
+Group = argparse._ActionsContainer  # a parser, or a group of its options
 
 
 def add_process_options(parser: argparse.ArgumentParser) -> None:
     """Everything about a bridge except the process itself. `bridge_spec` reads them back."""
     group = parser.add_argument_group("model and parameters")
     group.add_argument("--model", default="sm", help="a built-in or UFO model, with an optional -restriction")
-    group.add_argument(
-        "--models",
-        type=Path,
-        default=os.environ.get("SIGMAKIN_MODELS") or None,
-        metavar="DIR",
-        help="the folder that holds UFO models [SIGMAKIN_MODELS]",
-    )
+    add_models_option(group)
     group.add_argument("--param-card", type=Path, metavar="FILE", help="an SLHA card or an LHE banner")
-    group.add_argument(
-        "--set",
-        type=parameter_assignment,
-        action="append",
-        default=[],
-        dest="parameters",
-        metavar="NAME=VALUE",
-        help="an external parameter by its UFO name, applied after the card; may be repeated",
-    )
-    group.add_argument(
-        "--define",
-        type=label_definition,
-        action="append",
-        default=[],
-        dest="labels",
-        metavar="LABEL=PARTICLES",
-        help='a multiparticle label, such as "q=u d s"; may be repeated',
-    )
+    add_set_option(group, "an external parameter by its UFO name, applied after the card; may be repeated")
+    add_define_option(group)
     group.add_argument("--precision", choices=("double", "single"), default="double")
     group.add_argument(
         "--zero-tchannel-width",
         action="store_true",
         help="drop widths from t-channel propagators, as Fortran MadEvent does",
     )
+
+
+def add_models_option(group: Group) -> None:
+    folder = os.environ.get("SIGMAKIN_MODELS") or None
+    text = "the folder that holds UFO models [SIGMAKIN_MODELS]"
+    group.add_argument("--models", type=Path, default=folder, metavar="DIR", help=text)
+
+
+def add_set_option(group: Group, text: str) -> None:
+    add_repeated(group, "--set", parameter_assignment, "parameters", "NAME=VALUE", text)
+
+
+def add_define_option(group: Group) -> None:
+    text = 'a multiparticle label, such as "q=u d s"; may be repeated'
+    add_repeated(group, "--define", label_definition, "labels", "LABEL=PARTICLES", text)
+
+
+def add_repeated(
+    group: Group, flag: str, parse: Callable[[str], object], dest: str, metavar: str, text: str
+) -> None:
+    group.add_argument(flag, type=parse, action="append", default=[], dest=dest, metavar=metavar, help=text)
 
 
 def add_backend_option(parser: argparse.ArgumentParser) -> None:

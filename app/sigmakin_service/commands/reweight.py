@@ -1,7 +1,6 @@
 """`sigmakin reweight`: weights for other parameter points, added to an LHE file."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -29,52 +28,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="gzipped if it ends in .gz")
     parser.add_argument("--url", help="evaluate on this service instead of here")
     options.add_backend_option(parser)
-    parser.add_argument(
-        "--models",
-        type=Path,
-        default=os.environ.get("SIGMAKIN_MODELS") or None,
-        metavar="DIR",
-        help="the folder that holds UFO models [SIGMAKIN_MODELS]",
-    )
+    options.add_models_option(parser)
 
     new = parser.add_argument_group("new parameters")
-    new.add_argument(
-        "--set",
-        type=options.parameter_assignment,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="changes a parameter; all --set make one point, or apply to every --point and --param-card",
+    options.add_set_option(
+        new, "changes a parameter; all --set make one point, or apply to every --point and --param-card"
     )
-    new.add_argument(
-        "--point",
-        type=_assignments,
-        action="append",
-        default=[],
-        dest="points",
-        metavar="NAME=VALUE,...",
-        help="one more point, as changes to the file's own parameters",
-    )
-    new.add_argument(
-        "--param-card",
-        type=Path,
-        action="append",
-        dest="points",
-        metavar="FILE",
-        help="one more point, as a card",
-    )
+    changes = "one more point, as changes to the file's own parameters"
+    options.add_repeated(new, "--point", _assignments, "points", "NAME=VALUE,...", changes)
+    options.add_repeated(new, "--param-card", Path, "points", "FILE", "one more point, as a card")
 
     old = parser.add_argument_group("how the events were made (by default, what the file's header says)")
     old.add_argument("--process", action="append", help="repeat it for a file of several processes")
     old.add_argument("--model", help="a built-in or UFO model, with an optional -restriction")
-    old.add_argument(
-        "--define",
-        type=options.label_definition,
-        action="append",
-        default=[],
-        dest="labels",
-        metavar="LABEL=PARTICLES",
-    )
+    options.add_define_option(old)
     old.add_argument("--zero-tchannel-width", action=argparse.BooleanOptionalAction)
     card = old.add_mutually_exclusive_group()
     card.add_argument("--old-card", type=Path, metavar="FILE", help="the card that made the events")
@@ -82,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    points = [_point(given, arguments.set) for given in arguments.points or [[]]]
+    points = [_point(given, arguments.parameters) for given in arguments.points or [[]]]
     for path in filter(None, [arguments.input, arguments.old_card, *arguments.points]):
         if isinstance(path, Path) and arguments.output.exists() and arguments.output.samefile(path):
             raise InputError(f"the output would overwrite the input {path}; give another name")

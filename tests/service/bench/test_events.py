@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sigmakin
-from sigmakin_service.bench.events import Pool, bound_for_acceptance
+from sigmakin_service.bench.events import Pool, bound_for_batch
 from sigmakin_service.bench.mixed import arrangements
 from sigmakin_service.bench.regions import Regions
 
@@ -29,7 +29,7 @@ def test_pool_rotates_through_valid_events_of_every_subprocess(leptons, backend)
 def test_bound_keeps_one_percent_of_a_long_tail(leptons, backend):
     batch = Pool(leptons, 5000, 100.0, seed=2).take(5000)
     weight = np.random.default_rng(2).pareto(0.7, 5000)
-    bound = bound_for_acceptance(leptons, batch | {"weight": backend.to_device(weight)})
+    bound = bound_for_batch(leptons, batch | {"weight": backend.to_device(weight)})
     shares = weight * backend.to_host(leptons.sequence(**batch).me) / bound
     assert shares.max() > 1
     assert np.minimum(shares, 1).mean() == pytest.approx(0.01)

@@ -71,6 +71,27 @@ def test_fixed_layouts_bypass_pyarrow(layout):
     assert view_batch(memoryview(BODIES[layout]), LIMITS)
 
 
+@pytest.mark.parametrize("layout", BODIES)
+@pytest.mark.parametrize("chunk", [1, 10])
+def test_record_batches_are_joined_inside_a_body_that_may_be_written(layout, chunk):
+    opened = pa.ipc.open_file if "file" in layout else pa.ipc.open_stream
+    table = opened(BODIES[layout]).read_all().select(["weight", "momenta"])
+    body = bytearray(arrow(table, chunk=chunk))
+    columns = decode(body)
+    assert_array_equal(columns["momenta"].reshape(37, 5, 4), MOMENTA)
+    assert_array_equal(columns["weight"], WEIGHT)
+    in_place = np.shares_memory(columns["momenta"], np.frombuffer(body, np.uint8))
+    assert in_place == ("list" not in layout and layout != "permuted tensor")
+
+
+def test_a_null_in_a_later_record_batch_is_refused_by_row():
+    rows = MOMENTA.reshape(37, 20).tolist()
+    rows[25][3] = None
+    table = pa.table({"momenta": pa.array(rows, pa.list_(FLOAT, 20))})
+    with pytest.raises(BatchError, match="row 25 "):
+        decode(bytearray(arrow(table, chunk=10)))
+
+
 def test_polars():
     polars = pytest.importorskip("polars")
     for momenta in (MOMENTA, MOMENTA.tolist()):

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.amplitude.assembly import Routines, straight_line
 from sigmakin.amplitude.planning import MAX_HELICITIES, Plan
-from sigmakin.amplitude.reduction import Helicities, Outputs
+from sigmakin.amplitude.reduction import Outputs
 from sigmakin.amplitude.tasks import Layout
-from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.backends.interface import Binary, Target
 from sigmakin.errors import ComplexityError, ProcessError
-from sigmakin.kernel.ir import STAGED, Module, Type
+from sigmakin.kernel.ir import Type
 from sigmakin.model.model import Interactions
 from sigmakin.process import color_words
 from sigmakin.process.color_basis import Basis
@@ -26,10 +25,9 @@ from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import LeadingFlows, channel_diagrams, propagators
 from sigmakin.process.family import Family, families
 from sigmakin.process.flavours import expand
-from sigmakin.process.rules import Coefficient, Mass, RuleBook, Symbol, Traits
+from sigmakin.process.rules import Mass, RuleBook, Symbol, Traits
 from sigmakin.process.trees import CENTRES, close, grow
-
-_STRAIGHT_LINE_BUDGET = 12  # in kernels of the largest size; past it, compiling would take too long
+from sigmakin.programs import Program, compile_programs
 
 
 @dataclass(frozen=True)
@@ -41,20 +39,6 @@ class Source:
     traits: Traits
     real: Type
     zero_tchannel_width: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """One kernel of one family, and the recipe for its constants."""
-
-    kernel: str
-    table: Table | None
-    operations: int
-    numbers: np.ndarray
-    constants: list[tuple[Coefficient, bool]]
-    factor: Coefficient
-    weights: tuple[float, float]
-    helicities: list[Helicities]
 
 
 class CompiledSubprocess(NamedTuple):
@@ -94,7 +78,7 @@ class Diagram(NamedTuple):
 
 
 class _Compilation:
-    """The stages that all products share: flavours, families, and the module that collects their code."""
+    """The stages that all products share: flavours and families."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -112,34 +96,6 @@ class _Compilation:
                 raise ComplexityError(
                     f"the process has {count} helicity combinations; the limit is {MAX_HELICITIES}"
                 )
-
-    def programs(self, target: Target, jobs: Sequence[tuple[Plan, Outputs]]) -> tuple[Binary, list[Program]]:
-        machine = target.machine(self.source.real)
-        routines = Routines(self.layout, machine.cell)
-        module = Module([], routines.routines, self.source.real)
-        programs: list[Program] = []
-        budget = _STRAIGHT_LINE_BUDGET * machine.straight_line
-        for plan, outputs in jobs:
-            if plan.operations <= min(machine.straight_line, budget):
-                lowered = plan.inlined(outputs, self.layout, machine)
-                module.kernels.append(
-                    kernel := straight_line(f"program{len(programs)}", lowered.graph, self.layout)
-                )
-                name, table, operations = kernel.name, None, kernel.arithmetic
-                budget -= operations
-            else:
-                name, known = STAGED, len(routines.routines)
-                for lowered, may_overflow in plan.staged(outputs, self.layout, machine):
-                    routines.forget(known)
-                    schedule, operations = routines.schedule(lowered.graph)
-                    table = target.encode(schedule, self.source.real)
-                    if may_overflow or table.scratch_bytes <= machine.scratch_bytes:
-                        break
-            numbers = np.array(lowered.graph.numbers, np.float32 if self.source.real == "f32" else float)
-            recipe = numbers, lowered.graph.constants, lowered.factor, lowered.weights
-            programs.append(Program(name, table, operations, *recipe, lowered.helicities))
-        module.largest_scratch = max((p.table.scratch_bytes for p in programs if p.table), default=0)
-        return target.compile(module), programs
 
     def cheapest_plan(self, family: Family, components: ColorComponents) -> Plan:
         """Try each way of closing the trees, and count its operations."""
@@ -176,7 +132,7 @@ def compile_process(source: Source, target: Target) -> Compiled:
         flow_tables.append((flows, [number for number, word in enumerate(flows) if word in leading]))
         shares = [_flow_squares(bases, word) for word in flows if word in leading]
         jobs += [(plan, Outputs(color)), (plan, Outputs(color, by_helicity=True, shares=shares))]
-    binary, programs = compilation.programs(target, jobs)
+    binary, programs = compile_programs(target, compilation.layout, jobs)
 
     subprocesses = {}
     for number, family in enumerate(compilation.families):
@@ -226,7 +182,7 @@ def compile_diagrams(source: Source, target: Target) -> CompiledDiagrams:
                 Outputs(None, shares=shares),
             )
         )
-    return CompiledDiagrams(*compilation.programs(target, jobs))
+    return CompiledDiagrams(*compile_programs(target, compilation.layout, jobs))
 
 
 def list_diagrams(source: Source) -> list[list[Diagram]]:

@@ -19,7 +19,6 @@ from sigmakin.process.trees import Leg
 
 MAX_OPERATIONS = 300_000_000  # for one event
 MAX_HELICITIES = 20_000
-_MOST_OUTER_BOSONS = 2  # with more, the passes are so narrow that wider ones in slower memory win
 
 
 @dataclass
@@ -47,20 +46,17 @@ class Plan:
         return self._lower((), outputs, layout, machine._replace(accumulators=0))
 
     def staged(self, outputs: Outputs, layout: Layout, machine: Machine) -> Iterator[tuple[Lowered, bool]]:
-        """The forms that may fit, in ever more passes, and whether each may take the slower memory."""
+        """The forms that may fit, in ever more passes, and whether each must overflow into slower memory."""
         for outer, is_cheap_to_go_on in self._outer_legs():
-            overflows = sum(self.legs[leg].particle.spin != FERMION for leg in outer) > _MOST_OUTER_BOSONS
-            room = (
-                machine.preferred_reals
-                if is_cheap_to_go_on
-                else machine.overflow_reals
-                if overflows
-                else machine.scratch_reals
-            )
-            # Linear polarisations need no more room than circular ones, and their waves are at hand.
-            if all(self._footprint(outer, circular) <= room for circular in (False, outputs.by_helicity)):
-                yield self._lower(outer, outputs, layout, machine), overflows
+            if self._fits(
+                outer, outputs, machine.preferred_reals if is_cheap_to_go_on else machine.scratch_reals
+            ):
+                yield self._lower(outer, outputs, layout, machine), False
         yield self._lower(outer, outputs, layout, machine), True
+
+    def _fits(self, outer: tuple[int, ...], outputs: Outputs, reals: int) -> bool:
+        """Linear polarisations need no more room than circular ones, and their waves are at hand."""
+        return all(self._footprint(outer, circular) <= reals for circular in (False, outputs.by_helicity))
 
     def _lower(self, outer: tuple[int, ...], outputs: Outputs, layout: Layout, machine: Machine) -> Lowered:
         axes = self._axes(outer, outputs.by_helicity)

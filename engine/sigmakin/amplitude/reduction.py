@@ -105,7 +105,7 @@ class Reduction:
         matrix = np.zeros((TABLED_ROWS, width))
         for line, (_, row) in zip(matrix, squares, strict=False):
             line[[columns.index(number) for number, _ in row]] = [weight for _, weight in row]
-        word = self._graph.table(matrix[np.triu_indices(TABLED_ROWS, m=width)].tolist())
+        word = self._graph.table(matrix.T[np.tril_indices(width, m=TABLED_ROWS)].tolist())
         return TabledSquareSum(pattern), columns + columns[-1:] * (width - len(columns)), [word]
 
     def _helicities(self, sector: Sector) -> list[Helicities]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sigmakin.amplitude.algebra import ZERO, Complex, Pattern, Reals, pack, unpack
+from sigmakin.amplitude.algebra import ZERO, Complex, Pattern, Reals, pack, parts_of, unpack
 from sigmakin.amplitude.tasks import Event, Formula
 from sigmakin.amplitude.wavefunctions import circular_phase
 from sigmakin.kernel.trace import Integer, Real, Value, apply, cast, is_finite, select
@@ -122,13 +122,14 @@ class TabledSquareSum(Formula):
     pattern: Pattern
 
     def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
-        size, inverse = _magnitude(event, list(itertools.chain(*inputs)))
-        amplitudes = [x * Complex(inverse) for x in _amplitudes(inputs, [self.pattern] * len(inputs))]
-        places, total = itertools.count(), 0
-        for row in range(TABLED_ROWS):
-            projection = sum((x * event.number(words[0], next(places)) for x in amplitudes[row:]), ZERO)
-            total = total + projection.re * projection.re + projection.im * projection.im
-        return [_stored(event, total, size)]
+        projections, places = [ZERO] * TABLED_ROWS, itertools.count()
+        for column, amplitude in enumerate(_amplitudes(inputs, [self.pattern] * len(inputs))):
+            for row in range(min(column + 1, TABLED_ROWS)):
+                projections[row] += amplitude * event.number(words[0], next(places))
+        size, inverse = _magnitude(event, parts_of(projections))
+        return [
+            _stored(event, sum((part * inverse) * (part * inverse) for part in parts_of(projections)), size)
+        ]
 
 
 @dataclass(frozen=True)

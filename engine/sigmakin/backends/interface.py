@@ -21,6 +21,7 @@ class Binary:
     parameters: dict[str, tuple[str, ...]]  # each kernel's buffers, in the order it takes them
     serial: frozenset[str]  # kernels that `claim`
     largest_scratch: int
+    overflows: bool
 
     @classmethod
     def of(cls, module: Module, code: bytes) -> "Binary":
@@ -28,7 +29,7 @@ class Binary:
         if module.routines:
             parameters[STAGED] = tuple(module.routine_parameters)
         serial = frozenset(kernel.name for kernel in module.kernels if kernel.uses("claim"))
-        return cls(code, parameters, serial, module.largest_scratch)
+        return cls(code, parameters, serial, module.largest_scratch, module.overflows)
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,19 @@ class Target(ABC):
     @abstractmethod
     def machine(self, real: Type) -> Machine: ...
 
+    def variations(self, machine: Machine) -> list[Machine]:
+        """Other settings that are worth trying on a schedule, to keep the one of the least `duration`."""
+        return []
+
+    def duration(self, schedule: Schedule, real: Type) -> float:
+        return 0.0
+
     @abstractmethod
     def compile(self, module: Module) -> Binary: ...
 
     @abstractmethod
-    def encode(self, schedule: Schedule, real: Type) -> Table: ...
+    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
+        """All tables of a module must agree on whether their scratch overflows into slower memory."""
 
 
 class Kernel(ABC):
@@ -97,7 +106,8 @@ class Stream(ABC):
         """Only after `wait`."""
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self, mark: int | None = None) -> None:
+        """For all the work queued, or only up to a mark."""
 
     @abstractmethod
     def in_turn(self) -> AbstractContextManager[object]:

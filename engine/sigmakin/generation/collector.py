@@ -11,9 +11,9 @@ import numpy as np
 
 from sigmakin.backends.interface import address
 from sigmakin.errors import InputError
-from sigmakin.generation.launch import own_stream
 from sigmakin.results import Array, Sample, Summary
 from sigmakin.runtime import unweighting
+from sigmakin.runtime.lanes import lanes_of
 
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 SAMPLE_COLUMNS = (*unweighting.SAMPLE_COLUMNS, "momenta")
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 
-_COPIERS = 3  # fresh host memory is slower to touch than a GPU is to fill it
+_STAGING_BYTES = 4 << 20  # a copy straight into pageable memory would hold up the next chunk's launches
+_COPIERS = 4  # fresh host memory is slower to touch than a GPU is to fill it
 
 
 def merged(summaries: Sequence[Summary]) -> Summary:
@@ -99,10 +100,18 @@ class Collector:
             self._seconds += self._copies.pop(0).result()
 
     def _copy(self, places: dict[str, np.ndarray], columns: dict[str, Array], offset: int) -> float:
-        start, stream = time.perf_counter(), own_stream(self._backend)
-        for name, column in columns.items():
-            if column.size:
-                stream.copy(address(places[name]), address(column), column.nbytes)
-        stream.wait()
+        start, lanes = time.perf_counter(), lanes_of(self._backend)
+        lane = lanes.take()
+        try:
+            lane.reserve(0, _STAGING_BYTES)
+            for name, column in columns.items():
+                place = places[name].reshape(-1).view(np.uint8)
+                for first in range(0, column.nbytes, _STAGING_BYTES):
+                    size = min(_STAGING_BYTES, column.nbytes - first)
+                    lane.stream.copy(address(lane.host), address(column) + first, size)
+                    lane.stream.wait()
+                    place[first : first + size] = lane.host[:size]
+        finally:
+            lanes.give_back(lane)
         places["index"] += offset
         return time.perf_counter() - start

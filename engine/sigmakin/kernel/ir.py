@@ -97,6 +97,7 @@ class Module:
     routines: list[Routine] = field(default_factory=list)
     real: Type = "f64"  # of the scratch memory
     largest_scratch: int = 0  # the most bytes that any of the staged kernel's tables needs
+    overflows: bool = False  # whether the scratch lies in slower memory
 
     @property
     def routine_parameters(self) -> dict[str, Parameter]:

@@ -14,7 +14,6 @@ class Machine(NamedTuple):
     preferred_reals: int  # the fast memory that one event should keep to, if little is recomputed for it
     scratch_reals: int  # the most that is worth trying
     scratch_bytes: int  # the most that a table may then take
-    overflow_reals: int  # in slower memory
     tabled_colors: int  # a colour sum with more coefficients than this reads them from a table
     cell: int  # values are padded to a multiple of this many reals
     parallel_reals: int  # a stage keeps the device busy if it has a task for every so many reals of scratch

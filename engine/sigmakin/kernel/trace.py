@@ -282,13 +282,14 @@ class Tracer:
             yield
 
     @contextmanager
-    def loop(self, count: Integer) -> Iterator[Value]:
-        with self._region("loop", "int", self.lift(count, "int")) as turn:
+    def loop(self, count: Integer, unroll: bool = False) -> Iterator[Value]:
+        """`unroll` lets the loads of many turns wait at once."""
+        with self._region("loop", "int", self.lift(count, "int"), unroll) as turn:
             yield turn
 
     @contextmanager
-    def _region(self, operation: str, type: Type, operand: Value) -> Iterator[Value]:
-        opening = self.emit(operation, type, operand)
+    def _region(self, operation: str, type: Type, operand: Value, detail: Any = None) -> Iterator[Value]:
+        opening = self.emit(operation, type, operand, detail=detail)
         outside = dict(self._known)
         yield opening
         self._known = outside

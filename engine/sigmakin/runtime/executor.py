@@ -123,8 +123,7 @@ class Executor:
 
     def _collect(self, lane: Lane, launch: Launch, pieces: list[Piece]) -> None:
         shape, events, delivered = launch.shape, sum(piece.stop - piece.start for piece in pieces), 0
-        lane.stream.wait()
-        phases = launch.seconds()
+        phases = launch.finish()
         for (batch, start, stop, offset), report in zip(pieces, launch.reports(len(pieces)), strict=True):
             share, before = (stop - start) / events, batch.phases
             batch.phases = before | {

@@ -49,7 +49,7 @@ class Launch:
         self._crosses_bus = not shape.resident and backend.arrays is not np
         operations = capacity * max(evaluator.operations for evaluator in tables.summed)
         self._takes_turns = operations / backend.operations_per_second > _FILLS_DEVICE
-        self._has_run = False
+        self._waits_alone, self._has_run = self._crosses_bus and not merged, False
         self._replay: Callable[[], None] | None = None
 
         words, results = steps.end_of_counts + merged * capacity // GROUP, shape.results(tables)
@@ -99,22 +99,10 @@ class Launch:
         if shape.resident:
             stream.follow_caller()
         stream.mark(0, "copy_in")
-        given, sent = {}, self._blank.nbytes
-        for batch, start, stop, offset in pieces:
-            for name, array in (batch.arrays | batch.outputs if shape.resident else batch.arrays).items():
-                size = array.nbytes // batch.rows
-                buffer, source = (
-                    "narrow_momenta" if shape.narrow and name == "momenta" else name,
-                    address(array) + start * size,
-                )
-                if shape.resident:
-                    given[buffer] = source
-                else:
-                    stream.copy(self._addresses[buffer] + offset * size, source, (stop - start) * size)
-                    sent += (stop - start) * size
-            if batch.kept_me is not None:
-                given["me"] = address(batch.kept_me) + 8 * start
+        given, sent = self._place(pieces)
         self._describe(pieces, rows)
+        if (kept := pieces[0].batch.kept_me) is not None:
+            given["me"] = address(kept) + 8 * pieces[0].start
         if self._takes_turns:
             stream.mark(_COPIED)
             with stream.in_turn():
@@ -126,6 +114,21 @@ class Launch:
                 stream.copy(self._host[name], self._addresses[name], size * rows)
             stream.mark(len(self._phases) + 1)
         return sent
+
+    def _place(self, pieces: Sequence[Piece]) -> tuple[dict[str, int], int]:
+        """Copy the inputs, or note where they are. Returns the buffers to replace, and the bytes sent."""
+        given, sent, resident = {}, self._blank.nbytes, self.shape.resident
+        for batch, start, stop, offset in pieces:
+            for name, array in (batch.arrays | batch.outputs if resident else batch.arrays).items():
+                buffer = "narrow_momenta" if self.shape.narrow and name == "momenta" else name
+                size = array.nbytes // batch.rows
+                source = address(array) + start * size
+                if resident:
+                    given[buffer] = source
+                else:
+                    self._stream.copy(self._addresses[buffer] + offset * size, source, (stop - start) * size)
+                    sent += (stop - start) * size
+        return given, sent
 
     def _describe(self, pieces: Sequence[Piece], rows: int) -> None:
         control = self._control
@@ -162,7 +165,7 @@ class Launch:
         stream.mark(len(self._phases) + 1)
 
     def reports(self, segments: int) -> list[Report]:
-        """This and all below are for after the stream's wait."""
+        """After `finish`."""
         starts = (8 * segment_word(number, Segment.FAULT) for number in range(segments))
         return [Report(*REPORT_FORMAT.unpack_from(self._report.data, start)) for start in starts]
 
@@ -170,9 +173,18 @@ class Launch:
         """The bytes that came to the host with so many rows of results."""
         return self._report.nbytes + (0 if self.shape.resident else rows * sum(self._result_bytes.values()))
 
-    def seconds(self) -> dict[str, float]:
-        seconds = self._stream.seconds
-        phases = {name: seconds(number, number + 1) for number, name in enumerate(("copy_in", *self._phases))}
+    def finish(self) -> dict[str, float]:
+        """Wait, and return the seconds of each phase.
+
+        The early ones are read while the device runs the late ones.
+        """
+        stream, names = self._stream, ("copy_in", *self._phases)
+        early, seconds = len(names) - 2 if self.shape.unweight and self._waits_alone else 0, stream.seconds
+        if early:
+            stream.wait(early)
+        phases = {name: seconds(number, number + 1) for number, name in enumerate(names[:early])}
+        stream.wait()
+        phases |= {name: seconds(number, number + 1) for number, name in enumerate(names[early:], early)}
         if self._takes_turns:
             phases["queue"] = seconds(_COPIED, 1)
             phases["copy_in"] = seconds(0, _COPIED)

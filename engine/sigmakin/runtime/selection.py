@@ -45,7 +45,7 @@ class _Menu:
     def totals(self) -> tuple[Value, Value]:
         """With and without signs, which differ only for an interference."""
         signed, unsigned = self._tracer.variable(0.0), self._tracer.variable(0.0)
-        with self._tracer.loop(self.length) as item:
+        with self._tracer.loop(self.length, unroll=True) as item:
             share = self.share(item)
             signed.value += share
             unsigned.value += abs(share)
@@ -54,7 +54,7 @@ class _Menu:
     def pick(self, chance: Value, total: Value) -> Value:
         """Never an item without a share, whatever the rounding, unless none has one."""
         picked, passed = self._tracer.variable(0, "int"), self._tracer.variable(0.0)
-        with self._tracer.loop(self.length) as item:
+        with self._tracer.loop(self.length, unroll=True) as item:
             share = abs(self.share(item))
             picked.value = select((share > 0.0) & (passed.value <= chance * total), item, picked.value)
             passed.value += share

@@ -10,11 +10,12 @@ import numpy as np
 
 from sigmakin.backends.interface import Backend, Binary, Kernel, address
 from sigmakin.backends.library import load_module
-from sigmakin.compiler import Compiled, CompiledDiagrams, Program
+from sigmakin.compiler import Compiled, CompiledDiagrams
 from sigmakin.counters import Counters
 from sigmakin.kernel.ir import Module
 from sigmakin.model.model import ParameterPoint
 from sigmakin.numbering import Channel, Subprocess
+from sigmakin.programs import Program
 from sigmakin.results import Array
 from sigmakin.runtime import selection, unweighting, validation
 

@@ -79,7 +79,7 @@ class _Stream(Stream):
     def in_turn(self) -> AbstractContextManager[object]:
         return self._backend.turn
 
-    def wait(self) -> None:
+    def wait(self, mark: int | None = None) -> None:
         return
 
 

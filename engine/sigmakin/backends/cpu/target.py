@@ -26,11 +26,6 @@ class CpuTarget(Target):
     features: str
     simd_bits: int
     llvm_version: tuple[int, ...]
-    preferred_kib: int = 400
-    scratch_kib: int = 1000
-    accumulators: int = 0
-    straight_line: int = 4000
-    code_budget: int = 8000
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -44,18 +39,18 @@ class CpuTarget(Target):
 
     def machine(self, real: Type) -> Machine:
         many_registers = self.has("avx512vl") or self.has("neon")
+        reals_per_kib = 1024 / (self.lanes(real) * _BYTES[real])
         return Machine(
-            accumulators=self.accumulators or (16 if many_registers else 8),
-            straight_line=self.straight_line,
-            preferred_reals=(self.preferred_kib << 10) // (self.lanes(real) * _BYTES[real]),
-            scratch_reals=(self.scratch_kib << 10) // (self.lanes(real) * _BYTES[real]),
+            accumulators=16 if many_registers else 8,
+            straight_line=4000,
+            preferred_reals=int(400 * reals_per_kib),  # within a core's L2 cache
+            scratch_reals=int(1000 * reals_per_kib),
             scratch_bytes=1 << 30,
-            overflow_reals=(self.scratch_kib << 10) // (self.lanes(real) * _BYTES[real]),
             tabled_colors=4000,
-            not_rare=32,
             cell=1,
             parallel_reals=0,
-            code_budget=self.code_budget,
+            code_budget=8000,
+            not_rare=32,
             neighbour_axes=0,
         )
 
@@ -85,7 +80,7 @@ class CpuTarget(Target):
                 builder.getModulePassManager().run(parsed, builder)
             return Binary.of(module, machine.emit_object(parsed))
 
-    def encode(self, schedule: Schedule, real: Type) -> Table:
+    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
         vector_bytes = self.lanes(real) * _BYTES[real]
         schedule, _ = in_place(schedule)
         places, size = allocate(schedule, schedule.widths, np.zeros_like(schedule.widths))

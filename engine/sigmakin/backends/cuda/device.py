@@ -64,7 +64,7 @@ class _Kernel(Kernel):
                 table.events,
                 backend.to_device(table.words),
             )
-            if binary.largest_scratch <= backend.target.shared_bytes:
+            if not binary.overflows:
                 self.shared, limit = (
                     table.scratch_bytes,
                     driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -106,7 +106,7 @@ class _Stream(Stream):
     def __init__(self, backend: "CudaBackend") -> None:
         self.device, self._backend = backend.device, backend
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._events: dict[int, Any] = {}
+        self._events: dict[int | None, Any] = {}
         self._caller_done, self._turn_done = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
         self._overflow: list[Array] = []  # a graph may still name an outgrown buffer
         self._recording = self._in_range = False
@@ -159,9 +159,9 @@ class _Stream(Stream):
         return runtime.eventElapsedTime(self._events[first_mark].ptr, self._events[second_mark].ptr) * 1e-3
 
     @_on_device
-    def wait(self) -> None:
+    def wait(self, mark: int | None = None) -> None:
         self._close_range()
-        self._stream.synchronize()
+        self._events.get(mark, self._stream).synchronize()
 
     @contextlib.contextmanager
     def in_turn(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import math
 import struct
 
-from sigmakin.kernel.ir import FUNCTIONS, GROUP, STAGED, Function, Module, Parameter, Routine
+from sigmakin.kernel.ir import FUNCTIONS, GROUP, STAGED, Function, Module, Parameter, Routine, Type
 
 WARP, STRAIGHT_LINE_THREADS = 32, 128
 LINE_BYTES = 128  # one access to all banks of shared memory
@@ -55,7 +55,7 @@ _STATEMENTS = {
     "variable": "{type} {name} = {0};",
     "assign": "{0} = {1};",
     "when": "if ({0}) {{",
-    "loop": "for (i64 {name} = 0; {name} < {0}; ++{name}) {{",
+    "loop": "{detail}for (i64 {name} = 0; {name} < {0}; ++{name}) {{",
     "end": "}}",
 }
 
@@ -113,11 +113,17 @@ template <class T, class Join> INLINE T scan(T x, Join join) {{
 """
 
 
-def render(module: Module, registers: int, shared_scratch: bool) -> str:
+def line_cells(real: Type, overflows: bool) -> int:
+    """From one cell of a value to the next.
+
+    In shared memory a value keeps to one bank; elsewhere to few sectors.
+    """
+    return 1 if overflows else LINE_BYTES // (8 if real == "f32" else 16)
+
+
+def render(module: Module, registers: int) -> str:
     kernels = [_kernel(kernel) for kernel in module.kernels]
-    return "\n".join(
-        [_PRELUDE, *kernels, *([_staged(module, registers, shared_scratch)] if module.routines else [])]
-    )
+    return "\n".join([_PRELUDE, *kernels, *([_staged(module, registers)] if module.routines else [])])
 
 
 def _signature(parameters: dict[str, Parameter]) -> tuple[str, str]:
@@ -144,7 +150,7 @@ for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += g
 }}"""
 
 
-def _staged(module: Module, registers: int, shared_scratch: bool) -> str:
+def _staged(module: Module, registers: int) -> str:
     """Each warp follows its own list of records. A record holds one task for every `events` lanes.
 
     Its header is the routine, then the barriers to wait at, with the top bit set if the lane has a task.
@@ -152,10 +158,10 @@ def _staged(module: Module, registers: int, shared_scratch: bool) -> str:
     declarations, promises = _signature(module.routine_parameters)
     real, numbers = _TYPES[module.real], {0.0: 0}
     cases = "\n".join(_case(number, routine, numbers) for number, routine in enumerate(module.routines))
-    memory = "shared" if shared_scratch else "(overflow + (i64)blockIdx.x * scratch_bytes)"
+    memory = "(overflow + (i64)blockIdx.x * scratch_bytes)" if module.overflows else "shared"
     return f"""
 typedef {real}2 Cell;
-const int COLUMNS = {LINE_BYTES} / sizeof(Cell);
+const int COLUMNS = {line_cells(module.real, module.overflows)};
 __constant__ double numbers[] = {{{", ".join(map(repr, numbers))}}};
 // One instruction takes a word out of its pair, scales it and adds the event's place.
 #define LOW(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell), origin)))
@@ -217,6 +223,7 @@ def _body(function: Function, first_word: int = 0, numbers: dict[float, int] | N
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
         operands, name = [f"v{argument}" for argument in arguments], f"v{position}"
         if operation in _STATEMENTS:
+            detail = ("#pragma unroll 16\n" if detail else "") if operation == "loop" else detail
             lines.append(
                 _STATEMENTS[operation].format(*operands, name=name, type=_TYPES.get(type), detail=detail)
             )

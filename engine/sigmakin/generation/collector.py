@@ -1,9 +1,8 @@
 """Gathers the chunks' accepted rows on the host. Each row is copied once, while the next chunk is made."""
 
-import dataclasses
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -11,28 +10,17 @@ import numpy as np
 
 from sigmakin.backends.interface import address
 from sigmakin.errors import InputError
+from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Array, Sample, Summary
-from sigmakin.runtime import unweighting
 from sigmakin.runtime.lanes import lanes_of
 
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
 
-SAMPLE_COLUMNS = (*unweighting.SAMPLE_COLUMNS, "momenta")
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 
 _STAGING_BYTES = 4 << 20  # a copy straight into pageable memory would hold up the next chunk's launches
 _COPIERS = 4  # fresh host memory is slower to touch than a GPU is to fill it
-
-
-def merged(summaries: Sequence[Summary]) -> Summary:
-    """Of calls with the same seed and bound."""
-    totals = ("events", "accepted", "overweight", "abnormal", "sum_weights", "sum_weights_squared")
-    return dataclasses.replace(
-        summaries[0],
-        **{name: sum(getattr(summary, name) for summary in summaries) for name in totals},
-        max_weight_seen=max(summary.max_weight_seen for summary in summaries),
-    )
 
 
 class Collector:

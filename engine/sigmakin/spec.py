@@ -12,8 +12,8 @@ from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import Model, load_model
 from sigmakin.model.model import ParameterPoint
 from sigmakin.process.definition import ProcessDefinition
-from sigmakin.process.flavours import check_size
 from sigmakin.process.rules import coupling_traits
+from sigmakin.process.size import check_size
 from sigmakin.process.syntax import parse_process
 
 

@@ -1,7 +1,7 @@
 import re
 
 from sigmakin.amplitude import planning
-from sigmakin.process import color_basis, currents, diagrams, flavours
+from sigmakin.process import color_basis, currents, diagrams, flavours, size
 from support import ROOT
 
 
@@ -12,7 +12,7 @@ def test_the_librarys_examples_run(capsys):
 
 
 def test_the_stated_limits_are_the_compilers():
-    modules = planning, color_basis, currents, diagrams, flavours
+    modules = planning, color_basis, currents, diagrams, flavours, size
     limits = {value for module in modules for name, value in vars(module).items() if name.startswith("MAX_")}
     stated = re.findall(r"\| ([\d,]+) \|$", (ROOT / "docs" / "physics.md").read_text(), re.MULTILINE)
     assert {int(number.replace(",", "")) for number in stated} == limits

@@ -1,9 +1,10 @@
 """Expands labels and decay chains into the subprocesses that have diagrams."""
 
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -15,11 +16,10 @@ from sigmakin.process.currents import Current, Recursion, VertexIndex
 from sigmakin.process.definition import LegChoice, ProcessDefinition
 from sigmakin.process.selection import Selection
 
-MAX_LEGS = 14
-MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
-MAX_COLORED_LEGS = 8
 MAX_SUBPROCESSES = 4000
+_MOST_COMPARISONS = 5_000_000  # of an initial state with a final one
 Item = TypeVar("Item")
+Charges = dict[int, np.ndarray]
 
 
 class Slot(NamedTuple):
@@ -71,28 +71,8 @@ class Flavours:
         return inner * math.prod(map(math.factorial, repeats))
 
 
-def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
-    """Refuse at a glance what could never be compiled."""
-    if not definition.final or len(definition.initial) + len(definition.final) < 3:
-        raise ProcessError("a process needs at least three particles")
-    legs = (*definition.initial, *definition.final)
-    if len(legs) > MAX_LEGS_PER_STEP:
-        raise ComplexityError(
-            f"the process has {len(legs)} particles; the limit is {MAX_LEGS_PER_STEP} before decays"
-        )
-    colored = sum(all(interactions.particles[pdg].color != 1 for pdg in leg.pdg_ids) for leg in legs)
-    if colored > MAX_COLORED_LEGS:
-        raise ComplexityError(
-            f"the process has {colored} coloured particles; the limit is {MAX_COLORED_LEGS}"
-        )
-    for decay in definition.decays:
-        check_size(interactions, decay)
-
-
 def expand(index: VertexIndex, definition: ProcessDefinition) -> list[Flavours]:
     found = _Expansion(index).chain(definition)
-    if (legs := max(len(flavours.initial) + len(flavours.stable) for flavours in found)) > MAX_LEGS:
-        raise ComplexityError(f"the process has {legs} particles after its decays; the limit is {MAX_LEGS}")
     if len({len(flavours.stable) for flavours in found}) > 1:
         raise ProcessError(
             "the subprocesses end in different numbers of particles; give each number its own bridge"
@@ -104,7 +84,7 @@ class _Expansion:
     def __init__(self, index: VertexIndex) -> None:
         self._index = index
         self._particles = index.interactions.particles
-        self._charges = _conserved_charges(index.interactions)
+        self._charges = conserved_charges(index.interactions)
 
     def chain(self, definition: ProcessDefinition) -> list[Flavours]:
         cores = self._step(definition)
@@ -119,17 +99,7 @@ class _Expansion:
         return _bounded(decayed for core in cores for decayed in self._attach(core, decays))
 
     def _step(self, definition: ProcessDefinition) -> list[Flavours]:
-        lowest = not definition.amplitude_orders and not definition.squared_orders
-        finals = _distinct([_slots(leg) for leg in definition.final])
-        charges = np.array([self._total_charge(final) for final in finals])
-        candidates = _bounded(
-            (
-                Flavours(definition, initial, finals[number], lowest)
-                for initial in itertools.product(*map(_slots, definition.initial))
-                for number in np.flatnonzero((abs(charges - self._total_charge(initial)) < 1e-6).all(axis=1))
-            ),
-            limit=10 * MAX_SUBPROCESSES,
-        )
+        candidates = assignments(definition, self._charges)
         known: dict[object, int | None] = {}
         orders = [self._order(candidate, known) for candidate in candidates]
         possible = [order for order in orders if order is not None]
@@ -137,9 +107,6 @@ class _Expansion:
             raise ProcessError(f"no tree-level diagram of this model gives {definition.text}")
         best = min(possible)
         return [candidate for candidate, order in zip(candidates, orders, strict=True) if order == best]
-
-    def _total_charge(self, slots: Sequence[Slot]) -> np.ndarray:
-        return np.sum([self._charges[slot.pdg] for slot in slots], axis=0)
 
     def _order(self, flavours: Flavours, known: dict[object, int | None]) -> int | None:
         """The weighted order that competes with other flavours' (0 if none does); None without diagrams."""
@@ -159,19 +126,11 @@ class _Expansion:
         return known[key]
 
     def _attach(self, core: Flavours, decays: list[list[Flavours]]) -> Iterator[Flavours]:
-        """Given one decay for each unstable particle they pair up in order; else every choice is taken."""
         parents = [{choice.initial[0].pdg for choice in choices} for choices in decays]
-        unstable = [n for n, slot in enumerate(core.final) if any(slot.pdg in codes for codes in parents)]
-        unused, paired = list(range(len(decays))), {}
-        for position in unstable:
-            if matching := [n for n in unused if core.final[position].pdg in parents[n]]:
-                paired[position] = decays[matching[0]]
-                unused.remove(matching[0])
-        one_each = len(paired) == len(unstable) == len(decays)
+        pools, one_each = decay_pools(core, parents)
         options = [[slot] for slot in core.final]
-        for position in unstable:
-            slot = core.final[position]
-            pool = paired[position] if one_each else itertools.chain(*decays)
+        for position, numbers in pools.items():
+            slot, pool = core.final[position], (decay for number in numbers for decay in decays[number])
             options[position] = [
                 slot._replace(decay=decay) for decay in pool if decay.initial[0].pdg == slot.pdg
             ]
@@ -184,31 +143,82 @@ class _Expansion:
         return (replace(core, final=final, paired=one_each) for final in _distinct(options))
 
 
+def assignments(definition: ProcessDefinition, charges: Charges) -> list[Flavours]:
+    """The choices of flavours that conserve every charge, before any decay."""
+    lowest = not definition.amplitude_orders and not definition.squared_orders
+    finals = _distinct([_slots(leg) for leg in definition.final])
+    row = {pdg: number for number, pdg in enumerate(charges)}
+    table = np.array(list(charges.values()))
+    totals = table[[[row[slot.pdg] for slot in final] for final in finals]].sum(axis=1)
+
+    @functools.cache
+    def matching(*codes: int) -> np.ndarray:
+        return np.flatnonzero((abs(totals - sum(charges[pdg] for pdg in codes)) < 1e-6).all(axis=1))
+
+    initials = list(itertools.product(*map(_slots, definition.initial)))
+    if len(initials) * len(finals) > _MOST_COMPARISONS:
+        raise _too_many()
+    return _bounded(
+        (
+            Flavours(definition, initial, finals[number], lowest)
+            for initial in initials
+            for number in matching(*sorted(slot.pdg for slot in initial))
+        ),
+        limit=10 * MAX_SUBPROCESSES,
+    )
+
+
+def decay_pools(core: Flavours, parents: Sequence[Collection[int]]) -> tuple[dict[int, list[int]], bool]:
+    """The decays open to each unstable final particle, and whether they are paired up.
+
+    Given one decay for each unstable particle they pair up in order; else every choice is taken.
+    """
+    pools = {
+        position: numbers
+        for position, slot in enumerate(core.final)
+        if (numbers := [n for n, codes in enumerate(parents) if slot.pdg in codes])
+    }
+    paired: dict[int, list[int]] = {}
+    for position, numbers in pools.items():
+        if unused := [n for n in numbers if [n] not in paired.values()]:
+            paired[position] = unused[:1]
+    one_each = len(paired) == len(pools) == len(parents)
+    return paired if one_each else pools, one_each
+
+
 def _slots(leg: LegChoice) -> list[Slot]:
     return [Slot(pdg, leg.helicities) for pdg in leg.pdg_ids]
 
 
 def _distinct(options: Sequence[Sequence[Slot]]) -> list[tuple[Slot, ...]]:
     """The product of the options, keeping the first of all those that differ only in order."""
-    found: list[tuple[Slot, ...]] = [()]
+    numbers: dict[Hashable, int] = {}
+    found: dict[tuple[int, ...], tuple[Slot, ...]] = {(): ()}
     for slots in options:
-        longer: dict[Hashable, tuple[Slot, ...]] = {}
-        for start, slot in _bounded(itertools.product(found, slots), limit=50 * MAX_SUBPROCESSES):
-            longer.setdefault(_unordered((*start, slot)), (*start, slot))
-        found = list(longer.values())
-    return found
+        if len(found) * len(slots) > 50 * MAX_SUBPROCESSES:
+            raise _too_many()
+        numbered = [(numbers.setdefault(slot.identity, len(numbers)), slot) for slot in slots]
+        longer: dict[tuple[int, ...], tuple[Slot, ...]] = {}
+        for (key, start), (number, slot) in itertools.product(found.items(), numbered):
+            longer.setdefault(tuple(sorted((*key, number))), (*start, slot))
+        found = longer
+    return list(found.values())
 
 
 def _bounded(items: Iterator[Item], limit: int = MAX_SUBPROCESSES) -> list[Item]:
     taken = list(itertools.islice(items, limit + 1))
     if len(taken) > limit:
-        raise ComplexityError(
-            f"the labels give too many flavour assignments; the limit is {MAX_SUBPROCESSES} subprocesses"
-        )
+        raise _too_many()
     return taken
 
 
-def _conserved_charges(interactions: Interactions) -> dict[int, np.ndarray]:
+def _too_many() -> ComplexityError:
+    return ComplexityError(
+        f"the labels give too many flavour assignments; the limit is {MAX_SUBPROCESSES} subprocesses"
+    )
+
+
+def conserved_charges(interactions: Interactions) -> Charges:
     """Every additive quantum number that all vertices conserve. They rule most assignments out at once."""
     column = {pdg: number for number, pdg in enumerate(interactions.particles)}
     neutral = [vertex.particles for vertex in interactions.vertices]

@@ -38,12 +38,16 @@ class Trees:
         return [join for group in self.groups for join in group]
 
 
+def helicities_of(particle: Particle) -> tuple[int, ...]:
+    return {FERMION: (-1, 1), VECTOR: (-1, 0, 1) if particle.mass else (-1, 1)}.get(particle.spin, (0,))
+
+
 def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
     particles = index.interactions.particles
 
     def leg(slot: Slot, incoming: bool) -> Leg:
         particle = particles[particles[slot.pdg].anti if incoming else slot.pdg]
-        states = {FERMION: (-1, 1), VECTOR: (-1, 0, 1) if particle.mass else (-1, 1)}.get(particle.spin, (0,))
+        states = helicities_of(particle)
         return Leg(particle, incoming, slot.helicities or (states if particle.pdg > 0 else states[::-1]))
 
     return (*(leg(slot, True) for slot in flavours.initial), *(leg(slot, False) for slot in flavours.stable))

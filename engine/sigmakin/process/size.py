@@ -1,0 +1,181 @@
+"""Refuses what is too large to compile, before any diagram is drawn.
+
+Sizes are those of the largest choice of flavours that conserves every charge, whether or not it has diagrams.
+"""
+
+import math
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from sigmakin.amplitude.planning import MAX_HELICITIES
+from sigmakin.errors import ComplexityError, ProcessError
+from sigmakin.model.model import FERMION, VECTOR, Interactions, Particle
+from sigmakin.process.definition import ProcessDefinition
+from sigmakin.process.flavours import Charges, Flavours, Slot, assignments, conserved_charges, decay_pools
+from sigmakin.process.trees import helicities_of
+
+MAX_LEGS = 14
+MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
+MAX_COLORED_LEGS = 8
+MAX_FINAL_STATES = 100_000
+MAX_COMPILE_SECONDS = 300
+
+# Of `_features`: a least-squares fit to the logarithms of measured compile times.
+_EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402)
+_GROWTH_PER_DECAY_PRODUCT = 1.06
+_PARTONS = (1, 2, 3, 4, 5, 6, 21)
+Particles = Mapping[int, Particle]
+
+
+class Size(NamedTuple):
+    """Of a process, or of what may become of one of its final particles."""
+
+    legs: int
+    helicities: int
+    kernels: float  # the families of subprocesses, each weighted for the decay products that it carries
+    seconds: float
+
+
+def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
+    _check_steps(interactions, definition)
+    if (count := _final_states(definition)) > MAX_FINAL_STATES:
+        raise ComplexityError(
+            f"the labels give {count} choices of final flavours; the limit is {MAX_FINAL_STATES}"
+        )
+    size = estimate(interactions, definition)
+    if size.legs > MAX_LEGS:
+        raise ComplexityError(
+            f"the process has {size.legs} particles after its decays; the limit is {MAX_LEGS}"
+        )
+    if size.helicities > MAX_HELICITIES:
+        raise ComplexityError(
+            f"the process has {size.helicities} helicity combinations; the limit is {MAX_HELICITIES}"
+        )
+    if size.seconds > MAX_COMPILE_SECONDS:
+        raise ComplexityError(
+            f"the process would take an estimated {size.seconds:.0f} s to compile; the limit is "
+            f"{MAX_COMPILE_SECONDS} s. Ask for fewer particles, or split its labels over several bridges"
+        )
+
+
+def _check_steps(interactions: Interactions, definition: ProcessDefinition) -> None:
+    if not definition.final or len(definition.initial) + len(definition.final) < 3:
+        raise ProcessError("a process needs at least three particles")
+    legs = (*definition.initial, *definition.final)
+    if len(legs) > MAX_LEGS_PER_STEP:
+        raise ComplexityError(
+            f"the process has {len(legs)} particles; the limit is {MAX_LEGS_PER_STEP} before decays"
+        )
+    colored = sum(all(interactions.particles[pdg].color != 1 for pdg in leg.pdg_ids) for leg in legs)
+    if colored > MAX_COLORED_LEGS:
+        raise ComplexityError(
+            f"the process has {colored} coloured particles; the limit is {MAX_COLORED_LEGS}"
+        )
+    for decay in definition.decays:
+        _check_steps(interactions, decay)
+
+
+def _final_states(definition: ProcessDefinition) -> int:
+    """Summed over the core process and its decays. This bounds the time that `estimate` takes."""
+    repeats = Counter(definition.final).items()
+    own = math.prod(math.comb(len(leg.pdg_ids) + count - 1, count) for leg, count in repeats)
+    return own + sum(map(_final_states, definition.decays))
+
+
+def estimate(interactions: Interactions, definition: ProcessDefinition) -> Size:
+    sizes = _sizes(interactions.particles, conserved_charges(interactions), definition, is_decay=False)
+    return _any_of(list(sizes.values()))
+
+
+def _sizes(
+    particles: Particles, charges: Charges, definition: ProcessDefinition, is_decay: bool
+) -> dict[int, Size]:
+    """For a decay, by parent, which does not count among the legs."""
+    decays = [_sizes(particles, charges, decay, is_decay=True) for decay in definition.decays]
+    # Particles that differ in nothing that costs time share a kind. Those with decays each have their own.
+    named = {pdg for decay in decays for pdg in decay} | set(definition.initial[0].pdg_ids * is_decay)
+    kinds = {
+        pdg: (particle.spin, particle.color, particle.mass is None, pdg * (pdg in named))
+        for pdg, particle in particles.items()
+    }
+    shapes = {_shape(flavours, kinds): flavours for flavours in assignments(definition, charges)}
+    has_strong = any(_is_strong(particles, flavours) for flavours in shapes.values())
+    found = defaultdict(list)
+    for flavours in shapes.values():
+        pools, _ = decay_pools(flavours, decays)
+        parts = [
+            _any_of([decays[number][slot.pdg] for number in pools[position]])
+            if position in pools
+            else _stable(particles, slot)
+            for position, slot in enumerate(flavours.final)
+        ]
+        parts += [_stable(particles, slot) for slot in flavours.initial if not is_decay]
+        is_kept = not has_strong or _is_strong(particles, flavours)
+        kernels = math.prod(part.kernels for part in parts) * is_kept
+        seconds = _seconds(particles, flavours) + sum(part.seconds / max(part.kernels, 1) for part in parts)
+        legs, helicities = sum(part.legs for part in parts), math.prod(part.helicities for part in parts)
+        growth = _GROWTH_PER_DECAY_PRODUCT ** len(flavours.final)
+        found[flavours.initial[0].pdg].append(Size(legs, helicities, kernels * growth, kernels * seconds))
+    return {parent: _any_of(sizes) for parent, sizes in found.items()}
+
+
+def _stable(particles: Particles, slot: Slot) -> Size:
+    return Size(1, len(slot.helicities or helicities_of(particles[slot.pdg])), 1, 0)
+
+
+def _any_of(sizes: Sequence[Size]) -> Size:
+    legs, helicities, kernels, seconds = zip(Size(0, 0, 0, 0), *sizes, strict=True)
+    return Size(max(legs), max(helicities), sum(kernels), sum(seconds))
+
+
+def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:
+    """Equal for subprocesses that differ by a renaming of flavours, and so probably share a kernel."""
+    codes = sorted(
+        (abs(slot.pdg), slot.pdg, is_final, slot.helicities or ())
+        for is_final, slots in enumerate((flavours.initial, flavours.final))
+        for slot in slots
+    )
+    first: dict[int, int] = {}
+    return tuple(
+        (first.setdefault(flavour, len(first)), pdg > 0, kinds[pdg], is_final, helicities)
+        for flavour, pdg, is_final, helicities in codes
+    )
+
+
+def _outgoing(particles: Particles, flavours: Flavours) -> list[Particle]:
+    return [particles[particles[slot.pdg].anti] for slot in flavours.initial] + [
+        particles[slot.pdg] for slot in flavours.final
+    ]
+
+
+def _has_lowest_order(flavours: Flavours) -> bool:
+    limits = flavours.definition.amplitude_orders
+    return flavours.lowest or any(limit.value == 0 and limit.name == "QED" for limit in limits)
+
+
+def _is_strong(particles: Particles, flavours: Flavours) -> bool:
+    """Whether it is of quarks that keep their flavour and gluons, and so rules higher orders out."""
+    legs = _outgoing(particles, flavours)
+    return (
+        _has_lowest_order(flavours)
+        and not (flavours.definition.forbidden or flavours.definition.required_s_channels)
+        and all(abs(leg.pdg) in _PARTONS for leg in legs)
+        and Counter(leg.pdg for leg in legs) == Counter(leg.anti for leg in legs)
+    )
+
+
+def _features(particles: Particles, flavours: Flavours) -> list[float]:
+    legs = _outgoing(particles, flavours)
+    gluons, lines = sum(leg.color == 8 for leg in legs), sum(abs(leg.color) == 3 for leg in legs) // 2
+    log_flows = math.lgamma(max(gluons + lines, 1)) + math.log(max(lines, 1))
+    pairs = Counter(abs(leg.pdg) for leg in legs if leg.spin == FERMION).values()
+    log_pairings = sum(math.lgamma(count // 2 + 1) for count in pairs)
+    heavy_vectors = sum(leg.spin == VECTOR and leg.mass is not None for leg in legs)
+    mixed_lines = 0 if _has_lowest_order(flavours) else lines
+    return [1, len(legs), log_flows, log_flows**2, log_pairings, min(heavy_vectors, 2), mixed_lines]
+
+
+def _seconds(particles: Particles, flavours: Flavours) -> float:
+    return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours))))

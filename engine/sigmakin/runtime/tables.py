@@ -20,6 +20,7 @@ from sigmakin.results import Array
 from sigmakin.runtime import selection, unweighting, validation
 
 Menu = Sequence[tuple[int, int]]
+_GLUE_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
 
 
 def glue(legs: int, incoming: int) -> Module:
@@ -68,7 +69,8 @@ class Tables:
         self._value = functools.cache(lambda symbol: symbol.value(point))
         self._lock = threading.Lock()
         self._arrays: list[Array] = []
-        self.glue = functools.cache(load_module(backend, glue, self.layout.legs, self.layout.incoming).kernel)
+        library = load_module(backend, glue, self.layout.legs, self.layout.incoming)
+        self.glue = functools.cache(functools.partial(library.kernel, operations=_GLUE_OPERATIONS))
 
         families = compiled.families
         programs = [family.summed for family in families] + [family.resolved for family in families]

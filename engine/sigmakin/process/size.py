@@ -169,7 +169,8 @@ def _is_strong(particles: Particles, flavours: Flavours) -> bool:
 def _features(particles: Particles, flavours: Flavours) -> list[float]:
     legs = _outgoing(particles, flavours)
     gluons, lines = sum(leg.color == 8 for leg in legs), sum(abs(leg.color) == 3 for leg in legs) // 2
-    log_flows = math.lgamma(max(gluons + lines, 1)) + math.log(max(lines, 1))
+    # Without a quark line, a flow and its reflection cost as much as one.
+    log_flows = max(math.lgamma(max(gluons + lines, 1)) + math.log(lines or 0.5), 0)
     pairs = Counter(abs(leg.pdg) for leg in legs if leg.spin == FERMION).values()
     log_pairings = sum(math.lgamma(count // 2 + 1) for count in pairs)
     heavy_vectors = sum(leg.spin == VECTOR and leg.mass is not None for leg in legs)

@@ -37,6 +37,7 @@ def test_refused_without_compiling(process, message):
         "p p > w+ j j j j",
         "p p > 5j",
         "g g > t t~ 4g",
+        "g g > 6g",
         "w+{0} w-{0} > 4w+{0} 4w-{T}",
         "p p > t t~ j j, (t > b w+, w+ > l+ vl), (t~ > b~ w-, w- > j j)",
         "p p > t b~ j, t > b j j",

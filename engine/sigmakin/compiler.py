@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.amplitude.planning import MAX_HELICITIES, Plan
+from sigmakin.amplitude.planning import Plan
 from sigmakin.amplitude.reduction import Outputs
 from sigmakin.amplitude.tasks import Layout
 from sigmakin.backends.interface import Binary, Target
-from sigmakin.errors import ComplexityError, ProcessError
+from sigmakin.errors import ProcessError
 from sigmakin.kernel.ir import Type
 from sigmakin.model.model import Interactions
 from sigmakin.process import color_words
@@ -91,11 +91,6 @@ class _Compilation:
         self.layout = Layout(
             len(legs), len(source.definition.initial), len(self.flavours), order, source.real
         )
-        for family in self.families:
-            if (count := math.prod(len(leg.helicities) for leg in family.trees.legs)) > MAX_HELICITIES:
-                raise ComplexityError(
-                    f"the process has {count} helicity combinations; the limit is {MAX_HELICITIES}"
-                )
 
     def cheapest_plan(self, family: Family, components: ColorComponents) -> Plan:
         """Try each way of closing the trees, and count its operations."""

@@ -18,7 +18,6 @@ from sigmakin.process.family import Symbols
 from sigmakin.process.trees import Leg
 
 MAX_OPERATIONS = 300_000_000  # for one event
-MAX_HELICITIES = 20_000
 
 
 @dataclass

@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from sigmakin.amplitude.planning import MAX_HELICITIES
 from sigmakin.errors import ComplexityError, ProcessError
 from sigmakin.model.model import FERMION, VECTOR, Interactions, Particle
 from sigmakin.process.definition import ProcessDefinition
@@ -19,6 +18,7 @@ from sigmakin.process.trees import helicities_of
 MAX_LEGS = 14
 MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
 MAX_COLORED_LEGS = 8
+MAX_HELICITIES = 20_000
 MAX_FINAL_STATES = 100_000
 MAX_COMPILE_SECONDS = 300
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -81,3 +84,25 @@ def test_a_bad_choice_of_back_end_is_named(options, message):
 def test_cuda_never_falls_back():
     with pytest.raises(DeviceError, match="no CUDA device"):
         sigmakin.open_backend("cuda", device=sigmakin.device_count())
+
+
+LOAD_AMONG_DISTANT_HOLES = """
+import mmap, sigmakin
+from sigmakin.backends.library import compile_module
+from sigmakin.runtime.tables import glue
+
+backend = sigmakin.open_backend("cpu")
+binary = compile_module(backend.target, glue, 4, 2)
+holes, walls = [], []
+for pages in list(range(1, 9)) * 40:
+    holes.append(mmap.mmap(-1, pages * mmap.PAGESIZE))
+    walls.append(mmap.mmap(-1, 3 << 30, prot=0, flags=mmap.MAP_PRIVATE))
+del holes
+print(len([backend.load(binary) for _ in range(40)]))
+"""
+
+
+def test_kernels_load_into_a_fragmented_address_space():
+    """In a child, since LLVM aborts on a relocation that is out of reach."""
+    child = subprocess.run([sys.executable, "-c", LOAD_AMONG_DISTANT_HOLES], capture_output=True, text=True)
+    assert child.stdout == "40\n", child.stderr

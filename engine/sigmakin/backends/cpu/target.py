@@ -58,8 +58,9 @@ class CpuTarget(Target):
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         host = llvm.Target.from_default_triple()
+        # The loader may put code and constants more than 2 GB apart, which a smaller model cannot reach.
         return host.create_target_machine(
-            self.processor, self.features, opt=2, reloc="pic", codemodel="small"
+            self.processor, self.features, opt=2, reloc="static", codemodel="large"
         )
 
     def compile(self, module: Module) -> Binary:

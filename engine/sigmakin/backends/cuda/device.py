@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, nvtx, runtime
 
-from sigmakin.backends.cuda.driver import record_in_graph
+from sigmakin.backends.cuda.driver import copy_briefly, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
 from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, Table
 from sigmakin.errors import DeviceError, DeviceMemoryError
@@ -20,6 +20,7 @@ from sigmakin.results import Array
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike
 _thread = threading.local()
+_BRIEF_COPY_BYTES = 256 << 10
 _WAVES = 4  # of resident blocks in a grid: enough to even out the end, few enough to be cheap when idle
 
 
@@ -113,7 +114,10 @@ class _Stream(Stream):
 
     @_on_device
     def copy(self, destination: int, source: int, size: int) -> None:
-        runtime.memcpyAsync(destination, source, size, runtime.memcpyDefault, self._stream.ptr)
+        if size <= _BRIEF_COPY_BYTES:
+            copy_briefly(destination, source, size, self._stream.ptr)
+        else:
+            runtime.memcpyAsync(destination, source, size, runtime.memcpyDefault, self._stream.ptr)
 
     @_on_device
     def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:

@@ -2,16 +2,18 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 
 from sigmakin.errors import DeviceError
 
+_NAME = "libcuda.so.1"
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
 _RECORD_EXTERNAL = 1
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL(_NAME)
 
 
 @functools.cache
@@ -40,3 +42,16 @@ def record_in_graph(event: int, stream: int) -> None:
     )
     if status:
         raise DeviceError(f"recording an event in a CUDA graph failed (error {status})")
+
+
+@functools.cache
+def _copier() -> Callable[[int, int, int, int], int]:
+    function = ctypes.PyDLL(_NAME).cuMemcpyAsync
+    function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
+    return function
+
+
+def copy_briefly(destination: int, source: int, size: int, stream: int) -> None:
+    """Keeps the GIL: in a busy service, getting it back takes far longer than queueing a small copy."""
+    if status := _copier()(destination, source, size, stream):
+        raise DeviceError(f"a copy to or from the GPU failed (error {status})")

@@ -24,7 +24,7 @@ EVENT_LINE = np.dtype([(name, "f8") for name in ("count", "process", "weight", "
 PARTICLE_LINE = np.dtype(
     [("pdg", "f8"), ("status", "f8"), ("tags", "f8", 4), ("p", "f8", 3), ("E", "f8"), ("rest", "f8", 3)]
 )
-_OPEN_EVENT = re.compile(rb"<event(?:\s[^<>]*)?>([^<]*)")
+_OPEN_EVENT = re.compile(rb"<event(?:\s[^<>]*)?>")
 _FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")
 
 
@@ -113,11 +113,12 @@ def _lines(text: bytes, number: int) -> list[bytes]:
     opening = _OPEN_EVENT.search(text)
     if not opening:
         raise EventFileError(f"event {number} has a </event> but no <event>")
-    if _OPEN_EVENT.search(text, opening.end()):
+    numbers, has_tags, _ = text[opening.end() :].partition(b"<")
+    if has_tags and _OPEN_EVENT.search(text, opening.end() + len(numbers)):
         raise EventFileError(f"event {number} has no </event>")
     if text.find(CLOSE_FILE, 0, opening.start()) >= 0:
         raise EventFileError(f"event {number} follows {CLOSE_FILE.decode()}; give joined files one by one")
-    lines = [*filter(bytes.strip, opening[1].splitlines())]
+    lines = [*filter(bytes.strip, numbers.splitlines())]
     count = lines[0].split(None, 1)[0] if lines else b""
     if not (count.isdigit() and len(count) < 10 and 0 < int(count) < len(lines)):
         raise EventFileError(

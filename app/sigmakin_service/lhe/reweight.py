@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO
 from xml.sax.saxutils import escape
@@ -11,7 +12,7 @@ import numpy as np
 
 from sigmakin_service.lhe.digits import REAL, format_reals
 from sigmakin_service.lhe.ratios import Ratios
-from sigmakin_service.lhe.reader import CLOSE_EVENT, EventFileError, LheReader
+from sigmakin_service.lhe.reader import CLOSE_EVENT, Block, EventFileError, LheReader
 
 _WEIGHT_ID = re.compile(rb"""<weight\s[^<>]*?\bid\s*=\s*["']([^"'<>]*)""")
 _OLD_VERSION = re.compile(rb"""(<LesHouchesEvents\s+version\s*=\s*["'])[12]\.0""")
@@ -32,15 +33,24 @@ def add_weights(source: LheReader, output: BinaryIO, ratios: Ratios, names: Sequ
     free = (name for n in itertools.count(1) if (name := f"rwgt_{n}") not in taken)
     totals = Totals(list(itertools.islice(free, len(names))), np.zeros(len(names)), np.zeros(len(names)))
     output.write(_declare(source.header, totals.ids, names))
-    for block in source.blocks():
-        weights = ratios.of(block) * block.events["weight"][:, None]
-        output.write(b"".join(map(_extend, block.texts, *_weight_texts(totals.ids, weights))))
-        totals.events += len(weights)
-        totals.old_sum += float(block.events["weight"].sum())
-        totals.sums += weights.sum(axis=0)
-        totals.squares += (weights**2).sum(axis=0)
+    with ThreadPoolExecutor(1, "sigmakin-read") as reader:
+        for block in _read_ahead(source.blocks(), reader):
+            weights = ratios.of(block) * block.events["weight"][:, None]
+            output.write(b"".join(map(_extend, block.texts, *_weight_texts(totals.ids, weights))))
+            totals.events += len(weights)
+            totals.old_sum += float(block.events["weight"].sum())
+            totals.sums += weights.sum(axis=0)
+            totals.squares += (weights**2).sum(axis=0)
     output.write(source.trailer)
     return totals
+
+
+def _read_ahead(blocks: Iterator[Block], reader: Executor) -> Iterator[Block]:
+    """Reading takes half the time, mostly without the GIL. Errors still come in the file's order."""
+    coming = reader.submit(lambda: next(blocks, None))
+    while block := coming.result():
+        coming = reader.submit(lambda: next(blocks, None))
+        yield block
 
 
 def _declare(header: bytes, ids: Sequence[str], names: Sequence[str]) -> bytes:
@@ -76,8 +86,9 @@ def _weight_texts(ids: Sequence[str], weights: np.ndarray) -> tuple[list[bytes],
 
 def _extend(event: bytes, tagged: bytes, bare: bytes) -> bytes:
     """New weights join the event's earlier ones, in whichever of the two standard forms those have."""
-    if (place := event.rfind(b"</rwgt>")) >= 0:
-        return event[:place] + tagged + event[place:] + CLOSE_EVENT
-    if (place := event.rfind(b"</weights>")) >= 0:
-        return event[:place] + bare + event[place:] + CLOSE_EVENT
+    if b"/" in event:  # one byte is found far sooner than a tag
+        if (place := event.rfind(b"</rwgt>")) >= 0:
+            return event[:place] + tagged + event[place:] + CLOSE_EVENT
+        if (place := event.rfind(b"</weights>")) >= 0:
+            return event[:place] + bare + event[place:] + CLOSE_EVENT
     return b"%b<rwgt>\n%b</rwgt>\n%b" % (event, tagged, CLOSE_EVENT)

@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from sigmakin.errors import InputError, SigmakinError
@@ -19,6 +21,9 @@ COMMANDS = {
     "link": "Build a drop-in library for MadEvent or UMAMI.",
 }
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_READER_GONE = 1, 2, 130, 141
+EXIT_TERMINATED = 143
+_TIDIED_ON_SIGTERM = ("demo", "generate", "reweight")  # they would leave a service or a half-written file
+_BAD_INPUT = (InputError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,14 +50,28 @@ def _run(words: list[str]) -> int:
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     try:
-        return int(command.run(arguments))
+        with _unwinding_on_sigterm() if words[0] in _TIDIED_ON_SIGTERM else nullcontext():
+            return int(command.run(arguments))
     except BrokenPipeError:
         raise
     except (SigmakinError, OSError) as error:
-        print(f"sigmakin {words[0]}: error: {error}", file=sys.stderr)
-        return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILURE
+        cause = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        print(f"sigmakin {words[0]}: error: {cause}", file=sys.stderr)
+        return EXIT_BAD_INPUT if isinstance(error, _BAD_INPUT) else EXIT_FAILURE
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """That signal is how a batch system ends a job."""
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 class _Version(argparse.Action):

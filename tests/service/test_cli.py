@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -24,3 +25,18 @@ def test_a_reader_that_has_left_is_not_an_error_to_print(unbuffered):
     finished = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, env=environment)
     os.close(writing)
     assert (finished.returncode, finished.stderr) == (141, b"")
+
+
+def test_a_missing_file_is_bad_input(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["reweight", "in.lhe", "--set", "WT=1", "-o", "out.lhe"]) == 2
+    assert capsys.readouterr().err == "sigmakin reweight: error: in.lhe: No such file or directory\n"
+
+
+def test_a_terminated_job_leaves_no_file(tmp_path):
+    words = ["generate", "e+ e- > mu+ mu-", "--energy", "500", "--events", "1e8", "-o", "out.lhe"]
+    with subprocess.Popen([sys.executable, "-m", "sigmakin_service", *words], cwd=tmp_path) as job:
+        while job.poll() is None and not any(tmp_path.iterdir()):
+            time.sleep(0.02)
+        job.terminate()
+    assert (job.returncode, list(tmp_path.iterdir())) == (143, [])

@@ -42,7 +42,7 @@ def problem_reply(error: Exception, path: str) -> Response:
         error = invalid_fields(error.errors(), skip=1)
     if isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
-        detail = f"{error.detail}: {path}; /openapi.json lists the endpoints"
+        detail = f"{error.detail}: {path}; /docs and /openapi.json list the endpoints"
     else:
         status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
         headers = _HEADERS.get(status)

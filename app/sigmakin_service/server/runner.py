@@ -1,6 +1,7 @@
 """Runs the app on uvicorn: the listening socket, TLS, signals and the exit status."""
 
 import contextlib
+import errno
 import gc
 import ipaddress
 import logging
@@ -97,7 +98,10 @@ def _listen(settings: Settings, trusted: bool) -> Iterator[socket.socket]:
         listener = _bind_unix(path) if path else _bind_tcp(settings.host, settings.port, trusted)
     except OSError as error:
         address = path or f"{settings.host}:{settings.port}"
-        raise ServiceError(f"cannot listen on {address}: {error.strerror or error}") from error
+        cause = error.strerror or error
+        if error.errno == errno.EADDRINUSE:
+            cause = f"it is already in use; choose another with {'--unix-socket' if path else '--port'}"
+        raise ServiceError(f"cannot listen on {address}: {cause}") from error
     try:
         yield listener
     finally:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sigmakin.errors import BatchError
 from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
-from sigmakin.results import Sample
+from sigmakin.results import Sample, Summary
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,21 @@ class MergedSample(Sample):
     @property
     def cross_section(self) -> float:
         """The mean of weight × me over all rows: in pb if the input weights were."""
-        return self.summary.sum_weights / self.summary.events if self.summary.events else math.nan
+        return mean_and_error(self.summary)[0]
 
     @property
     def cross_section_error(self) -> float:
         """The standard error of that mean."""
-        events = self.summary.events
-        if events < 2:
-            return math.nan
-        return math.sqrt(
-            max(self.summary.sum_weights_squared / events - self.cross_section**2, 0) / (events - 1)
-        )
+        return mean_and_error(self.summary)[1]
+
+
+def mean_and_error(summary: Summary) -> tuple[float, float]:
+    """Of weight × me over all rows. Each is NaN if there are too few rows for it."""
+    events = summary.events
+    mean = summary.sum_weights / events if events else math.nan
+    if events < 2:
+        return mean, math.nan
+    return mean, math.sqrt(max(summary.sum_weights_squared / events - mean**2, 0) / (events - 1))
 
 
 def fresh_seed() -> int:

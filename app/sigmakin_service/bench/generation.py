@@ -16,6 +16,7 @@ from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.samples import merged
 from sigmakin.generation.training import suggest_max_weight, survey
 from sigmakin_service.commands.options import add_backend_option, positive_integer, positive_number
+from sigmakin_service.samples import mean_and_error
 
 _CUTS = {"pt_min": {"j": 20}, "eta_max": {"j": 5}, "delta_r_min": {"j j": 0.4}}
 _CALL = 1 << 24  # events to try
@@ -82,7 +83,7 @@ def _measure(bridge: "sigmakin.Bridge", events: int, **settings: Any) -> dict[st
         phases.update(sample.phases)
         kept += float(np.abs(sample.weight).sum())
     summary = merged(summaries)
-    mean = summary.sum_weights / events
+    mean, error = mean_and_error(summary)
     return {
         "tried": events,
         "tried_per_second": events / seconds,
@@ -90,7 +91,7 @@ def _measure(bridge: "sigmakin.Bridge", events: int, **settings: Any) -> dict[st
         "efficiency": summary.accepted / events,
         "overweight_share": 1 - summary.accepted * summary.max_weight / kept if kept else 0.0,
         "cross_section": mean,
-        "error": (max(summary.sum_weights_squared / events - mean**2, 0) / events) ** 0.5,
+        "error": error,
         "share_of_time": {phase: spent / seconds for phase, spent in phases.items()},
     }
 

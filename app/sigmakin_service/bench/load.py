@@ -79,7 +79,7 @@ def _run_loads(arguments: argparse.Namespace) -> dict[str, Any]:
     context.set_forkserver_preload([__name__])
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        helpers = stack.enter_context(ThreadPoolExecutor(len(loads)))
+        threads = stack.enter_context(ThreadPoolExecutor(len(loads)))
 
         def start(backend: str) -> Client:
             address = ["--unix-socket", str(folder / backend)] if arguments.unix_socket else []
@@ -88,10 +88,10 @@ def _run_loads(arguments: argparse.Namespace) -> dict[str, Any]:
             )
 
         print("Starting and compiling ...", file=sys.stderr)
-        starting = {backend: helpers.submit(start, backend) for backend in dict.fromkeys(backends.values())}
+        starting = {backend: threads.submit(start, backend) for backend in dict.fromkeys(backends.values())}
         workers = stack.enter_context(context.Pool(max(load.workers for load in loads.values())))
         clients = {backend: client.result() for backend, client in starting.items()}
-        bridges = list(helpers.map(lambda name: clients[backends[name]].bridge(loads[name].process), loads))
+        bridges = list(threads.map(lambda name: clients[backends[name]].bridge(loads[name].process), loads))
 
         print(
             f"{'load':<9}{'process':<18}{'on':<5}{'workers':>8}{'batch':>7}{'events/s':>21}{'GB/s':>7}",

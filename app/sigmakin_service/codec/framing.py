@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from sigmakin_service.errors import NotArrowError
 
-SCHEMA, DICTIONARY_BATCH, RECORD_BATCH = 1, 2, 3
+DICTIONARY_BATCH, RECORD_BATCH = 2, 3
 FILE_MAGIC = b"ARROW1"
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 ARROW_ERRORS = (pa.ArrowException, OSError, EOFError, UnicodeDecodeError)  # what pyarrow makes of damage

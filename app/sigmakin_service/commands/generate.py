@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import secrets
 import sys
 import time
 from contextlib import ExitStack
@@ -26,6 +25,7 @@ from sigmakin_service.commands.options import (
 from sigmakin_service.generation.plots import PlotOutput
 from sigmakin_service.generation.production import Production
 from sigmakin_service.lhe import LheWriter, Run
+from sigmakin_service.samples import fresh_seed
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     start = time.perf_counter()
     resolved = sigmakin.resolve(bridge_spec(arguments.process, arguments), models=arguments.models)
     _check_paths(arguments)
-    seed = secrets.randbits(53) if arguments.seed is None else arguments.seed
+    seed = fresh_seed() if arguments.seed is None else arguments.seed
     settings = {
         "energy": arguments.energy,
         "cuts": _cuts(arguments),

@@ -10,6 +10,7 @@ import numpy as np
 from sigmakin.errors import InputError
 from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Sample, Summary
+from sigmakin_service.samples import mean_and_error
 
 # Call sizes depend on the job and not on the clock, so that a seed fixes the cross section's estimate too.
 _CALLS = 50
@@ -49,10 +50,10 @@ class Production:
     def report(self) -> dict[str, Any]:
         """The cross section comes from every event that was tried."""
         (total,) = self._summaries
-        mean = total.sum_weights / total.events
+        mean, error = mean_and_error(total)
         return {
             "cross_section": mean,
-            "error": math.sqrt(max(total.sum_weights_squared / total.events - mean**2, 0) / total.events),
+            "error": error,
             "events": self._kept,
             "tried": total.events,
             "efficiency": total.accepted / total.events,

@@ -1,7 +1,7 @@
 # Build from the repository's root:
 #   docker build -f docker/Dockerfile -t sigmakin:cpu .
 #   docker build -f docker/Dockerfile -t sigmakin:cuda13 --build-arg CUDA=13 .
-ARG BASE=docker.io/library/debian:12.12-slim
+ARG BASE=debian:12.12-slim
 # 12 or 13; empty for the CPU image
 ARG CUDA=""
 

@@ -1,7 +1,6 @@
 """`sigmakin bench load`: `unweight` over HTTP, from client processes to a service of its own on loopback."""
 
 import argparse
-import json
 import multiprocessing
 import shlex
 import sys
@@ -17,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 
 import sigmakin
-from sigmakin_service.bench import soak
+from sigmakin_service.bench import settings, soak
 from sigmakin_service.bench.events import bound_for_acceptance
 from sigmakin_service.client.bridge import RemoteBridge
 from sigmakin_service.client.client import Client
@@ -25,7 +24,6 @@ from sigmakin_service.commands import options
 from sigmakin_service.errors import ServiceError
 from sigmakin_service.local import LocalService
 
-ENERGY = 1500.0
 LARGE_BATCH = 65_536
 WARM_UP_SECONDS = 0.5
 
@@ -58,14 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--serve", type=shlex.split, default=[], metavar="FLAGS", help='for the service: --serve="--lanes 3"'
     )
-    parser.add_argument("--output", type=Path, metavar="FILE", help="write the results as JSON")
+    settings.add_output_option(parser)
     soak.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     report = soak.run(arguments) if arguments.soak else _run_loads(arguments)
-    if arguments.output:
-        arguments.output.write_text(json.dumps(report, indent=2) + "\n")
+    settings.save(report, arguments.output)
     return 1 if report.get("faults") else 0
 
 
@@ -117,7 +114,7 @@ def _run_loads(arguments: argparse.Namespace) -> dict[str, Any]:
 def _measure(
     load: Load, bridge: RemoteBridge, url: str, workers: Pool, path: Path, arguments: argparse.Namespace
 ) -> dict[str, Any]:
-    momenta, weight = bridge.flat_momenta(_batch_size(load, bridge, arguments.seconds), ENERGY)
+    momenta, weight = bridge.flat_momenta(_batch_size(load, bridge, arguments.seconds), settings.ENERGY)
     bound = bound_for_acceptance(weight * bridge.sequence(momenta).me)
     call: dict[str, Any] = {"momenta": momenta, "weight": weight, "max_weight": bound, "seed": 1}
     alone = [bridge.unweight(**call) for _ in range(3)]
@@ -156,7 +153,7 @@ def _batch_size(load: Load, bridge: RemoteBridge, seconds: float) -> int:
         return load.events
     events = 256
     while events < load.events:
-        if bridge.sequence(bridge.flat_momenta(events, ENERGY)[0]).phases["sigma_kin"] > seconds / 2:
+        if bridge.sequence(bridge.flat_momenta(events, settings.ENERGY)[0]).phases["sigma_kin"] > seconds / 2:
             break
         events *= 2
     return events

@@ -106,13 +106,16 @@ class Bridge:
         )
 
     def _run_one(self, request: Request) -> Any:
-        (result,) = self._executor.run([self._admit(request)])
+        (result,) = self.run([request])
         if isinstance(result, InputError):
             raise result
         return result
 
     def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
         """Small requests share launches. Each result, or error, is what its request would give alone."""
+        return self.backend.call(self._run, requests)
+
+    def _run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
         admitted: list[Batch | InputError] = []
         for request in requests:
             try:
@@ -143,8 +146,8 @@ class Bridge:
                 f"subprocess is {subprocess}; give an index from 0 to {len(self.subprocesses) - 1}"
             )
         masses, incoming = self.subprocesses[subprocess].masses, self.tables.layout.incoming
-        momenta, weight = flat_momenta(
-            self.backend, masses, incoming, events, energy, seed, counters=self.counters
+        momenta, weight = self.backend.call(
+            flat_momenta, self.backend, masses, incoming, events, energy, seed, counters=self.counters
         )
         return self.backend.to_host(momenta), self.backend.to_host(weight)
 
@@ -152,13 +155,13 @@ class Bridge:
         """Sample phase space on the device and unweight it; see `sigmakin.generation.generate.generate`."""
         from sigmakin.generation.generate import generate
 
-        return generate(self, **options)
+        return self.backend.call(generate, self, **options)
 
     def adapt(self, **options: Any) -> Any:
         """Train a sampler for `generate`; see `sigmakin.generation.generate.adapt`."""
         from sigmakin.generation.generate import adapt
 
-        return adapt(self, **options)
+        return self.backend.call(adapt, self, **options)
 
 
 def _given(columns: dict[str, Array | None]) -> dict[str, Array]:

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sigmakin.kernel.ir import STAGED, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
 from sigmakin.results import Array
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +157,10 @@ class Backend(ABC):
 
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
+
+    def call(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+        """Run `work` so that the arrays it makes lie on this device, and its device errors are ours."""
+        return work(*arguments, **keywords)
 
     def status(self) -> dict[str, int]:
         return {}

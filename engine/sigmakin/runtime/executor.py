@@ -51,7 +51,8 @@ class Executor:
 
     def _find_bound(self, batch: Batch) -> None:
         """The largest weight of several launches takes a round of its own, whose `me` stays on the device."""
-        batch.kept_me, batch.max_weight = self._backend.empty(8 * batch.rows), math.inf
+        batch.kept_me = self._backend.to_device(self._backend.empty(8 * batch.rows))
+        batch.max_weight = math.inf
         batch.shape = batch.shape._replace(finds_bound=False)
         self._execute(self._launches([batch]))
         batch.max_weight = max(part.report.largest for part in batch.parts)

@@ -13,7 +13,7 @@ from cupy.cuda import driver, nvtx, runtime
 
 from sigmakin.backends.cuda.driver import copy_briefly, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
-from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, Table
+from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Result, Stream, Table
 from sigmakin.errors import DeviceError, DeviceMemoryError
 from sigmakin.results import Array
 
@@ -255,6 +255,10 @@ class CudaBackend(Backend):
     @_on_device
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)
+
+    @_on_device
+    def call(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+        return work(*arguments, **keywords)
 
     def properties(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
 """The client of one service: a pool of connections, retries, and errors as the engine's exceptions."""
 
 import json
+import logging
 import os
 import random
 import re
@@ -21,6 +22,7 @@ from sigmakin_service.codec.writer import Part
 
 _RETRIED = (408, 429, 502, 503, 504)  # the last three also come from a proxy whose replica has died
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
+_QUIET_SECONDS = 1.0  # a longer outage is logged, or a misspelt URL would look like a hang
 _ERRORS = {
     name: kind
     for module in (sigmakin.errors, errors)
@@ -28,6 +30,7 @@ _ERRORS = {
     if isinstance(kind, type) and issubclass(kind, SigmakinError)
 }
 _PROXY_ERRORS = {401: errors.UnauthorizedError, 413: errors.TooLargeError, 429: errors.OverloadedError}
+_logger = logging.getLogger("sigmakin")
 _jitter = random.SystemRandom()  # leaves the caller's seeded `random` alone
 
 
@@ -97,7 +100,7 @@ class Client:
             f"content-type: {content_type}\r\ncontent-length: {sum(map(len, body))}\r\n\r\n"
         )
         first_failure = outage_start = None
-        pause = _FIRST_PAUSE
+        pause, has_warned = _FIRST_PAUSE, False
         while True:
             reply, error = self._attempt([head.encode(), *body])
             if reply and not error:
@@ -112,6 +115,9 @@ class Client:
                 left = outage_start + self._retry_for - now
             if left <= 0:
                 raise error
+            if not has_warned and outage_start and now - outage_start >= _QUIET_SECONDS:
+                has_warned = True
+                _logger.warning("%s; retrying for another %.0f s", error, left)
             asked = reply.headers.get(b"retry-after", b"") if reply else b""
             wait = max(pause, int(asked) if asked.isdigit() else 0) * _jitter.uniform(1, 1.5)
             time.sleep(min(wait, left))

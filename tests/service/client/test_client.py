@@ -129,12 +129,15 @@ def test_errors_are_those_of_the_library(client, remote_tops, top_events):
     assert isinstance(bad, BatchError)
 
 
-def test_a_dead_service_is_named():
+def test_a_dead_service_is_named(caplog, monkeypatch):
+    monkeypatch.setattr("sigmakin_service.client.client._QUIET_SECONDS", 0)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(UnavailableError, match=url):
-            Client(url, retry_for=0.05).bridge("g g > t t~")
+            Client(url, retry_for=0.2).bridge("g g > t t~")
+    (warning,) = caplog.messages
+    assert url in warning and "retrying" in warning
 
 
 def test_urls():

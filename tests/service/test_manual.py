@@ -75,6 +75,27 @@ def test_the_examples_run(page, service, tmp_path, monkeypatch):
             run_block(kind, text.replace("http://127.0.0.1:8000", service.url))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_resolves():
+    for page in [*PAGES, ROOT / "openapi" / "README.md"]:
+        for path, anchor in re.findall(
+            r"\]\((?!https://)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
+        ):
+            target = page.parent / (path or page.name)
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", PAGES[0].read_text())) == {
+        page.name for page in PAGES[1:]
+    }
+
+
 def test_the_other_commands_have_valid_options(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     commands = [f"commands.{name}" for name in ("serve", "compile", "link", "check", "generate")]

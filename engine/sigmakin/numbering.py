@@ -90,11 +90,14 @@ def _madgraph(
 ) -> _Numbered:
     helicities = list(itertools.product(*_in_callers_order(states, order)))
     outputs = {tuple(_in_callers_order(own, order)): n for n, own in enumerate(family.resolved.helicities)}
+    if family.resolved.mirrored:
+        outputs |= {tuple(-helicity for helicity in row): n for row, n in outputs.items()}
     words = {color_words.relabel(word, dict(enumerate(order))): word for word in family.flows}
     ordered = sorted(words, key=color_words.madgraph_rank)
     flow_of = {words[word]: number for number, word in enumerate(ordered)}
     flow_menu = [
-        (len(outputs) + n, flow_of[family.flows[flow]]) for n, flow in enumerate(family.leading_flows)
+        (len(family.resolved.helicities) + n, flow_of[family.flows[flow]])
+        for n, flow in enumerate(family.leading_flows)
     ]
     return _Numbered(
         [list(row) for row in helicities],

@@ -34,12 +34,13 @@ class Program:
     factor: Coefficient
     weights: tuple[float, float]
     helicities: list[Helicities]
+    mirrored: bool
 
     @classmethod
     def of(cls, kernel: str, table: Table | None, operations: int, lowered: Lowered, real: Type) -> "Program":
-        graph, helicities, factor, weights = lowered
+        graph, helicities, factor, weights, mirrored = lowered
         numbers = np.array(graph.numbers, np.float32 if real == "f32" else np.float64)
-        return cls(kernel, table, operations, numbers, graph.constants, factor, weights, helicities)
+        return cls(kernel, table, operations, numbers, graph.constants, factor, weights, helicities, mirrored)
 
 
 def compile_programs(

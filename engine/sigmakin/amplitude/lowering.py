@@ -30,6 +30,7 @@ class Lowered(NamedTuple):
     helicities: list[Helicities]  # of the first outputs, if the kernel keeps helicities apart
     factor: Coefficient  # constants 0 and 1 are its squared modulus, times `weights` and the averaging
     weights: tuple[float, float]
+    mirrored: bool  # each of `helicities` also stands for its reverse
 
 
 def lower(
@@ -69,8 +70,10 @@ def lower(
     factor = amplitudes.factor
     dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * (layout.real == "f32")
     reduction.finish(Output(2 * dimension, 2 * factor.power), 0, 1)
-    weights = (outputs.color.scale if outputs.color else 0) / reduction.excess, 1 / reduction.excess
-    return Lowered(lowering.graph, reduction.helicities, factor, weights)
+    copies = 1 + amplitudes.mirrored
+    color = outputs.color.scale * (1 if outputs.by_helicity else copies) if outputs.color else 0
+    weights = color / reduction.excess, copies / reduction.excess
+    return Lowered(lowering.graph, reduction.helicities, factor, weights, amplitudes.mirrored)
 
 
 def _gray_rank(axes: Axes, outer: Sequence[int], sector: Sector) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sigmakin.amplitude.lowering import Lowered, footprint, lower
+from sigmakin.amplitude.mirror import first_half, is_mirror_symmetric
 from sigmakin.amplitude.reduction import Outputs
 from sigmakin.amplitude.tasks import Layout
 from sigmakin.amplitude.wavefunctions import State
@@ -31,9 +32,11 @@ class Plan:
     zero_tchannel_width: bool
 
     def __post_init__(self) -> None:
-        self._built: dict[object, Amplitudes] = {}
         axes = self._axes((), by_helicity=False)
-        self.amplitudes = self._amplitudes(axes)
+        self.amplitudes = self._build(axes)
+        if is_mirror_symmetric(axes, self.symbols, self.amplitudes):
+            self.amplitudes = first_half(self.legs, self.amplitudes)
+        self._built = {tuple(axes.states): self.amplitudes}
         waves = needed(wave for row in self.amplitudes.sectors.values() for wave in row)
         self.operations = sum(wave.operations * axes.size(wave.legs) for wave in waves)
         if self.operations > MAX_OPERATIONS:
@@ -91,11 +94,15 @@ class Plan:
 
     def _amplitudes(self, axes: Axes) -> Amplitudes:
         if (key := tuple(axes.states)) not in self._built:
-            builder = WaveBuilder(
-                self.components, self.symbols, Axes(self.legs, axes.states), self.zero_tchannel_width
-            )
-            self._built[key] = builder.amplitudes(self.roots)
+            whole = self._build(axes)
+            self._built[key] = first_half(self.legs, whole) if self.amplitudes.mirrored else whole
         return self._built[key]
+
+    def _build(self, axes: Axes) -> Amplitudes:
+        dense = Axes(self.legs, axes.states)
+        return WaveBuilder(self.components, self.symbols, dense, self.zero_tchannel_width).amplitudes(
+            self.roots
+        )
 
 
 def _states(leg: Leg, linear: bool) -> tuple[State, ...]:

@@ -63,6 +63,7 @@ class Amplitudes:
 
     sectors: dict[Sector, list[Wave | None]] = field(default_factory=dict)
     factor: Coefficient = Coefficient(1)  # noqa: RUF009
+    mirrored: bool = False  # each sector also stands for the one with all helicities reversed
 
 
 class Axes:

@@ -19,6 +19,7 @@ MAX_DECAY_DEPTH = 8
 ALL_ORDERS = OrderLimit("WEIGHTED", "<=", 1_000_000)
 
 _UNSUPPORTED = (
+    (r"\s[-=]+>|→", "the initial and final states are separated by a plain >, as in 'g g > t t~'"),
     (r"[\[\]]", "loop and NLO syntax, [...], is not supported; only tree-level processes are"),
     (r"\badd\s+process\b|;", "`add process` is not supported; make a bridge for each process, or use labels"),
     (r"^\s*(?:define|import)\s", "`define` and `import` are not part of a process; use `labels` and `model`"),

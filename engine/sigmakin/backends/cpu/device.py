@@ -112,12 +112,12 @@ class CpuBackend(Backend):
         frame = (ctypes.c_int64 * len(fields))(*fields)
         useful = min(math.ceil(count / stretch), count * kernel.operations // _OPERATIONS_PER_THREAD)
         threads = 1 if kernel.serial else min(self.threads, useful)
-        helpers = [self._pool.submit(self._work, kernel, frame) for _ in range(threads - 1)]
+        workers = [self._pool.submit(self._work, kernel, frame) for _ in range(threads - 1)]
         try:
             self._work(kernel, frame)
         finally:  # even an interrupt may not free the buffers under a running thread
-            for helper in [helper for helper in helpers if not helper.cancel()]:
-                helper.result()
+            for worker in [worker for worker in workers if not worker.cancel()]:
+                worker.result()
 
     def _work(self, kernel: _Kernel, frame: Any) -> None:
         local, needed = self._local, kernel.table.scratch_bytes if kernel.table else 0

@@ -58,8 +58,11 @@ class CudaTarget(Target):
         )
 
     def variations(self, machine: Machine) -> list[Machine]:
-        """Smaller tiles load more, but may divide better among the warps."""
-        return [machine._replace(accumulators=machine.accumulators // 2)]
+        """Smaller tiles, or more passes for more events at once, may divide better among the warps."""
+        return [
+            machine._replace(accumulators=machine.accumulators // 2),
+            machine._replace(preferred_reals=machine.preferred_reals // 12),
+        ]
 
     def duration(self, schedule: Schedule, real: Type) -> float:
         return self._block(schedule, real).duration

@@ -62,7 +62,7 @@ class Bridge:
             )
             if store.has_channels(resolved):
                 self.tables.load_diagrams()
-        self.operations = max(evaluator.operations for evaluator in self.tables.summed)
+        self.operations = self.tables.operations
         self._executor = Executor(self.tables, self.counters)
 
     def __repr__(self) -> str:

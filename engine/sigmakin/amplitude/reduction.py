@@ -100,7 +100,8 @@ class Reduction:
         return pieces
 
     def _tabled(self, squares: tuple[Square, ...], pattern: Pattern) -> tuple[Formula, list[int], list[int]]:
-        columns = _by_last_row(squares)
+        last = _last_rows(squares)
+        columns = sorted(last, key=last.__getitem__)
         width = len(columns) + -len(columns) % TABLED_ROWS
         matrix = np.zeros((TABLED_ROWS, width))
         for line, (_, row) in zip(matrix, squares, strict=False):
@@ -226,9 +227,8 @@ class Reduction:
             while len(partials) > most:
                 fan_in = min(_FAN_IN, len(partials))
                 if len(partials) <= _FAN_IN**2 and most > 1:
-                    fan_in = (
-                        math.isqrt(len(partials) - 1) + 1
-                    )  # two short stages finish sooner than a long one
+                    # Two short stages finish sooner than a long one.
+                    fan_in = math.isqrt(len(partials) - 1) + 1
                 whole = len(partials) - len(partials) % fan_in
                 totals = self._graph.values(whole // fan_in, 1)
                 self._graph.add(
@@ -248,12 +248,11 @@ class Reduction:
             self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (number, constant))
 
 
-def _by_last_row(squares: Sequence[Square]) -> list[int]:
-    last = {number: position for position, (_, row) in enumerate(squares) for number, _ in row}
-    return sorted(last, key=last.__getitem__)
+def _last_rows(squares: Sequence[Square]) -> dict[int, int]:
+    """The last row that reads each column."""
+    return {number: position for position, (_, row) in enumerate(squares) for number, _ in row}
 
 
 def _is_triangular(squares: Sequence[Square]) -> bool:
     """Whether each row has a column that no later row reads."""
-    last = {number: position for position, (_, row) in enumerate(squares) for number, _ in row}
-    return len(set(last.values())) == len(squares)
+    return len(set(_last_rows(squares).values())) == len(squares)

@@ -9,6 +9,7 @@ Type = Literal["f32", "f64", "int", "bool", "void"]  # an int has 64 bits and wr
 Storage = Literal["f32", "f64", "i32", "i64"]
 Scan = Literal["add", "max"]
 
+REAL_BYTES = {"f32": 4, "f64": 8}
 GROUP = 256  # the consecutive indices that a `scan` runs over
 
 # `inverse` and `inverse_root` are quick: good to an ulp or two for normal numbers, and not finite at zero.

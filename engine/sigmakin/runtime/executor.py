@@ -61,8 +61,8 @@ class Executor:
     def _limit(self, shape: Shape) -> int:
         """The rows of the largest launch: a power of two, so that few sizes of launch are ever prepared."""
         if shape not in self._limits:
-            operations = max(evaluator.operations for evaluator in self._tables.summed)
-            by_time = max(_LONGEST_LAUNCH * self._backend.operations_per_second / operations, 4 * GROUP)
+            operations = _LONGEST_LAUNCH * self._backend.operations_per_second
+            by_time = max(operations / self._tables.operations, 4 * GROUP)
             by_memory = self._backend.workspace_bytes / sum(shape.row_bytes(self._tables).values())
             rows = min(_MOST_ROWS if shape.resident else _MOST_COPIED_ROWS, by_memory, by_time)
             self._limits[shape] = max(1 << int(math.log2(rows)), GROUP)

@@ -47,8 +47,7 @@ class Launch:
         backend, steps = lane.backend, Steps(tables, shape, capacity, merged)
         self.shape, self._stream, self._components = shape, lane.stream, 4 * tables.layout.legs
         self._crosses_bus = not shape.resident and backend.arrays is not np
-        operations = capacity * max(evaluator.operations for evaluator in tables.summed)
-        self._takes_turns = operations / backend.operations_per_second > _FILLS_DEVICE
+        self._takes_turns = capacity * tables.operations / backend.operations_per_second > _FILLS_DEVICE
         self._waits_alone, self._has_run = self._crosses_bus and not merged, False
         self._replay: Callable[[], None] | None = None
 

@@ -77,6 +77,7 @@ class Tables:
         outputs = [1] * len(families) + [len(f.resolved.helicities) + len(f.leading_flows) for f in families]
         evaluators = self._evaluators(compiled.binary, programs, outputs)
         self.summed, self.resolved = evaluators[: len(families)], evaluators[len(families) :]
+        self.operations = max(evaluator.operations for evaluator in self.summed)
         self.addresses = {
             "family_of": self._upload(np.array([own.family for own in compiled.subprocesses], np.int32)),
             "order": self._upload(np.array([own.order for own in compiled.subprocesses], np.int32)),

@@ -11,13 +11,12 @@ import numpy as np
 from sigmakin.backends.cpu.source import render
 from sigmakin.backends.interface import Binary, Table, Target
 from sigmakin.errors import CompilerError, InputError
-from sigmakin.kernel.ir import Module, Type
+from sigmakin.kernel.ir import REAL_BYTES, Module, Type
 from sigmakin.kernel.memory import allocate, in_place
 from sigmakin.kernel.schedule import Machine, Schedule
 
 SCALAR_BITS = 64
 llvm_lock = threading.Lock()  # LLVM's global context is not thread-safe
-_BYTES = {"f32": 4, "f64": 8}
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,11 @@ class CpuTarget(Target):
         return self.has("fma") or self.has("neon")
 
     def lanes(self, real: Type) -> int:
-        return 1 if self.simd_bits == SCALAR_BITS else self.simd_bits // 8 // _BYTES[real]
+        return 1 if self.simd_bits == SCALAR_BITS else self.simd_bits // 8 // REAL_BYTES[real]
 
     def machine(self, real: Type) -> Machine:
         many_registers = self.has("avx512vl") or self.has("neon")
-        reals_per_kib = 1024 / (self.lanes(real) * _BYTES[real])
+        reals_per_kib = 1024 / (self.lanes(real) * REAL_BYTES[real])
         return Machine(
             accumulators=16 if many_registers else 8,
             straight_line=4000,
@@ -82,7 +81,7 @@ class CpuTarget(Target):
             return Binary.of(module, machine.emit_object(parsed))
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
-        vector_bytes = self.lanes(real) * _BYTES[real]
+        vector_bytes = self.lanes(real) * REAL_BYTES[real]
         schedule, _ = in_place(schedule)
         places, size = allocate(schedule, schedule.widths, np.zeros_like(schedule.widths))
         words: list[np.ndarray] = []

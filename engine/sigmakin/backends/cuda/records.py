@@ -12,12 +12,12 @@ from sigmakin.kernel.schedule import Schedule, Step
 
 _RECORD_COST = 40  # the instructions that fetching and dispatching a record is worth
 _BARRIER_COST = 20
-_NEIGHBOURS = 4  # tasks that share operands, and so stay together
+# Among so many lanes, shared memory serves two equal addresses for the price of one.
+NEIGHBOURS = 4
 _ACTIVE = 1 << 15
 
-Deal = list[
-    list[tuple[int, Step]]
-]  # for each stage, the warp of each bundle: a step that one warp runs at once
+# For each stage, the warp of each bundle: a step that one warp runs at once.
+Deal = list[list[tuple[int, Step]]]
 
 
 def deal(schedule: Schedule, tasks: int, warps: int) -> tuple[Deal, int]:
@@ -60,8 +60,8 @@ def _bundles(steps: list[Step], tasks: int, due: np.ndarray, last: int) -> list[
     """The tasks of one routine, the most urgent first, each bundle with the last stage it may run in."""
     arrays = [np.vstack([step[field] for step in steps]) for field in (2, 3, 4)]
     deadlines = due[arrays[1]].min(axis=1, initial=last)
-    starts = np.arange(0, len(deadlines), min(_NEIGHBOURS, tasks))
-    deadlines = np.minimum.reduceat(deadlines, starts).repeat(min(_NEIGHBOURS, tasks))[: len(deadlines)]
+    starts = np.arange(0, len(deadlines), min(NEIGHBOURS, tasks))
+    deadlines = np.minimum.reduceat(deadlines, starts).repeat(min(NEIGHBOURS, tasks))[: len(deadlines)]
     order = np.argsort(deadlines, kind="stable")
     return [
         (

@@ -3,7 +3,17 @@
 import math
 import struct
 
-from sigmakin.kernel.ir import FUNCTIONS, GROUP, STAGED, Function, Module, Parameter, Routine, Type
+from sigmakin.kernel.ir import (
+    FUNCTIONS,
+    GROUP,
+    REAL_BYTES,
+    STAGED,
+    Function,
+    Module,
+    Parameter,
+    Routine,
+    Type,
+)
 
 WARP, STRAIGHT_LINE_THREADS = 32, 128
 LINE_BYTES = 128  # one access to all banks of shared memory
@@ -118,7 +128,7 @@ def line_cells(real: Type, overflows: bool) -> int:
 
     In shared memory a value keeps to one bank; elsewhere to few sectors.
     """
-    return 1 if overflows else LINE_BYTES // (8 if real == "f32" else 16)
+    return 1 if overflows else LINE_BYTES // (2 * REAL_BYTES[real])
 
 
 def render(module: Module, registers: int) -> str:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmakin.backends.cuda.records import Deal, deal, records
+from sigmakin.backends.cuda.records import NEIGHBOURS, Deal, deal, records
 from sigmakin.backends.cuda.source import WARP, line_cells, render
 from sigmakin.backends.interface import Binary, Table, Target
 from sigmakin.errors import CompilerError, ComplexityError, DeviceError, InputError
-from sigmakin.kernel.ir import Module, Type
+from sigmakin.kernel.ir import REAL_BYTES, Module, Type
 from sigmakin.kernel.memory import allocate, choose_banks, in_place, peak
 from sigmakin.kernel.schedule import Machine, Schedule
 
@@ -18,8 +18,6 @@ _SHARED_KIB = {70: 95, 75: 63, 80: 163, 87: 163}
 _SHARED_KIB |= dict.fromkeys((86, 89, 120, 121), 99) | dict.fromkeys((90, 100, 103, 110), 227)
 _REGISTER_FILE, _RESERVED_BYTES = 65536, 1024
 _JUMP_TABLES = (12, 4)  # the first NVRTC that can dispatch a switch in one branch
-_BYTES = {"f32": 4, "f64": 8}
-_NEIGHBOURS = 4  # lanes among which shared memory serves two equal addresses for the price of one
 
 # These, and the figures in `machine`, are the best of sweeps on an H100.
 _REGISTERS = {"f32": 96, "f64": 128}
@@ -42,7 +40,7 @@ class CudaTarget(Target):
         return _SHARED_KIB.get(self.capability, 47) << 10
 
     def machine(self, real: Type) -> Machine:
-        reals = self.shared_bytes // _BYTES[real]
+        reals = self.shared_bytes // REAL_BYTES[real]
         return Machine(
             accumulators=16,
             straight_line=2400,
@@ -83,14 +81,14 @@ class CudaTarget(Target):
             nvrtc.destroyProgram(program)
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
-        cell_bytes, cells = 2 * _BYTES[real], (schedule.widths + 1) // 2
+        cell_bytes, cells = 2 * REAL_BYTES[real], (schedule.widths + 1) // 2
         _, events, warps, dealt = self._block(schedule, real)
         schedule, names = in_place(
             Schedule([[bundle for _, bundle in stage] for stage in dealt], schedule.widths)
         )
         columns = line_cells(real, overflows)
         abreast = min(events, columns)  # events whose cells share a line
-        banks = choose_banks(schedule, cells, columns // abreast, _NEIGHBOURS // events)
+        banks = choose_banks(schedule, cells, columns // abreast, NEIGHBOURS // events)
         places, lines = allocate(schedule, cells, banks)
         if lines * columns > 1 << 16:
             raise ComplexityError(
@@ -103,7 +101,7 @@ class CudaTarget(Target):
 
     def _block(self, schedule: Schedule, real: Type) -> _Block:
         """More events in a block fill its warps better; more blocks cover each other's barriers."""
-        event_bytes = 2 * _BYTES[real] * peak(in_place(schedule)[0], (schedule.widths + 1) // 2)
+        event_bytes = 2 * REAL_BYTES[real] * peak(in_place(schedule)[0], (schedule.widths + 1) // 2)
         most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * 4) * 4
         options: list[_Block] = []
         for events in (1, 2, 4, 8, 16, 32):

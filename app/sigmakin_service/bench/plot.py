@@ -10,7 +10,7 @@ from typing import Any
 
 from sigmakin.errors import InputError
 from sigmakin_service.bench import settings
-from sigmakin_service.lhe.output import whole_file
+from sigmakin_service.whole_file import whole_file
 
 _FORMATS = (".pdf", ".png", ".svg")
 

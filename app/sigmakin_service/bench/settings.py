@@ -10,7 +10,7 @@ import sigmakin
 from sigmakin.backends.interface import Backend
 from sigmakin.errors import InputError
 from sigmakin_service.commands import options
-from sigmakin_service.lhe.output import whole_file
+from sigmakin_service.whole_file import whole_file
 
 ENERGY = 1500.0  # GeV
 PROCESS_HELP = 'in MadGraph\'s syntax, or with its own model, as in "sm-no_b_mass:u d~ > t t~ w+"'

@@ -22,9 +22,9 @@ from sigmakin_service.commands.options import (
     positive_integer,
     positive_number,
 )
-from sigmakin_service.generation.plots import PlotOutput
-from sigmakin_service.generation.production import Production
 from sigmakin_service.lhe import LheWriter, Run
+from sigmakin_service.outputs.plots import PlotOutput
+from sigmakin_service.production import Production
 from sigmakin_service.samples import fresh_seed
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
@@ -211,7 +211,7 @@ def _outputs(arguments: argparse.Namespace, description: Run, resolved: Any, bri
     outputs: list[Any] = []
     for path in arguments.output:
         if path.suffix.lower() == ".parquet":
-            from sigmakin_service.generation.parquet import ParquetOutput  # pyarrow is slow to import
+            from sigmakin_service.outputs.parquet import ParquetOutput  # pyarrow is slow to import
 
             outputs.append(ParquetOutput(path, description, bridge.subprocesses))
         else:

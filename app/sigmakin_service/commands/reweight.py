@@ -15,10 +15,10 @@ import sigmakin_service
 from sigmakin.errors import InputError, ParameterError
 from sigmakin_service.commands import options
 from sigmakin_service.lhe.banner import Banner, ProcessLine, read_banner
-from sigmakin_service.lhe.output import whole_file
-from sigmakin_service.lhe.ratios import Point, Ratios
 from sigmakin_service.lhe.reader import open_lhe
-from sigmakin_service.lhe.reweight import Totals, add_weights
+from sigmakin_service.reweight.ratios import Point, Ratios
+from sigmakin_service.reweight.weights import Totals, add_weights
+from sigmakin_service.whole_file import whole_file
 
 Assignments = list[tuple[str, float]]
 

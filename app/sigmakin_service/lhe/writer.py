@@ -13,8 +13,8 @@ import numpy as np
 from sigmakin.errors import BatchError, InputError
 from sigmakin.results import Array, Sample
 from sigmakin_service.lhe.digits import REAL, format_reals
-from sigmakin_service.lhe.output import whole_file
 from sigmakin_service.lhe.run import PROCESS_NUMBER, Run
+from sigmakin_service.whole_file import whole_file
 
 _EVENTS_PER_BLOCK = 1024  # a block's text stays in the processor's cache
 _EVENT_REALS = ("weight", "scale", "alpha_qed", "alpha_s")

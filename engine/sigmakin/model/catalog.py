@@ -5,8 +5,9 @@ from pathlib import Path
 
 from sigmakin.errors import ModelError, ParameterError
 from sigmakin.model import standard_model
-from sigmakin.model.inputs import listing, read_restriction, restrict
+from sigmakin.model.inputs import listing
 from sigmakin.model.restricted import Model
+from sigmakin.model.restriction import read_restriction, restrict
 from sigmakin.model.ufo import folder_stamp, is_ufo, read_ufo
 
 __all__ = ["Model", "list_models", "load_model"]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sigmakin.results import Sample
-from sigmakin_service.generation.output import Output
+from sigmakin_service.outputs.output import Output
 
 _ROW_GROUP = 1 << 16
 

@@ -11,8 +11,8 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from sigmakin_service.lhe.digits import REAL, format_reals
-from sigmakin_service.lhe.ratios import Ratios
 from sigmakin_service.lhe.reader import CLOSE_EVENT, Block, EventFileError, LheReader
+from sigmakin_service.reweight.ratios import Ratios
 
 _WEIGHT_ID = re.compile(rb"""<weight\s[^<>]*?\bid\s*=\s*["']([^"'<>]*)""")
 _OLD_VERSION = re.compile(rb"""(<LesHouchesEvents\s+version\s*=\s*["'])[12]\.0""")

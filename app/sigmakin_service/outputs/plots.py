@@ -10,8 +10,8 @@ import numpy as np
 
 from sigmakin.errors import InputError
 from sigmakin.results import Sample
-from sigmakin_service.generation.output import Output
 from sigmakin_service.lhe import Run
+from sigmakin_service.outputs.output import Output
 
 FORMATS = (".pdf", ".png", ".svg")
 

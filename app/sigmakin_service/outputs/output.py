@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Self
 
 from sigmakin.results import Sample
 from sigmakin_service.lhe import Run
-from sigmakin_service.lhe.output import whole_file
+from sigmakin_service.whole_file import whole_file
 
 
 class Output(ABC):

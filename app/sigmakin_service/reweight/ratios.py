@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from sigmakin.errors import ParameterError
-from sigmakin_service.lhe import kinematics
 from sigmakin_service.lhe.banner import Banner
-from sigmakin_service.lhe.matching import Matcher, flavour_groups
 from sigmakin_service.lhe.reader import Block, EventFileError
+from sigmakin_service.reweight import kinematics
+from sigmakin_service.reweight.matching import Matcher, flavour_groups
 
 _SAME_MASS = 1e-7  # relative; well inside what a bridge accepts as on shell
 

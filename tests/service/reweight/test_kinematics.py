@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sigmakin_service.lhe import kinematics
+from sigmakin_service.reweight import kinematics
 
 MASSES = np.array([0, 0, 173, 173, 0.0])
 

@@ -1,0 +1,1 @@
+"""Event outputs other than LHE: Parquet tables and plots."""

@@ -68,6 +68,13 @@ class SourceFunction(NamedTuple):
     expression: str
 
 
+class RunningTerm(NamedTuple):
+    """A term of a renormalisation-group equation: d parameter / d ln μ ∝ the product of `factors`."""
+
+    parameter: str
+    factors: tuple[str, ...]  # parameters, without the strong coupling
+
+
 @dataclass(frozen=True)
 class ModelSource:
     particles: tuple[SourceParticle, ...]  # antiparticles included
@@ -77,3 +84,4 @@ class ModelSource:
     vertices: tuple[SourceVertex, ...]
     orders: Mapping[str, SourceOrder]
     functions: tuple[SourceFunction, ...] = field(default=())
+    running: tuple[RunningTerm, ...] = field(default=())

@@ -14,6 +14,7 @@ from sigmakin.model.source import (
     ExternalParameter,
     InternalParameter,
     ModelSource,
+    RunningTerm,
     SourceCoupling,
     SourceFunction,
     SourceOrder,
@@ -108,4 +109,5 @@ def _source(data: dict[str, Any]) -> ModelSource:
         ),
         orders={name: SourceOrder(*row) for name, row in data["orders"].items()},
         functions=tuple(SourceFunction(name, tuple(names), body) for name, names, body in data["functions"]),
+        running=tuple(RunningTerm(term[0], tuple(term[1:])) for term in data["running"] if term),
     )

@@ -1,21 +1,23 @@
 """The child process of `ufo.py`: runs a UFO folder and writes its objects as JSON.
 
 It imports nothing of sigmakin. The folder's `object_library` is replaced by the classes here, and its decay
-tables and card writer are skipped. Those are the only files in which FeynRules wrote Python 2 syntax, so
-Python 2 models load as they are.
+tables and card writer are skipped. Those are the only files in which FeynRules wrote Python 2 syntax, and
+imports follow Python 2's rules, so Python 2 models load as they are.
 """
 
+import builtins
 import importlib.util
 import json
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
 PACKAGE = "ufo_model"
 SKIPPED_MODULES = ("decays", "write_param_card", "build_restrict")
+STRONG_COUPLING = ("aS", "G")
 
 # Class: (the list that collects its objects, its positional arguments).
 CLASSES = {
@@ -69,8 +71,31 @@ class SkippedModule(ModuleType):
         return []
 
 
+def import_as_python_2(folder: Path) -> None:
+    """Makes `import particles` in a model's file mean `from . import particles`.
+
+    Each file then runs once, however it is imported, and becomes a name in `__init__.py`. FeynRules relied on
+    that: its `__init__.py` uses `function_library` without importing it.
+    """
+    python_3_import = builtins.__import__
+
+    def python_2_import(
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        if level == 0 and globals and globals.get("__package__") == PACKAGE:
+            if f"{PACKAGE}.{name}" in sys.modules or (folder / f"{name}.py").is_file():
+                level = 1
+        return python_3_import(name, globals, locals, fromlist, level)
+
+    builtins.__import__ = python_2_import
+
+
 def run_model(folder: Path) -> ModuleType:
-    """Runs the folder's code, whether it imports its files relatively or not. Returns the object library."""
+    """Runs the folder's code. Returns the object library."""
     library = ModuleType("object_library")
     vars(library).update(UFOBaseClass=Record, UFOError=type("UFOError", (Exception,), {}))
     for name, (collection, positional) in CLASSES.items():
@@ -84,7 +109,12 @@ def run_model(folder: Path) -> ModuleType:
         sys.modules[module.__name__] = sys.modules[f"{PACKAGE}.{module.__name__}"] = module
         setattr(package, module.__name__, module)
     sys.path.insert(0, str(folder))
+    import_as_python_2(folder)
+    if (folder / "function_library.py").is_file():  # as MadGraph's conversion to Python 3 does
+        importlib.import_module(f"{PACKAGE}.function_library")
     spec.loader.exec_module(package)
+    if (folder / "running.py").is_file():
+        importlib.import_module(f"{PACKAGE}.running")
     for collection, _ in CLASSES.values():  # __init__.py has the last word, and may filter the lists
         setattr(library, collection, getattr(package, collection, getattr(library, collection)))
     return library
@@ -126,6 +156,11 @@ def export(model: ModuleType) -> dict[str, Any]:
             # ('z') is a common slip for ('z',).
             (f.name, [f.arguments] if isinstance(f.arguments, str) else f.arguments, f.expression)
             for f in model.all_functions
+        ],
+        "running": [
+            [parameter.name for parameter in term if parameter.name not in STRONG_COUPLING]
+            for element in model.all_running_elements
+            for term in element.run_objects
         ],
     }
 

@@ -13,9 +13,15 @@ from sigmakin.results import Array
 
 Columns = dict[str, Array]  # `momenta` is among them
 
-ACCEPTANCE = 0.01
-_ALPHA_S = 0.08, 0.16
-_MOST_EVENTS = 1 << 22
+ENERGY = 1500.0  # GeV, as in CUDACPP's own benchmarks
+ACCEPTANCE = 0.01  # of unweighting; typical for a few jets
+_ALPHA_S = 0.08, 0.16  # the range that it runs over at the LHC
+_MOST_EVENTS = 1 << 22  # in one batch
+
+
+def collision_energy(bridge: sigmakin.Bridge, asked: float | None) -> float | None:
+    """A decay needs none."""
+    return asked or (ENERGY if bridge.tables.layout.incoming == 2 else None)
 
 
 def batch_size(bridge: sigmakin.Bridge, seconds: float) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 from importlib import import_module
+from types import ModuleType
 
 _DEFAULT = "kernels"
 _BENCHMARKS = {  # name: module, summary
@@ -15,6 +16,13 @@ _BENCHMARKS = {  # name: module, summary
     "soak": ("load", "Send good, bad and abandoned requests to a service on loopback, for ten minutes."),
 }
 _SOAK_SECONDS = 600.0
+
+
+def benchmark_modules() -> dict[str, ModuleType]:
+    """The `add_arguments` and `run` of every benchmark, by name."""
+    return {
+        name: import_module(f"sigmakin_service.bench.{module}") for name, (module, _) in _BENCHMARKS.items()
+    }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from sigmakin_service.link.madevent_cards import (
     read_parameters,
     read_zero_tchannel_width,
 )
-from sigmakin_service.link.madevent_tables import TABLE_FILES, read_tables
+from sigmakin_service.madgraph.subprocess_tables import TABLE_FILES, read_tables
 
 Subprocess = dict[str, Any]  # JSON: the `spec` of its bridge, and `pdg_ids` and `diagrams` from its tables
 

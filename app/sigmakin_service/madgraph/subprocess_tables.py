@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sigmakin.errors import InputError
-from sigmakin_service.link.fortran_source import FortranSource, read_text
+from sigmakin_service.madgraph.fortran_source import FortranSource, read_text
 
 TABLE_FILES = (
     "auto_dsig1.f", "coloramps.inc", "config_subproc_map.inc", "configs.inc", "fbridge.inc", "leshouche.inc",

@@ -2,10 +2,8 @@
 PYTHON ?= python3
 VENV = .venv
 
-# The CuPy extra that the NVIDIA driver can run, or none without a driver. Override it: make test CUDA=12
-CUDA = $(shell $(PYTHON) -c "import ctypes; version = ctypes.c_int(); \
-	ctypes.CDLL('libcuda.so.1').cuDriverGetVersion(ctypes.byref(version)); \
-	print('' if version.value < 12000 else 12 if version.value < 13000 else 13)" 2>/dev/null)
+# The CuPy extra for this machine, or none without an NVIDIA driver. Override it: make test CUDA=12
+CUDA = $(shell $(PYTHON) -I engine/sigmakin/backends/cuda/extra.py)
 GPU := $(if $(CUDA),cuda$(CUDA),cpu)
 INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check
 

@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, nvtx, runtime
 
-from sigmakin.backends.cuda.driver import copy_briefly, record_in_graph
+from sigmakin.backends.cuda.driver import copy_briefly, primary_context, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
 from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Result, Stream, Table
 from sigmakin.errors import DeviceError, DeviceMemoryError
@@ -19,7 +19,6 @@ from sigmakin.results import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike
-_thread = threading.local()
 _BRIEF_COPY_BYTES = 256 << 10
 _WAVES = 4  # of resident blocks in a grid: enough to even out the end, few enough to be cheap when idle
 
@@ -30,15 +29,15 @@ def _on_device(method: Method) -> Method:
     @functools.wraps(method)
     def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
         try:
-            if (current := runtime.getDevice()) == self.device:
-                if not hasattr(
-                    _thread, "has_context"
-                ):  # the driver's calls do not make one, as the runtime's do
-                    runtime.setDevice(current)
-                    _thread.has_context = True
+            context = primary_context(self.device)
+            if (current := driver.ctxGetCurrent()) == context:
                 return method(self, *arguments, **keywords)
-            with cupy.cuda.Device(self.device):
+            # Going back with the runtime's setDevice would open a context on GPU 0 where there was none.
+            driver.ctxSetCurrent(context)
+            try:
                 return method(self, *arguments, **keywords)
+            finally:
+                driver.ctxSetCurrent(current)
         except (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError, driver.CUDADriverError) as error:
             if getattr(error, "status", _OUT_OF_MEMORY) == _OUT_OF_MEMORY:
                 raise DeviceMemoryError(f"GPU {self.device} is out of memory: {error}") from error
@@ -217,11 +216,13 @@ class CudaBackend(Backend):
     @_on_device
     def _start(self) -> None:
         self._properties = properties = runtime.getDeviceProperties(self.device)
-        self.target = cuda_target(f"sm_{properties['major']}{properties['minor']}")
+        self.target = cuda_target(
+            f"sm_{properties['major']}{properties['minor']}", properties["sharedMemPerBlockOptin"]
+        )
         self.multiprocessors = properties["multiProcessorCount"]
         attributes = cupy.cuda.Device(self.device).attributes
         self._clock_hz = attributes["ClockRate"] * 1e3
-        double_lanes = (64 if self.target.capability in (70, 75, 80) else 128) / attributes[
+        double_lanes = (64 if self.target.capability <= 80 else 128) / attributes[
             "SingleToDoublePrecisionPerfRatio"
         ]
         self._peak = self.multiprocessors * double_lanes * self._clock_hz

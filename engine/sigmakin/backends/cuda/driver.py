@@ -35,6 +35,18 @@ def device_count() -> int:
     return count.value
 
 
+@functools.cache
+def primary_context(device: int) -> int:
+    """The context that CuPy and the CUDA runtime use for that device. It is never closed."""
+    driver, handle, context = _library(), ctypes.c_int(), ctypes.c_void_p()
+    status = driver.cuDeviceGet(ctypes.byref(handle), device) or driver.cuDevicePrimaryCtxRetain(
+        ctypes.byref(context), handle
+    )
+    if status or not context.value:
+        raise DeviceError(f"GPU {device} cannot be opened (error {status})")
+    return context.value
+
+
 def record_in_graph(event: int, stream: int) -> None:
     """While a graph is captured, a plain record would only order work and take no time stamp."""
     status = _library().cuEventRecordWithFlags(

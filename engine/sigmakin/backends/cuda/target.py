@@ -14,10 +14,12 @@ from sigmakin.kernel.memory import allocate, choose_banks, in_place, peak
 from sigmakin.kernel.schedule import Machine, Schedule
 
 # The shared memory that one block can have, in KiB (CUDA C++ Programming Guide, "Compute Capabilities").
-_SHARED_KIB = {70: 95, 75: 63, 80: 163, 87: 163}
-_SHARED_KIB |= dict.fromkeys((86, 89, 120, 121), 99) | dict.fromkeys((90, 100, 103, 110), 227)
+# It serves to compile ahead of time; a device that is at hand is asked instead.
+_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163}
+_SHARED_KIB |= dict.fromkeys((86, 88, 89, 120, 121), 99) | dict.fromkeys((90, 100, 101, 103, 107, 110), 227)
+_OLDEST_ARCHITECTURE = 70  # the first with __match_any_sync
+_OLDEST_NVRTC = 12, 4  # the first with __maxnreg__, and with jump tables for a switch
 _REGISTER_FILE, _RESERVED_BYTES = 65536, 1024
-_JUMP_TABLES = (12, 4)  # the first NVRTC that can dispatch a switch in one branch
 
 # These, and the figures in `machine`, are the best of sweeps on an H100.
 _REGISTERS = {"f32": 96, "f64": 128}
@@ -34,10 +36,7 @@ class _Block(NamedTuple):
 class CudaTarget(Target):
     capability: int
     nvrtc_version: tuple[int, ...]
-
-    @property
-    def shared_bytes(self) -> int:
-        return _SHARED_KIB.get(self.capability, 47) << 10
+    shared_bytes: int  # the most that one block can have
 
     def machine(self, real: Type) -> Machine:
         reals = self.shared_bytes // REAL_BYTES[real]
@@ -70,8 +69,8 @@ class CudaTarget(Target):
         program = nvrtc.createProgram(render(module, _REGISTERS[module.real]), "sigmakin.cu", [], [])
         try:
             # Only the IR's own multiply-adds are fused, so that glue kernels round as they do on a CPU.
-            options = [f"-arch=sm_{self.capability}", "-fmad=false", "-std=c++17", "-w"]
-            nvrtc.compileProgram(program, options + ["-jtd=0"] * (self.nvrtc_version >= _JUMP_TABLES))
+            options = [f"-arch=sm_{self.capability}", "-fmad=false", "-jtd=0", "-std=c++17", "-w"]
+            nvrtc.compileProgram(program, options)
             return Binary.of(module, nvrtc.getCUBIN(program))
         except nvrtc.NVRTCError as error:
             raise CompilerError(
@@ -125,11 +124,24 @@ def _nvrtc() -> Any:
     return nvrtc
 
 
-def cuda_target(architecture: str) -> CudaTarget:
+def cuda_target(architecture: str, shared_bytes: int | None = None) -> CudaTarget:
+    """`shared_bytes` is what a device reports; without it, the architecture's published figure counts."""
     nvrtc = _nvrtc()
-    known = [f"sm_{number}" for number in nvrtc.getSupportedArchs() if number >= 70]
+    version = tuple(nvrtc.getVersion())
+    name = f"NVRTC {'.'.join(map(str, version))}"
+    if version < _OLDEST_NVRTC:
+        raise DeviceError(f"{name} is too old; install sigmakin's extra cuda12, which brings 12.4 or later")
+    known = {f"sm_{n}": n for n in nvrtc.getSupportedArchs() if n >= _OLDEST_ARCHITECTURE}
     if architecture not in known:
+        if architecture in ("sm_70", "sm_72"):
+            raise DeviceError(
+                f"{name} no longer compiles for {architecture}; install sigmakin's extra cuda12 in place of "
+                "cuda13, which also works with a CUDA 13 driver"
+            )
+        raise InputError(f"unknown GPU architecture {architecture!r}; {name} compiles for {', '.join(known)}")
+    capability = known[architecture]
+    if shared_bytes is None and capability not in _SHARED_KIB:
         raise InputError(
-            f"unknown GPU architecture {architecture!r}; this NVRTC compiles for {', '.join(known)}"
+            f"the shared memory of {architecture} is not known; compile on a machine that has one"
         )
-    return CudaTarget(int(architecture.removeprefix("sm_")), tuple(nvrtc.getVersion()))
+    return CudaTarget(capability, version, shared_bytes or _SHARED_KIB[capability] << 10)

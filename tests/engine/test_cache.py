@@ -1,5 +1,9 @@
+import errno
 import os
+import pwd
+import tempfile
 from collections import OrderedDict
+from pathlib import Path
 
 import pytest
 
@@ -85,7 +89,48 @@ def test_an_unwritable_cache_only_warns(folder, monkeypatch, caplog):
     assert "cannot write to the cache" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("3500", 3500),
+        ("2G", 2 << 30),
+        ("512 MiB", 512 << 20),
+        ("1.5gb", 3 << 29),
+        ("1e9", 10**9),
+        ("", 2 << 30),
+    ],
+)
+def test_a_size_limit_may_have_a_unit(monkeypatch, text, size):
+    monkeypatch.setenv("SIGMAKIN_CACHE_BYTES", text)
+    assert cache.size_limit() == size
+
+
 def test_a_bad_size_limit_is_named(folder, monkeypatch):
-    monkeypatch.setenv("SIGMAKIN_CACHE_BYTES", "2G")
+    monkeypatch.setenv("SIGMAKIN_CACHE_BYTES", "plenty")
     with pytest.raises(sigmakin.InputError, match="SIGMAKIN_CACHE_BYTES"):
         cache.write("key", b"content")
+
+
+def test_a_full_disk_leaves_no_draft(folder, monkeypatch, caplog):
+    def fill_up(path, data):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    cache.write("key", b"content")
+    assert not list(folder.iterdir())
+    assert "No space left" in caplog.text
+
+
+def test_a_user_without_a_home_gets_a_private_folder(tmp_path, monkeypatch):
+    for name in ("SIGMAKIN_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    cache.write("key", b"content")
+    assert cache.read("key") == b"content"
+    (private,) = tmp_path.iterdir()
+    assert private.stat().st_mode & 0o777 == 0o700
+    private.chmod(0o777)
+    with pytest.raises(sigmakin.InputError, match="others can write"):
+        cache.read("key")

@@ -14,7 +14,7 @@ from sigmakin.amplitude.tasks import Layout
 from sigmakin.backends.interface import Binary, Target
 from sigmakin.errors import ProcessError
 from sigmakin.kernel.ir import Type
-from sigmakin.model.model import Interactions
+from sigmakin.model.model import VECTOR, Interactions
 from sigmakin.process import color_words
 from sigmakin.process.color_basis import Basis
 from sigmakin.process.color_sum import Square, color_sum
@@ -46,6 +46,7 @@ class CompiledSubprocess(NamedTuple):
     order: list[int]  # the caller's position of each of the family's legs
     pdg_ids: list[int]  # in the family's order, like all that follows
     helicities: list[tuple[int, ...]]
+    massive_vectors: list[bool]
     symbols: list[Symbol | Mass]
     denominator: int  # initial spins and colours, and identical particles
 
@@ -106,17 +107,12 @@ class _Compilation:
                     plans[cuts] = Plan(
                         components, family.symbols, trees.legs, roots, self.source.zero_tchannel_width
                     )
-        plan = min(plans.values(), key=lambda plan: plan.operations)
-        if not plan.amplitudes.sectors:
-            raise ProcessError(
-                f"every amplitude of {self.source.definition.text} vanishes for its helicities or colours"
-            )
-        return plan
+        return min(plans.values(), key=lambda plan: plan.operations)
 
 
 def compile_process(source: Source, target: Target) -> Compiled:
     compilation = _Compilation(source)
-    jobs, flow_tables = [], []
+    jobs, flow_tables, has_amplitudes = [], [], False
     for family in compilation.families:
         components = ColorComponents(compilation.rules)
         plan = compilation.cheapest_plan(family, components)
@@ -126,18 +122,26 @@ def compile_process(source: Source, target: Target) -> Compiled:
         leading = LeadingFlows(compilation.rules)(family.trees.joins)
         flow_tables.append((flows, [number for number, word in enumerate(flows) if word in leading]))
         shares = [_flow_squares(bases, word) for word in flows if word in leading]
+        has_amplitudes |= bool(plan.amplitudes.sectors)
+        if not color.blocks:  # an interference between orthogonal colour structures
+            plan.vanish()
         jobs += [(plan, Outputs(color)), (plan, Outputs(color, by_helicity=True, shares=shares))]
+    if not has_amplitudes:
+        raise ProcessError(
+            f"every amplitude of {source.definition.text} vanishes for its helicities or colours"
+        )
     binary, programs = compile_programs(target, compilation.layout, jobs)
 
     subprocesses = {}
     for number, family in enumerate(compilation.families):
         legs = family.trees.legs
         states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in legs if leg.incoming)
+        vectors = [leg.particle.spin == VECTOR and leg.particle.mass is not None for leg in legs]
         for position, flavours, order, symbols in family.members:
             pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
             helicities, denominator = [leg.helicities for leg in legs], states * flavours.symmetry_factor
             subprocesses[position] = CompiledSubprocess(
-                number, order, pdg_ids, helicities, symbols, denominator
+                number, order, pdg_ids, helicities, vectors, symbols, denominator
             )
     compiled = [
         CompiledFamily(programs[2 * n], programs[2 * n + 1], *tables) for n, tables in enumerate(flow_tables)

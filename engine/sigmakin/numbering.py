@@ -42,6 +42,7 @@ class _Numbered(NamedTuple):
 class Subprocess:
     pdg_ids: list[int]
     masses: list[float]
+    massive_vectors: list[bool]
     helicities: list[list[int]]
     helicity_menu: Menu
     color_flows: list[list[list[int]]]
@@ -79,7 +80,12 @@ def number_subprocesses(
         )
         pdg_ids = _in_callers_order(own.pdg_ids, own.order)
         found.append(
-            Subprocess(pdg_ids, [masses[pdg] for pdg in pdg_ids], *_renumbered(tables, numbering or {}))
+            Subprocess(
+                pdg_ids,
+                [masses[pdg] for pdg in pdg_ids],
+                _in_callers_order(own.massive_vectors, own.order),
+                *_renumbered(tables, numbering or {}),
+            )
         )
     return found
 

@@ -66,7 +66,7 @@ class _Collection:
         self._settings: dict[int, Machine] = {}
 
     def add(self, plan: Plan, outputs: Outputs) -> None:
-        is_small = plan.operations <= min(self._machine.straight_line, self._inlining_left)
+        is_small = plan.operations <= min(self._machine.straight_line, max(self._inlining_left, 0))
         self._programs.append(self._inlined(plan, outputs) if is_small else self._staged(plan, outputs))
 
     def _inlined(self, plan: Plan, outputs: Outputs) -> Program:

@@ -1,12 +1,13 @@
 """Requests and what comes back. The library and the HTTP client share these types."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-Array = Any  # NumPy or CuPy; a result lives where the request's momenta did
+from sigmakin.api.arrays import Array
+from sigmakin.api.columns import COLUMNS
 
-REAL_COLUMNS = ("alpha_s", "gs", "weight", "rndhel", "rndcol", "rndacc", "rnddiagram")
-INDEX_COLUMNS = ("subprocess", "channel", "color_channel")
+REAL_COLUMNS = tuple(name for name, column in COLUMNS.items() if not column.is_index)
+INDEX_COLUMNS = tuple(name for name, column in COLUMNS.items() if column.is_index)
 
 
 @dataclass(frozen=True)

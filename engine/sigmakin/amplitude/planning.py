@@ -34,7 +34,7 @@ class Plan:
     def __post_init__(self) -> None:
         axes = self._axes((), by_helicity=False)
         self.amplitudes = self._build(axes)
-        if is_mirror_symmetric(axes, self.symbols, self.amplitudes):
+        if self.amplitudes.sectors and is_mirror_symmetric(axes, self.symbols, self.amplitudes):
             self.amplitudes = first_half(self.legs, self.amplitudes)
         self._built = {tuple(axes.states): self.amplitudes}
         waves = needed(wave for row in self.amplitudes.sectors.values() for wave in row)
@@ -43,6 +43,11 @@ class Plan:
             raise ComplexityError(
                 f"an event takes {self.operations:.1e} operations; the limit is {MAX_OPERATIONS:.0e}"
             )
+
+    def vanish(self) -> None:
+        """Compute no amplitude, so that every output is 0."""
+        self.amplitudes, self.operations = Amplitudes(), 0
+        self._built = dict.fromkeys(self._built, self.amplitudes)
 
     def inlined(self, outputs: Outputs, layout: Layout, machine: Machine) -> Lowered:
         return self._lower((), outputs, layout, machine._replace(accumulators=0))

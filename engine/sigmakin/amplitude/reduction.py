@@ -240,7 +240,7 @@ class Reduction:
     def finish(self, formula: Output, color_constant: int, share_constant: int) -> None:
         self.condense(2 * _FAN_IN)
         self.helicities = [key for key in self._partials if isinstance(key, tuple)] or [()] * bool(
-            self._outputs.color
+            self._outputs.color and not self._outputs.by_helicity
         )
         keys: list[Helicities | int] = [*self.helicities, *range(len(self._outputs.shares))]
         for number, key in enumerate(keys):

@@ -35,6 +35,8 @@ class ColorSum:
 def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> ColorSum:
     """The components of all the bases are numbered through."""
     words = sorted({word for basis in bases for word in basis.words})
+    if not words:
+        return ColorSum(0.0, (), [], [])
     position = {word: row for row, word in enumerate(words)}
     pivots = [(group, word) for group, basis in enumerate(bases) for word in basis.pivots]
     groups = np.array([group for group, _ in pivots])

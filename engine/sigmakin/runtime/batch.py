@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigmakin.api.arrays import host_array, require_real
+from sigmakin.api.columns import COLUMNS
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.results import INDEX_COLUMNS, REAL_COLUMNS, Array, Request
@@ -99,6 +101,8 @@ def _check_options(request: Request, subprocesses: int) -> None:
             )
     if request.verb == "unweight" and ("rnddiagram" in request.columns or request.amp2):
         raise BatchError("unweight returns neither amp2 nor a diagram (rnddiagram); use sequence for those")
+    if request.verb == "unweight" and (refused := [n for n in request.columns if not COLUMNS[n].in_unweight]):
+        raise BatchError(f"unweight does not take the column {refused[0]}; use sequence for that")
     if "alpha_s" in request.columns and "gs" in request.columns:
         raise BatchError("give either alpha_s or gs, not both")
     if subprocesses > 1 and "subprocess" not in request.columns:
@@ -116,17 +120,9 @@ def _check_options(request: Request, subprocesses: int) -> None:
 
 
 def _numeric(given: Array, name: str, backend: Backend, resident: bool) -> Array:
-    if isinstance(given, np.ma.MaskedArray) and given.mask.any():
-        raise BatchError(f"{name} has masked entries; give weight 0 to a row that is to be skipped")
-    try:
-        is_on_gpu = backend.arrays is not np and isinstance(given, backend.arrays.ndarray)
-        array: Array = given if is_on_gpu else np.asarray(given)
-    except (TypeError, ValueError) as error:
-        raise BatchError(
-            f"{name} is not an array of numbers that the {backend.name} back end can read: {error}"
-        ) from error
-    if array.dtype.kind not in "fiu":
-        raise BatchError(f"{name} has type {array.dtype}; give real numbers")
+    is_on_gpu = backend.arrays is not np and isinstance(given, backend.arrays.ndarray)
+    array: Array = given if is_on_gpu else host_array(name, given)
+    require_real(name, array)
     if is_on_gpu and array.device.id != backend.device:
         raise BatchError(f"{name} is on GPU {array.device.id}, but the bridge is on GPU {backend.device}")
     if is_on_gpu == resident or backend.arrays is np:

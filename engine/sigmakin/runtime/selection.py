@@ -42,6 +42,13 @@ class _Menu:
     def share(self, item: Value) -> Value:
         return self._tracer.buffer("shares")[self._table[self._start + item * 2] * self._stride + self._row]
 
+    def share_of(self, choice: Value) -> Value:
+        """0 for a choice that the menu lacks."""
+        found = self._tracer.variable(0.0)
+        with self._tracer.loop(self.length) as item, self._tracer.when(self.choice(item).equals(choice)):
+            found.value = self.share(item)
+        return found.value
+
     def totals(self) -> tuple[Value, Value]:
         """With and without signs, which differ only for an interference."""
         signed, unsigned = self._tracer.variable(0.0), self._tracer.variable(0.0)
@@ -58,7 +65,7 @@ class _Menu:
             share = abs(self.share(item))
             picked.value = select((share > 0.0) & (passed.value <= chance * total), item, picked.value)
             passed.value += share
-        return select(total >= 0.0, self.choice(picked.value), NONE)
+        return select(total >= 0.0, select(self.length > 0, self.choice(picked.value), 0), NONE)
 
 
 def choose() -> Function:
@@ -84,6 +91,9 @@ def choose() -> Function:
         summed = tracer.buffer("summed", writable=True)
         with tracer.when(summed.present):
             summed[row] = me
+            with tracer.when((wanted := tracer.buffer("helicity", "i32").get(row, NONE)) >= 0):
+                summed[row] = menu.share_of(wanted)
+                helicity.value = select(total >= 0.0, wanted, NONE)
 
         channel = tracer.buffer("color_channel", "i32").get(
             row, tracer.buffer("channel", "i32").get(row, NONE)

@@ -40,7 +40,7 @@ class Shape(NamedTuple):
 
     @property
     def selects(self) -> bool:
-        return self.unweight or "rndhel" in self.columns or "rndcol" in self.columns
+        return self.unweight or not self.columns.isdisjoint(("rndhel", "rndcol", "helicity"))
 
     def results(self, tables: Tables) -> dict[str, np.dtype]:
         """The type of one row of each result."""

@@ -77,11 +77,15 @@ class Tables:
         outputs = [1] * len(families) + [len(f.resolved.helicities) + len(f.leading_flows) for f in families]
         evaluators = self._evaluators(compiled.binary, programs, outputs)
         self.summed, self.resolved = evaluators[: len(families)], evaluators[len(families) :]
-        self.operations = max(evaluator.operations for evaluator in self.summed)
+        self.operations = max(1, *(evaluator.operations for evaluator in self.summed))
         self.addresses = {
             "family_of": self._upload(np.array([own.family for own in compiled.subprocesses], np.int32)),
             "order": self._upload(np.array([own.order for own in compiled.subprocesses], np.int32)),
             "masses_squared": self._upload(np.array(self.masses, float) ** 2),
+            "mass_tolerances": self._upload(validation.mass_tolerances(subprocesses)),
+            "helicity_counts": self._upload(
+                np.array([len(own.helicities) for own in subprocesses], np.int32)
+            ),
             "menus": self._menus(
                 [menu for own in subprocesses for menu in (own.helicity_menu, own.flow_menu)]
             ),
@@ -117,7 +121,7 @@ class Tables:
     def _menus(self, menus: Sequence[Menu]) -> int:
         bounds = np.cumsum([len(menus) + 1, *(2 * len(menu) for menu in menus)])
         return self._upload(
-            np.concatenate([bounds, *(np.ravel(menu) for menu in menus if len(menu))], dtype=np.int32)
+            np.concatenate([bounds, *(np.ravel(menu) for menu in menus if len(menu)), [0, 0]], dtype=np.int32)
         )
 
     def _evaluators(self, binary: Binary, programs: list[Program], outputs: list[int]) -> list[Evaluator]:

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.api.columns import COLUMNS
 from sigmakin.errors import BatchError
 from sigmakin.kernel.ir import Function
-from sigmakin.kernel.trace import Tracer, Value, cast, is_finite, select
+from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
+from sigmakin.numbering import Subprocess
 from sigmakin.runtime.control import FAULTS_PER_ROW, Control, Header, Segment, segment_word
 
-TOLERANCES = {"float64": 1e-6, "float32": 1e-4}  # as shares of the event's incoming energy
+# As shares of the event's incoming energy: momenta printed with seven digits, and 16 roundings of a float32.
+TOLERANCES = {"float64": 1e-6, "float32": 2e-6}
+# Diagrams with a longitudinal vector cancel only at its true mass, so at high energy that mass has to be
+# right even where it hardly changes the vector's energy.
+VECTOR_MASS_TOLERANCE = 0.01
 _RANDOM_COLUMNS = ("rndhel", "rndcol", "rndacc", "rnddiagram")
-_COLUMNS = ("weight", "subprocess", "alpha_s", "gs", *_RANDOM_COLUMNS, "channel", "color_channel")
+_COLUMNS = ("weight", "subprocess", "alpha_s", "gs", *_RANDOM_COLUMNS, "channel", "color_channel", "helicity")
 _NOT_FINITE, _NOT_CONSERVED, _OFF_SHELL = range(len(_COLUMNS), len(_COLUMNS) + 3)  # the last, plus the leg
 _SOUND = FAULTS_PER_ROW - 1
 
@@ -76,7 +82,16 @@ def _sound_columns(control: Control, row: Value, subprocess: Value) -> dict[str,
             subprocess * width + select(inside, column.get(row, 0), 0), 0
         )
         sound[name] = ~column.present | (inside & (diagram >= 0))
+    helicity = tracer.buffer("helicity", "i32").get(row, -1)
+    sound["helicity"] = (helicity >= -1) & (helicity < tracer.buffer("helicity_counts", "i32")[subprocess])
     return sound
+
+
+def mass_tolerances(subprocesses: Sequence[Subprocess]) -> np.ndarray:
+    """How far each particle's squared mass may be off, whatever the energy."""
+    is_vector = np.array([own.massive_vectors for own in subprocesses])
+    masses = np.array([own.masses for own in subprocesses])
+    return np.where(is_vector, 2 * VECTOR_MASS_TOLERANCE * masses**2, np.inf)
 
 
 def _kinematic_checks(
@@ -98,7 +113,12 @@ def _kinematic_checks(
             - pz * pz
             - tracer.buffer("masses_squared")[subprocess * legs + leg]
         )
-        checks.append((_OFF_SHELL + leg, (energy > 0.0) & (abs(offset) <= slack * (energy + energy + slack))))
+        allowed = apply(
+            "min",
+            slack * (energy + energy + slack),
+            tracer.buffer("mass_tolerances")[subprocess * legs + leg],
+        )
+        checks.append((_OFF_SHELL + leg, (energy > 0.0) & (abs(offset) <= allowed)))
     return checks + [(_NOT_CONSERVED, abs(part) <= slack) for part in balance]
 
 
@@ -113,12 +133,7 @@ def explain(
     """`momenta` and `values` are those of the row; `masses` lists them for each subprocess."""
     if fault < len(_COLUMNS):
         name = _COLUMNS[fault]
-        accepted = {
-            "weight": "a finite number",
-            "subprocess": f"an index from 0 to {len(masses) - 1}",
-            **dict.fromkeys(("alpha_s", "gs"), "a finite number that is not negative"),
-            **dict.fromkeys(_RANDOM_COLUMNS, "a number in [0, 1)"),
-        }.get(name, "the 0-based index of one of the subprocess's channels")
+        accepted = COLUMNS[name].accepted.format(last_subprocess=len(masses) - 1)
         return BatchError(f"row {row}: {name} is {values[name]}; give {accepted}")
     if fault == _NOT_FINITE:
         return BatchError(
@@ -141,5 +156,6 @@ def explain(
     mass = masses[int(values.get("subprocess", 0))][leg]
     return BatchError(
         f"row {row}: particle {leg} of momenta is off shell, with {found} "
-        f"where the bridge has mass {mass:.9g} GeV; give (E, px, py, pz) with E > 0 ({allowed})"
+        f"where the bridge has mass {mass:.9g} GeV; give (E, px, py, pz) with E > 0 ({allowed}, "
+        f"and {VECTOR_MASS_TOLERANCE:.0%} of a vector boson's mass)"
     )

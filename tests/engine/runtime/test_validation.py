@@ -76,10 +76,14 @@ def test_momenta_of_another_shape_are_refused(bridge, shape):
 
 
 def test_the_tolerance_follows_the_type_of_the_momenta(bridge, momenta):
-    rough = momenta + np.array([0.01, 0, 0, 0])  # 1e-5 of the energy
+    rough = momenta.copy()
+    rough[:, [0, 2], 0] += 1.5e-3  # 1.5e-6 of the energy
     with pytest.raises(BatchError, match="1e-06 of the incoming energy"):
         bridge.sequence(rough)
     assert_close(bridge.sequence(rough.astype(np.float32)).me, bridge.sequence(momenta).me, 1e-2)
+    rough[:, [0, 2], 0] += 1.5e-3
+    with pytest.raises(BatchError, match="2e-06 of the incoming energy"):
+        bridge.sequence(rough.astype(np.float32))
 
 
 def misaligned(array):

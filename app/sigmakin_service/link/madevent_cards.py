@@ -11,39 +11,37 @@ from sigmakin.model.catalog import list_models
 from sigmakin.model.slha import describe_key, read_card
 from sigmakin.model.source import CardKey
 from sigmakin_service.link.fortran_source import FortranSource, read_text
+from sigmakin_service.madgraph.process_card import ProcessCard, read_process_card
 
 UFO_FOLDER = Path("bin/internal/ufomodel")  # its default restriction is the one that the output used
 
 _COMPILED_PRECISION = 1e-6  # MadGraph compiles seven digits of each parameter into the Fortran
-_FALSE = ("f", "false", ".false.", "0", "off")
 
 
-def _commands(output: Path) -> str:
-    return read_text(output / "Cards" / "proc_card_mg5.dat").replace("\\\n", "")
+def _process_card(output: Path) -> ProcessCard:
+    """Refuses the commands that would make MadEvent's amplitudes differ from ours."""
+    path = output / "Cards" / "proc_card_mg5.dat"
+    try:
+        return read_process_card(read_text(path))
+    except ProcessError as error:
+        raise ProcessError(f"{path}: {error}") from error
 
 
 def read_model_name(output: Path) -> str:
     """A built-in model, or else a name with a digest, so that no other UFO is ever taken for this one."""
-    commands = _commands(output)
-    imported = ["sm", *re.findall(r"^\s*import\s+model\s+(\S+)", commands, re.MULTILINE)][-1]
-    changed = re.search(r"^\s*(customize_model|add\s+model)", commands, re.MULTILINE)
-    if imported in list_models() and not changed:
+    card = _process_card(output)
+    imported = card.model
+    if imported in list_models() and not card.model_changed_by and not card.model_folder:
         return imported
     files = sorted(path for path in (output / UFO_FOLDER).glob("*") if path.suffix in (".py", ".dat"))
     if not files:
         raise ModelError(f"{output} uses the model {imported}, but has no UFO in {UFO_FOLDER}")
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    return f"{re.sub('[^A-Za-z0-9]', '_', Path(imported).name)}_{digest[:8]}"
+    return f"{re.sub('[^A-Za-z0-9]', '_', imported)}_{digest[:8]}"
 
 
 def read_zero_tchannel_width(output: Path) -> bool:
-    """Also refuses the options that would make MadEvent's amplitudes differ from ours."""
-    options = dict(re.findall(r"^\s*set\s+(\w+)\s+(\S+)", _commands(output).lower(), re.MULTILINE))
-    if options.get("complex_mass_scheme", "false") not in _FALSE:
-        raise ProcessError(f"{output} uses complex_mass_scheme; only fixed widths are supported")
-    if options.get("gauge", "unitary") != "unitary":
-        raise ProcessError(f"{output} uses the gauge {options['gauge']}; only unitary is supported")
-    return options.get("zerowidth_tchannel", "true") not in _FALSE
+    return _process_card(output).zero_tchannel_width
 
 
 def read_parameters(output: Path) -> dict[str, Any]:

@@ -1,0 +1,182 @@
+"""Reads a MadGraph process card. Each command is honoured, known to leave |M|² alone, or refused."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sigmakin.errors import InputError, ProcessError
+from sigmakin.model.catalog import Model
+from sigmakin_service.madgraph.labels import Definition, ProcessLine, read_definition, with_labels
+from sigmakin_service.madgraph.run_card import read_switch
+
+# These show, save, install or convert something, and change no process.
+_PASSIVE_COMMANDS = re.compile(
+    r"output|display|open|help|history|check|save|install|convert|tutorial|compute_widths|decay_diagram"
+    r"|quit|exit"
+)
+# Options for the machine, for other programs, for the integration, or for NLO only. Among them,
+# ignore_six_quark_processes leaves subprocesses out and changes none of the others.
+_PASSIVE_OPTIONS = re.compile(
+    r"\w+_(path|dir|viewer)|\w+_compiler\w*|cluster_\w+|lhapdf\w*|loop_\w+|max_\w+_for_channel|auto\w+"
+    r"|group_subprocesses|ignore_six_quark_processes|stdout_level|timeout|web_browser|text_editor|run_mode"
+    r"|nb_core|notification_center|crash_on_error|output_dependencies|acknowledged_v3\.1_syntax|use_pigz"
+    r"|enforce_shared_disk|checkpointing|low_mem_multicore_nlo_generation|nlo_mixed_expansion|olp"
+    r"|include_lepton_initiated_processes|fastjet|emela|golem|samurai|ninja|collier|pineappl|applgrid|amcfast"
+)
+_PASSIVE_PROCESS_FLAGS = ("--no_warning=duplicate", "--standalone", "--optimize")
+_MODEL_FLAGS = ("-modelname", "--modelname", "--noprefix")  # a bridge knows both kinds of particle name
+_ENDS_LAUNCH = re.compile(
+    r"(import|define|generate|add (process|model)|customize_model|output"
+    r"|set (zerowidth_tchannel|complex_mass_scheme|gauge|ewscheme|default_unset_couplings))\b",
+    re.IGNORECASE,
+)
+_UNLIMITED_ORDER = "99"
+_FOUR_FLAVOURS = {"g", "u", "c", "d", "s", "u~", "c~", "d~", "s~"}
+
+
+@dataclass(frozen=True)
+class ProcessCommand:
+    """A `generate` or `add process`, with what was in force when MadGraph read it."""
+
+    text: str
+    number: int  # the IDPRUP of its events
+    definitions: Sequence[Definition] = ()
+    default_order: str = _UNLIMITED_ORDER
+
+    def line(self, model: Model) -> ProcessLine:
+        if self.default_order != _UNLIMITED_ORDER and re.search(r"=|\^2", self.text):
+            raise ProcessError(
+                f"`set default_unset_couplings {self.default_order[:20]}` is not supported; "
+                f"name every coupling order in {self.text[:100]!r}"
+            )
+        return replace(with_labels(self.text, self.definitions, model), number=self.number)
+
+
+@dataclass
+class ProcessCard:
+    model: str = "sm"  # with its restriction
+    model_folder: str = ""  # if the model was imported by its path
+    model_changed_by: str | None = None  # a command after which `model` no longer names what was used
+    definitions: list[Definition] = field(default_factory=list)
+    processes: list[ProcessCommand] = field(default_factory=list)
+    zero_tchannel_width: bool = True
+    launch: list[str] = field(default_factory=list)  # `launch` and its answers, which edit the other cards
+
+
+def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> ProcessCard:
+    """`zero_tchannel_width` is the default of the MadGraph release that ran the card."""
+    reader = _Reader(ProcessCard(zero_tchannel_width=zero_tchannel_width))
+    for command in _commands(text):
+        try:
+            reader.follow(command)
+        except InputError as error:
+            raise ProcessError(f"the process card has `{command[:200]}`: {error}") from error
+    reader.check_schemes()
+    return reader.card
+
+
+def _commands(text: str) -> Iterator[str]:
+    """MadGraph breaks long lines anywhere, even within a word, so the pieces join with no space."""
+    joined = re.sub(r"\\[ \t]*\n", "", "\n".join(text.removeprefix("\ufeff").splitlines()))
+    for command in re.split(r"[\n;]", re.sub(r"#.*", "", joined)):
+        if words := command.split():
+            yield " ".join(words)
+
+
+class _Reader:
+    def __init__(self, card: ProcessCard) -> None:
+        self.card = card
+        self._launching = False
+        self._default_order = _UNLIMITED_ORDER
+        self._gauge = "unitary"
+        self._complex_masses = False
+        self._ew_scheme: str | None = None
+
+    def follow(self, command: str) -> None:
+        words = command.split()
+        self._launching = words[0] == "launch" or (self._launching and not _ENDS_LAUNCH.match(command))
+        if self._launching:
+            self.card.launch.append(command)
+            return
+        match words:
+            case ["import", *arguments]:
+                self._import([word for word in arguments if word not in _MODEL_FLAGS])
+            case ["customize_model", *_] | ["add", "model", *_]:
+                self.card.model_changed_by = command
+            case ["define", *arguments]:
+                self.card.definitions.append(read_definition(" ".join(arguments)))
+            case ["generate", *arguments]:
+                self.card.processes.clear()
+                self._add_process(arguments)
+            case ["add", "process", *arguments]:
+                self._add_process(arguments)
+            case ["set", *arguments] if arguments:
+                self._set(*" ".join(arguments).replace("=", " ").removesuffix("--no_save").split()[:2])
+            case [name, *_] if not _PASSIVE_COMMANDS.fullmatch(name):
+                raise InputError("this command is not supported")
+
+    def check_schemes(self) -> None:
+        """Only their last values count, since each change makes MadGraph read the model again."""
+        if self._complex_masses:
+            raise ProcessError(
+                "the process card has `set complex_mass_scheme True`; the complex-mass scheme is not "
+                "supported, only fixed widths are"
+            )
+        if self._gauge != "unitary":
+            raise ProcessError(
+                f"the process card has `set gauge {self._gauge[:20]}`; only unitary gauge is supported, "
+                "and with fixed widths the two differ"
+            )
+        if self._ew_scheme:
+            raise ProcessError(
+                f"the process card has `set EWscheme {self._ew_scheme[:20]}`; "
+                "only the model's own input parameters are supported"
+            )
+
+    def _import(self, arguments: list[str]) -> None:
+        match arguments:
+            case ["model", name] | [name] if not name.startswith("-") and name != "model":
+                self.card.model_folder, _, self.card.model = name.rstrip("/").rpartition("/")
+            case ["model_v4", *_]:
+                raise InputError("models of MadGraph 4 are not supported, only UFO models are")
+            case _:
+                raise InputError("only `import model NAME` is supported")
+        self.card.model_changed_by = self._ew_scheme = None
+        self.card.processes.clear()
+        # MadGraph fits its usual `p` and `j` to the new model's b quark, as a bridge does with its own.
+        labels = [each.label for each in self.card.definitions]
+        self.card.definitions = [
+            each
+            for each in self.card.definitions
+            if not (each.label in ("p", "j") and labels.count(each.label) == 1 and _is_usual_jet(each))
+        ]
+
+    def _add_process(self, words: list[str]) -> None:
+        text = " ".join(word for word in words if word not in _PASSIVE_PROCESS_FLAGS)
+        if "[" in text:
+            raise InputError("NLO and loop-induced processes are not supported, only tree-level ones are")
+        if flag := re.search(r"(?:^| )(--\w+)", text):
+            raise InputError(f"the option {flag[1]} is not supported")
+        given = re.search(r"@\s*(\d{1,9})", text)
+        number = int(given[1]) if given else len(self.card.processes) + 1
+        command = ProcessCommand(text, number, tuple(self.card.definitions), self._default_order)
+        self.card.processes.append(command)
+
+    def _set(self, option: str = "", value: str = "True") -> None:
+        match option.lower():
+            case "zerowidth_tchannel":
+                self.card.zero_tchannel_width = read_switch(option, value)
+            case "complex_mass_scheme":
+                self._complex_masses = read_switch(option, value)
+            case "gauge":
+                self._gauge = value.lower()
+            case "ewscheme":
+                self._ew_scheme = value
+            case "default_unset_couplings":
+                self._default_order = value
+            case name if not _PASSIVE_OPTIONS.fullmatch(name):
+                raise InputError("this option is not supported")
+
+
+def _is_usual_jet(definition: Definition) -> bool:
+    return set(definition.members) == _FOUR_FLAVOURS and not definition.excluded

@@ -13,30 +13,46 @@ import math
 import secrets
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 
 from sigmakin.errors import InputError
 from sigmakin.generation.collector import Collector
+from sigmakin.generation.evaluator import Evaluator
 from sigmakin.generation.launch import Span, whole_number
 from sigmakin.generation.problem import Problem, pose
 from sigmakin.generation.sampler import Sampler
+from sigmakin.generation.samples import SAMPLE_COLUMNS, largest_weight
 from sigmakin.generation.state import State, positive
-from sigmakin.generation.training import improved, suggest_max_weight, survey
+from sigmakin.generation.steps import Progress, Steps, finish
+from sigmakin.generation.training import suggest_max_weight, survey, training_round
 from sigmakin.results import Sample
-
-if TYPE_CHECKING:
-    from sigmakin.bridge import Bridge
 
 ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
 
 _FIRST_TRAINING_EVENT = 3 << 61  # past any event of `generate`, whose weights must not be trained on
 _ROUNDS = (2, 2, 2, 3, 3, 4, 5, 6, 8, 10, 12, 15)  # percent of the events; the rest find the bound
+_COPIES_OF_WEIGHTS = 5  # that are in memory at once while the bound is found
+
+# By default, training takes enough events to fill the bins of every grid, within a few seconds of a CPU.
+_EVENTS_PER_GRID = 25_000
+_DEFAULT_EVENTS = 100_000, 2_000_000
+_DEFAULT_OPERATIONS = 1e11
 
 
-def generate(
-    bridge: "Bridge",
+def generate(bridge: Evaluator, **options: Any) -> Sample:
+    """`generation_steps`, run to the end."""
+    return finish(generation_steps(bridge, **options))
+
+
+def adapt(bridge: Evaluator, **options: Any) -> dict[str, Any]:
+    """`adaptation_steps`, run to the end."""
+    return finish(adaptation_steps(bridge, **options))
+
+
+def generation_steps(
+    bridge: Evaluator,
     *,
     energy: float | None = None,
     events: int,
@@ -46,7 +62,7 @@ def generate(
     max_weight: float | None = None,
     sampler: Mapping[str, Any] | str | None = None,
     subprocess: int | None = None,
-) -> Sample:
+) -> Steps[Sample]:
     """Try `events` events and return the accepted ones, as NumPy arrays, as `unweight` would.
 
     Weights are in pb (GeV for a decay), so `sum_weights / events` is the cross section. An event depends
@@ -60,10 +76,10 @@ def generate(
     """
     whole = Span.checked(secrets.randbits(53) if seed is None else seed, first_event, events)
     bound = positive("max_weight", max_weight)
-    problem = pose(bridge, energy, cuts, subprocess)
+    problem = pose(cast(Any, bridge), energy, cuts, subprocess)
     state = _state(problem, sampler)
     bound = bound or (state.max_weight if state else None)
-    source = Sampler(bridge, problem, state)
+    source = Sampler(cast(Any, bridge), problem, state)
     spans = source.spans(whole)
     phases: Counter[str] = Counter()
 
@@ -76,23 +92,33 @@ def generate(
         phases.update(sample.phases)
         return sample
 
+    yield Progress()
     if bound is None and len(spans) > 1:  # the largest weight has to be known before any row is accepted
-        bound = max(unweight(span, 1e300).summary.max_weight_seen for span in spans) or None
-    with Collector(bridge, whole.events) as collector:
+        summaries = []
         for span in spans:
-            collector.add(unweight(span, bound))
+            summaries.append(unweight(span, None).summary)
+            yield Progress()
+        bound = largest_weight(summaries)
+    tried = held = 0
+    with Collector(cast(Any, bridge), whole.events) as collector:
+        for span in spans:
+            sample = unweight(span, bound)
+            tried += span.events
+            held += sum(getattr(sample, name).nbytes for name in SAMPLE_COLUMNS)
+            yield Progress(held, result_bytes=held * whole.events // max(tried, 1))
+            collector.add(sample)
         return collector.sample(phases)
 
 
-def adapt(
-    bridge: "Bridge",
+def adaptation_steps(
+    bridge: Evaluator,
     *,
     energy: float | None = None,
     cuts: Mapping[str, Any] | None = None,
     seed: int | None = None,
     events: int | None = None,
     subprocess: int | None = None,
-) -> dict[str, Any]:
+) -> Steps[dict[str, Any]]:
     """Train the importance sampling on `events` events in all, and return it frozen, as JSON data.
 
     Pass the result to `generate` as `sampler`. It holds a suggested `max_weight`, and from a last run of
@@ -100,18 +126,25 @@ def adapt(
     grows with the number of channels.
     """
     seed = Span.checked(seed or 0, 0, 0).seed
-    problem = pose(bridge, energy, cuts, subprocess)
+    problem = pose(cast(Any, bridge), energy, cuts, subprocess)
     budget = (
         _default_events(bridge, problem) if events is None else whole_number("events", events, *ADAPT_EVENTS)
     )
     state, used = State.initial(problem), 0
     for percent in _ROUNDS:
+        source = Sampler(cast(Any, bridge), problem, state)
+        yield Progress()
         span = Span(seed, _FIRST_TRAINING_EVENT + used, budget * percent // 100)
-        state = improved(state, problem.tables, survey(bridge, Sampler(bridge, problem, state), span, True))
+        state = yield from training_round(bridge, source, span, state, problem.tables)
         used += span.events
     frozen = state.to_json(problem)
+    source = Sampler(cast(Any, bridge), problem, State.from_json(frozen, problem))
     last = Span(seed, _FIRST_TRAINING_EVENT + used, budget - used)
-    weights = survey(bridge, Sampler(bridge, problem, State.from_json(frozen, problem)), last).weights
+    parts = []
+    for span in source.spans(last):
+        yield Progress(held_bytes=8 * _COPIES_OF_WEIGHTS * last.events)
+        parts.append(survey(bridge, source, span).weights)
+    weights = np.concatenate(parts)
     if not weights.any():
         raise InputError(
             f"none of {last.events} events passed the cuts with a matrix element other than 0; "
@@ -132,6 +165,7 @@ def _state(problem: Problem, sampler: object) -> State | None:
     return None if sampler == "flat" else State.from_json(sampler, problem)
 
 
-def _default_events(bridge: "Bridge", problem: Problem) -> int:
-    wanted = 25_000 * int(problem.tables.shaped.sum())
-    return max(100_000, min(wanted, 2_000_000, int(1e11 / max(bridge.operations, 1))))
+def _default_events(bridge: Evaluator, problem: Problem) -> int:
+    fewest, most = _DEFAULT_EVENTS
+    wanted = _EVENTS_PER_GRID * int(problem.tables.shaped.sum())
+    return max(fewest, min(wanted, most, int(_DEFAULT_OPERATIONS / max(bridge.operations, 1))))

@@ -1,7 +1,10 @@
 """What the samples of several calls have in common, and what they add up to."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from sigmakin.results import Sample, Summary
 
@@ -22,4 +25,31 @@ def merged(summaries: Sequence[Summary]) -> Summary:
         max_weight=max(each.max_weight for each in summaries),
         max_weight_seen=max(each.max_weight_seen for each in summaries),
         seed=summaries[0].seed,
+    )
+
+
+def largest_weight(summaries: Iterable[Summary]) -> float | None:
+    """The bound that one call without `max_weight` would use for these rows; None if all weights are 0."""
+    return max(each.max_weight_seen for each in summaries) or None
+
+
+def total_phases(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    total: Counter[str] = Counter()
+    for phases in parts:
+        total.update(phases)
+    return dict(total)
+
+
+def concatenated(parts: Sequence[Sample]) -> Sample:
+    """Samples on the host as one, whose `index` counts the rows of all calls, one call after the other."""
+    summaries = [part.summary for part in parts]
+    columns = {name: [getattr(part, name) for part in parts] for name in SAMPLE_COLUMNS}
+    starts = np.cumsum([0, *(summary.events for summary in summaries[:-1])])
+    columns["index"] = [
+        part.index.astype(np.int64) + start for part, start in zip(parts, starts, strict=True)
+    ]
+    return Sample(
+        **{name: None if arrays[0] is None else np.concatenate(arrays) for name, arrays in columns.items()},
+        summary=merged(summaries),
+        phases=total_phases(part.phases for part in parts),
     )

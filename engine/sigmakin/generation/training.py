@@ -4,19 +4,18 @@ The cascade that drew an event is a fair draw among those that could have. Count
 own cascade is therefore a step of expectation-maximisation, with no need for the other channels' densities.
 """
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from sigmakin.generation.curves import GRID_INTERVALS, GRID_KNOTS
+from sigmakin.generation.evaluator import Evaluator
 from sigmakin.generation.launch import Span
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.state import State
+from sigmakin.generation.steps import Progress, Steps
 from sigmakin.generation.tables import Tables
-
-if TYPE_CHECKING:
-    from sigmakin.bridge import Bridge
 
 EXCESS = 1e-3  # the share of the cross section that the suggested bound leaves above it
 
@@ -25,19 +24,28 @@ _STEP = 1.6 / _POWER
 _DOUBT = 3.0  # events' worth of belief that a bin is right as it is
 _CLIPPED = 20  # the largest weights, which would otherwise steer a step alone
 _UNIFORM = 0.04  # mixed into every distribution, to bound the weights where events were too few to tell
+# Events are counted in blocks, so that a step is short and memory does not grow with a round. The size is
+# fixed, and not fitted to the device, because the rounding of the sums depends on it.
+_BLOCK_EVENTS = 1 << 16
 _HAT_AREAS = np.convolve(np.diff(GRID_KNOTS), [0.5, 0.5])
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     """Of every event that was tried, on the host."""
 
     weights: np.ndarray  # with the matrix element
     subprocesses: np.ndarray
-    paths: np.ndarray
+    paths: np.ndarray  # for each splitting of the cascade, its rule and its three variables
+
+    @classmethod
+    def joined(cls, parts: Iterable["Survey"]) -> "Survey":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rows(self, chosen: np.ndarray) -> "Survey":
+        return Survey(*(column[chosen] for column in self))
 
 
-def survey(bridge: "Bridge", sampler: Sampler, whole: Span, with_path: bool = False) -> Survey:
+def survey(bridge: Evaluator, sampler: Sampler, whole: Span, with_path: bool = False) -> Survey:
     def fetch(array: object) -> np.ndarray:
         on_host = bridge.backend.to_host(array)
         bridge.counters.add_transfers(to_host=on_host.nbytes)
@@ -51,8 +59,8 @@ def survey(bridge: "Bridge", sampler: Sampler, whole: Span, with_path: bool = Fa
             fetch(chunk.rows["subprocess"]) if "subprocess" in chunk.rows else np.zeros(span.events, np.int32)
         )
         path = fetch(chunk.rows["path"]) if with_path else np.empty(0)
-        parts.append((np.where(np.isfinite(weights), weights, 0), chosen, path))
-    return Survey(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append(Survey(np.where(np.isfinite(weights), weights, 0), chosen, path))
+    return Survey.joined(parts)
 
 
 def suggest_max_weight(weights: np.ndarray) -> float:
@@ -62,27 +70,82 @@ def suggest_max_weight(weights: np.ndarray) -> float:
     return float(((running - EXCESS * running[-1]) / np.arange(1, len(running) + 1)).max())
 
 
-def improved(state: State, tables: Tables, found: Survey) -> State:
-    kept = np.flatnonzero(found.weights)
-    if not len(kept):
-        return state
-    sizes = np.abs(found.weights[kept])
-    ceiling = np.sort(sizes)[-min(_CLIPPED, len(sizes))]
-    votes = (np.minimum(sizes, ceiling) / ceiling) ** _POWER
+def training_round(
+    bridge: Evaluator, sampler: Sampler, whole: Span, state: State, tables: Tables
+) -> Steps[State]:
+    """A better state than `state`, from the events that `sampler` draws with it."""
+    votes = _Votes(state, tables)
+    for start in range(0, whole.events, _BLOCK_EVENTS):
+        block = Span(whole.seed, whole.first_event + start, min(_BLOCK_EVENTS, whole.events - start))
+        parts = []
+        for span in sampler.spans(block):
+            parts.append(survey(bridge, sampler, span, with_path=True))
+            yield Progress()
+        votes.add(Survey.joined(parts))
+    return votes.improved_state()
 
-    subprocesses = _shifted(
-        state.subprocesses / state.subprocesses.sum(),
-        np.bincount(found.subprocesses[kept], votes, len(state.subprocesses)),
-        np.square(votes).sum(),
-    )
-    paths = found.paths[kept]
-    rules, votes = paths[..., 0].astype(int).ravel(), np.repeat(votes, paths.shape[1])
-    points = paths[..., 1:].reshape(-1, 3)
-    return State(
-        (1 - _UNIFORM) * subprocesses + _UNIFORM / len(subprocesses),
-        _improved_splittings(state, tables, rules, votes),
-        _improved_grids(state.grids, tables, tables.rule_kinds[rules], points, votes),
-    )
+
+class _Votes:
+    """Each event votes for the choices that drew it, with (its weight ÷ the ceiling)^_POWER, but at most 1.
+
+    The ceiling is the least of the _CLIPPED largest weights. Those events are set aside until the round ends,
+    and the sums over the others are scaled down whenever the ceiling rises.
+    """
+
+    def __init__(self, state: State, tables: Tables) -> None:
+        self._state, self._tables = state, tables
+        self._largest: list[Survey] = []  # at most one
+        self._ceiling = 0.0
+        self._subprocesses, self._knots = np.zeros(len(state.subprocesses)), np.zeros(state.grids.size)
+        self._rules, self._rule_squares = np.zeros((2, len(tables.rule_kinds)))
+        self._squares = np.zeros(())
+
+    def add(self, block: Survey) -> None:
+        if not block.weights.any():
+            return
+        events = Survey.joined([*self._largest, block.rows(block.weights != 0)])
+        sizes = np.abs(events.weights)
+        is_largest = np.zeros(len(sizes), bool)
+        is_largest[np.argpartition(sizes, -min(_CLIPPED, len(sizes)))[-_CLIPPED:]] = True
+        ceiling = sizes[is_largest].min()
+        shrinkage = min(self._ceiling / ceiling, 1) ** _POWER
+        for sums in (self._subprocesses, self._rules, self._knots):
+            sums *= shrinkage
+        for squares in (self._squares, self._rule_squares):
+            squares *= shrinkage**2
+        self._largest, self._ceiling = [events.rows(is_largest)], ceiling
+        self._count(events, np.where(is_largest, 0, np.minimum(sizes, ceiling) / ceiling) ** _POWER)
+
+    def improved_state(self) -> State:
+        state, tables = self._state, self._tables
+        if not self._largest:
+            return state
+        largest = self._largest.pop()
+        self._count(largest, np.ones(len(largest.weights)))
+        subprocesses = _shifted(
+            state.subprocesses / state.subprocesses.sum(), self._subprocesses, self._squares
+        )
+        shares = state.grids * _HAT_AREAS
+        squares = np.bincount(tables.rule_kinds, self._rule_squares, tables.kinds)[:, None, None]
+        shares = _shifted(
+            shares / shares.sum(axis=-1, keepdims=True), self._knots.reshape(shares.shape), squares
+        )
+        return State(
+            (1 - _UNIFORM) * subprocesses + _UNIFORM / len(subprocesses),
+            _improved_splittings(state, tables, self._rules, self._rule_squares),
+            (1 - _UNIFORM) * shares / _HAT_AREAS + _UNIFORM,
+        )
+
+    def _count(self, events: Survey, votes: np.ndarray) -> None:
+        self._subprocesses += np.bincount(events.subprocesses, votes, len(self._subprocesses))
+        self._squares += np.square(votes).sum()
+        rules, points = events.paths[..., 0].astype(int).ravel(), events.paths[..., 1:].reshape(-1, 3)
+        votes = np.repeat(votes, events.paths.shape[1])
+        self._rules += np.bincount(rules, votes, len(self._rules))
+        self._rule_squares += np.bincount(rules, votes**2, len(self._rules))
+        self._knots += _knot_votes(
+            self._state.grids, self._tables, self._tables.rule_kinds[rules], points, votes
+        )
 
 
 def _shifted(shares: np.ndarray, votes: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -97,27 +160,24 @@ def _ratio(votes: np.ndarray, expected: np.ndarray, typical_vote: np.ndarray) ->
     return ((votes + doubt) / (expected + doubt)) ** _STEP
 
 
-def _improved_splittings(state: State, tables: Tables, rules: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def _improved_splittings(state: State, tables: Tables, votes: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """`votes` and `squares` are the sums, for each rule, of its votes and of their squares."""
     kinds, owners, shares = tables.rule_kinds, tables.rule_owners, state.rule_shares(tables)
 
     def of_siblings(values: np.ndarray) -> np.ndarray:
-        return np.bincount(owners[rules], values, owners.max() + 1)[owners]
+        return np.bincount(owners, values)[owners]
 
     def by_kind(values: np.ndarray) -> np.ndarray:
         return np.bincount(kinds, values, tables.kinds)
 
-    typical = by_kind(of_siblings(votes**2)) / np.maximum(by_kind(of_siblings(votes)), 1e-300)
-    ratio = _ratio(
-        np.bincount(kinds[rules], votes, tables.kinds), by_kind(of_siblings(votes) * shares), typical
-    )
+    typical = by_kind(of_siblings(squares)) / np.maximum(by_kind(of_siblings(votes)), 1e-300)
+    ratio = _ratio(by_kind(votes), by_kind(of_siblings(votes) * shares), typical)
     shares = shares * ratio[kinds]
-    shares = (1 - _UNIFORM) * shares / np.bincount(owners, shares)[owners] + _UNIFORM / np.bincount(owners)[
-        owners
-    ]
+    shares = (1 - _UNIFORM) * shares / of_siblings(shares) + _UNIFORM / np.bincount(owners)[owners]
     return by_kind(shares) / np.bincount(kinds)
 
 
-def _improved_grids(
+def _knot_votes(
     grids: np.ndarray, tables: Tables, kinds: np.ndarray, points: np.ndarray, votes: np.ndarray
 ) -> np.ndarray:
     """A grid is a mixture of hat functions, one at each knot, and a point's vote is shared by its two."""
@@ -131,7 +191,4 @@ def _improved_grids(
         parts = grids.ravel()[left] * (1 - along), grids.ravel()[left + 1] * along
         for knot, part in zip((left, left + 1), parts, strict=True):
             counted += np.bincount(knot, votes[shaped] * part / sum(parts), grids.size)
-    shares = grids * _HAT_AREAS
-    squares = np.bincount(kinds, votes**2, tables.kinds)[:, None, None]
-    shares = _shifted(shares / shares.sum(axis=-1, keepdims=True), counted.reshape(grids.shape), squares)
-    return (1 - _UNIFORM) * shares / _HAT_AREAS + _UNIFORM
+    return counted

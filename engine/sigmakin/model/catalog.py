@@ -1,5 +1,7 @@
 """Finds models by name: the built-in Standard Model, and the UFO folders that the operator provides."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -7,7 +9,7 @@ from sigmakin.errors import ModelError, ParameterError
 from sigmakin.model import standard_model
 from sigmakin.model.inputs import listing
 from sigmakin.model.restricted import Model
-from sigmakin.model.restriction import read_restriction, restrict
+from sigmakin.model.restriction import read_restriction, restrict, with_defaults
 from sigmakin.model.ufo import folder_stamp, is_ufo, read_ufo
 
 __all__ = ["Model", "list_models", "load_model"]
@@ -79,9 +81,20 @@ def _from_folder(name: str, restriction: str, folder: Path, stamp: object) -> Mo
     source = read_ufo(folder)
     if restriction == _FULL:
         return Model(restrict(name, source, None))
-    card = folder / f"restrict_{restriction}.dat"
+    with _card_text(folder / f"restrict_{restriction}.dat") as text:
+        inputs = restrict(name, source, read_restriction(text, source))
+    # MadGraph reads param_X.dat when it imports the model, and runs on a copy of paramcard_X.dat.
+    for card in (folder / f"param_{restriction}.dat", folder / f"paramcard_{restriction}.dat"):
+        if card.is_file():
+            with _card_text(card) as text:
+                inputs = with_defaults(inputs, text)
+    return Model(inputs)
+
+
+@contextmanager
+def _card_text(card: Path) -> Iterator[str]:
+    """The text of a card in a model's folder. A fault found in it is the model's, not the caller's."""
     try:
-        values = read_restriction(card.read_text(encoding="utf-8", errors="replace"), source)
+        yield card.read_text(encoding="utf-8", errors="replace")
     except (ParameterError, OSError) as error:
-        raise ModelError(f"{card.name} of model {folder.name} cannot be used: {error}") from error
-    return Model(restrict(name, source, values))
+        raise ModelError(f"{card.name} of model {card.parent.name} cannot be used: {error}") from error

@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Container, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sigmakin.model.expressions import evaluate, new_scope
@@ -18,7 +19,7 @@ class Fault(NamedTuple):
 
     origin: str  # the first quantity that could not be computed
     reason: str
-    running: bool = False  # it has a value, but not a polynomial in g_s
+    running: bool = False  # it has a value, but depends on the scale in a way that we do not follow
 
 
 class Derivation:
@@ -31,10 +32,15 @@ class Derivation:
         *,
         running: bool = True,
         truncated: Container[str] | None = None,
+        withheld: Mapping[str, Fault] = MappingProxyType({}),
     ) -> None:
-        """A real parameter that comes out complex is a fault, unless `truncated` has it or is None."""
+        """Computes the internal parameters, as polynomials in g_s if `running`.
+
+        A real parameter that comes out complex is a fault, unless `truncated` has it or is None. The
+        parameters in `withheld` get no value, so that all that depends on one reports its fault.
+        """
         self._source = source
-        self._faults: dict[str, Fault] = {}
+        self._faults = dict(withheld)
         self.not_real: set[str] = set()
         self.alpha_s = _ALPHA_S_WITHOUT_QCD
         self._scope = new_scope(source.functions)
@@ -44,8 +50,10 @@ class Derivation:
                 self.alpha_s = external[name] if name == "aS" else external[name] ** 2 / (4 * math.pi)
                 if running:
                     self._scope[name] = Laurent({power: factor})
+        for name in withheld:
+            self._scope.pop(name, None)
         for name, expression, real in source.internal:
-            value = self._evaluate(name, expression)
+            value = withheld.get(name) or self._evaluate(name, expression)
             if real and not isinstance(value, Fault):
                 if any(abs(part.imag) > _ROUNDING * abs(part) for part in terms_of(value).values()):
                     self.not_real.add(name)

@@ -24,7 +24,7 @@ _SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
 def build_interactions(source: ModelSource, found: Survey) -> Interactions:
     physical = [particle for particle in source.particles if not particle.unphysical]
     names = particle_names(physical)
-    particles = {p.pdg: _particle(p, names[p.pdg], found) for p in physical}
+    particles = {p.pdg: _particle(p, names[p.pdg], source, found) for p in physical}
     vertices = [
         part
         for vertex in source.vertices
@@ -40,7 +40,7 @@ def build_interactions(source: ModelSource, found: Survey) -> Interactions:
     return Interactions(particles, tuple(vertices), orders)
 
 
-def _particle(particle: SourceParticle, name: str, found: Survey) -> Particle:
+def _particle(particle: SourceParticle, name: str, source: ModelSource, found: Survey) -> Particle:
     unsupported = None
     if particle.spin not in (SCALAR, FERMION, VECTOR):
         unsupported = _SPIN_NAMES.get(particle.spin, f"the spin 2s + 1 = {particle.spin}")
@@ -51,12 +51,22 @@ def _particle(particle: SourceParticle, name: str, found: Survey) -> Particle:
         unsupported = "a custom propagator"
     elif not particle.propagating:
         unsupported = "a non-propagating field"
+    elif particle.spin == VECTOR and particle.mass in found.masses and _lacks_goldstone(particle, source):
+        unsupported = "a massive vector with no marked Goldstone boson in a model for Feynman gauge only"
     elif fault := found.faulty_masses.get(particle.mass) or found.faulty_masses.get(particle.width):
         kind = "a mass or width that runs" if fault.running else "a mass or width without a value"
         unsupported = f"{kind} ({fault.origin} {fault.reason})"
     mass, width = (name if name in found.masses else None for name in (particle.mass, particle.width))
     return Particle(
         name, particle.pdg, particle.anti, particle.spin, particle.color, mass, width, unsupported
+    )
+
+
+def _lacks_goldstone(vector: SourceParticle, source: ModelSource) -> bool:
+    """A model for Feynman gauge holds in unitary gauge only once its Goldstone bosons are taken out."""
+    return source.feynman_gauge_only and not any(
+        p.unphysical and p.spin == SCALAR and (p.mass, p.charge) == (vector.mass, vector.charge)
+        for p in source.particles
     )
 
 

@@ -1,6 +1,7 @@
 """Restriction cards, which fix some external parameters, tie others together, and set the defaults."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sigmakin.errors import ParameterError
 from sigmakin.model.inputs import Inputs, card_value, index_counts, listing, subject
@@ -37,10 +38,28 @@ def restrict(model: str, source: ModelSource, card: Mapping[str, float | None] |
 
 
 def read_restriction(text: str, source: ModelSource) -> dict[str, float | None]:
-    card = read_card(text, index_counts(source))
-    if missing := [parameter for parameter in source.external if parameter.key not in card]:
+    """The value of every external parameter, or None for an Auto width."""
+    values = _card_values(text, source)
+    z_mass = next((values.get(p.name) for p in source.external if p.key == ("MASS", (23,))), None)
+    if z_mass is not None:  # MadGraph's renormalisation scale for a card that has none
+        values = {p.name: z_mass for p in source.external if p.block == "LOOP"} | values
+    if missing := [parameter for parameter in source.external if parameter.name not in values]:
         raise ParameterError(f"it lacks {listing(map(subject, missing))}")
+    return values
+
+
+def with_defaults(inputs: Inputs, text: str) -> Inputs:
+    """Takes the defaults of free parameters from a card. What the restriction fixes or ties stays so."""
+    values = _card_values(text, inputs.source)
+    values |= {name: _FREE_SPELLINGS[value] for name, value in values.items() if value in _FREE_SPELLINGS}
+    defaults = {name: values.get(name, default) for name, default in inputs.defaults.items()}
+    return replace(inputs, defaults=defaults)
+
+
+def _card_values(text: str, source: ModelSource) -> dict[str, float | None]:
+    card = read_card(text, index_counts(source))
     return {
         p.name: None if p.block == "DECAY" and card[p.key][0].is_auto else card_value(card[p.key], p)
         for p in source.external
+        if p.key in card
     }

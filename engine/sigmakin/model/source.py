@@ -1,7 +1,7 @@
 """A model as its author wrote it: UFO's objects as plain data, before any restriction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 ZERO = "ZERO"  # UFO's name for the mass or width of a particle that has none
@@ -83,5 +83,15 @@ class ModelSource:
     couplings: Mapping[str, SourceCoupling]
     vertices: tuple[SourceVertex, ...]
     orders: Mapping[str, SourceOrder]
-    functions: tuple[SourceFunction, ...] = field(default=())
-    running: tuple[RunningTerm, ...] = field(default=())
+    functions: tuple[SourceFunction, ...] = ()
+    running: tuple[RunningTerm, ...] = ()
+    feynman_gauge_only: bool = False
+
+    def __repr__(self) -> str:
+        """Bridge ids are hashes of this text, and stored samplers hold them, so it must not change.
+
+        A field that most models leave empty is therefore written only for those that use it.
+        """
+        optional = ("running", "feynman_gauge_only")
+        names = [f.name for f in fields(self) if f.name not in optional or getattr(self, f.name)]
+        return "ModelSource(" + ", ".join(f"{name}={getattr(self, name)!r}" for name in names) + ")"

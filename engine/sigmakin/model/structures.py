@@ -1,7 +1,8 @@
 """Expands UFO's colour and Lorentz structures into sums of products of the tensors the compiler knows."""
 
 import ast
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import count
@@ -24,7 +25,9 @@ _LORENTZ_TENSORS = {
 }
 _COLOR_TENSORS = {"Identity": "cc", "T": "ccc", "f": "ccc", "d": "ccc"}
 _NUMBER_FUNCTIONS = {"complex", "sqrt"}
+_NUMBER_NAMES = {*_NUMBER_FUNCTIONS, "cmath"}
 _FIRST_FRESH_INDEX = -1001  # far from any that a model uses
+_NAMED_INDEX = re.compile(r"""(['"])(\w+)\1""")  # early UFO models call summed indices 's1' or 'a1'
 
 
 class UnsupportedStructureError(ValueError):
@@ -49,12 +52,16 @@ class _Expansion:
 
     def of(self, text: str) -> Structure:
         try:
-            products = self._expand(parse(text))
+            products = self._expand(parse(self._with_numbered_indices(text)))
         except (ExpressionError, ArithmeticError) as error:
             raise UnsupportedStructureError(f"the {self._space} structure {text[:60]}") from error
         if any(uses != 2 for product in products for uses in self._summed(product).values()):
             raise UnsupportedStructureError(f"an unpaired index in the {self._space} structure {text[:60]}")
         return tuple(self._with_distinct_kinds(product) for product in products if product.coefficient)
+
+    def _with_numbered_indices(self, text: str) -> str:
+        numbers: defaultdict[str, int] = defaultdict(lambda: next(self._fresh))
+        return _NAMED_INDEX.sub(lambda index: str(numbers[index[2]]), text)
 
     def _expand(self, node: ast.expr) -> Structure:
         match node:
@@ -79,8 +86,10 @@ class _Expansion:
     def _number(self, node: ast.expr) -> complex:
         if isinstance(node, ast.Constant):
             return complex(node.value)  # type: ignore[arg-type]
+        # Any other name is the model's, even `e` or `tau`, which cmath has too.
+        scope = {name: value for name, value in new_scope().items() if name in _NUMBER_NAMES}
         try:
-            return complex(evaluate(node, new_scope()))  # type: ignore[arg-type]
+            return complex(evaluate(node, scope | {"__builtins__": {}}))  # type: ignore[arg-type]
         except (NameError, TypeError) as error:
             raise UnsupportedStructureError(f"the form factor {ast.unparse(node)[:60]}") from error
 

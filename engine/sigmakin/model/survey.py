@@ -2,11 +2,12 @@
 
 import cmath
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from sigmakin.model.derivation import Derivation, Fault
 from sigmakin.model.inputs import Inputs
+from sigmakin.model.running import running_parameters
 from sigmakin.model.source import ZERO
 
 ROUND_OFF = 1e-10  # the most that is left of a coupling whose terms cancel
@@ -48,7 +49,8 @@ def generic_values(inputs: Inputs) -> list[dict[str, float]]:
 
 def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
     source = inputs.source
-    derivations = [Derivation(source, inputs.complete(point)) for point in points]
+    running = running_parameters(inputs)
+    derivations = [Derivation(source, inputs.complete(point), withheld=running) for point in points]
     physical = {particle.pdg: particle for particle in source.particles if not particle.unphysical}
 
     masses, faulty_masses = [], {}
@@ -60,19 +62,25 @@ def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
             masses.append(name)
 
     nudged = [Derivation(source, inputs.complete(_nudged(point))) for point in points]
-    at_fixed_alpha_s = Derivation(source, inputs.complete(points[0]), running=False)
+    at_one_scale = Derivation(source, _after_running(inputs.complete(points[0]), running), running=False)
     vertices = [vertex for vertex in source.vertices if all(pdg in physical for pdg in vertex.particles)]
     powers, faulty_couplings = {}, {}
     for name in sorted({term.coupling for vertex in vertices for term in vertex.terms}):
         results = [derivation.coupling(name) for derivation in derivations]
         samples = [terms for terms in results if not isinstance(terms, Fault)]
         if faults := [terms for terms in results if isinstance(terms, Fault)]:
-            if at_fixed_alpha_s.coupling(name) != {0: 0}:  # a restriction may remove what we cannot handle
+            if at_one_scale.coupling(name) != {0: 0}:  # a restriction may remove what we cannot handle
                 faulty_couplings[name] = faults[0]
         elif not _is_round_off(name, samples, nudged):
             powers[name] = tuple(sorted({power for terms in samples for power in terms if terms[power]}))
     not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
     return Survey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
+
+
+def _after_running(external: Mapping[str, float], running: Container[str]) -> dict[str, float]:
+    """Running moves a parameter even if the restriction fixes it at zero."""
+    rng = random.Random(0)
+    return {name: value + rng.random() * (name in running) for name, value in external.items()}
 
 
 def _nudged(point: Mapping[str, float]) -> dict[str, float]:

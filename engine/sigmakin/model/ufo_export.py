@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 PACKAGE = "ufo_model"
 SKIPPED_MODULES = ("decays", "write_param_card", "build_restrict")
 STRONG_COUPLING = ("aS", "G")
+UNITARY_GAUGE = 0  # in the list `gauge` of a model's __init__.py
 
 # Class: (the list that collects its objects, its positional arguments).
 CLASSES = {
@@ -86,9 +87,9 @@ def import_as_python_2(folder: Path) -> None:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        if level == 0 and globals and globals.get("__package__") == PACKAGE:
-            if f"{PACKAGE}.{name}" in sys.modules or (folder / f"{name}.py").is_file():
-                level = 1
+        from_model = level == 0 and globals and globals.get("__package__") == PACKAGE
+        if from_model and (f"{PACKAGE}.{name}" in sys.modules or (folder / f"{name}.py").is_file()):
+            level = 1
         return python_3_import(name, globals, locals, fromlist, level)
 
     builtins.__import__ = python_2_import
@@ -117,6 +118,7 @@ def run_model(folder: Path) -> ModuleType:
         importlib.import_module(f"{PACKAGE}.running")
     for collection, _ in CLASSES.values():  # __init__.py has the last word, and may filter the lists
         setattr(library, collection, getattr(package, collection, getattr(library, collection)))
+    vars(library)["gauge"] = getattr(package, "gauge", [UNITARY_GAUGE])
     return library
 
 
@@ -157,6 +159,7 @@ def export(model: ModuleType) -> dict[str, Any]:
             (f.name, [f.arguments] if isinstance(f.arguments, str) else f.arguments, f.expression)
             for f in model.all_functions
         ],
+        "feynman_gauge_only": UNITARY_GAUGE not in model.gauge,
         "running": [
             [parameter.name for parameter in term if parameter.name not in STRONG_COUPLING]
             for element in model.all_running_elements

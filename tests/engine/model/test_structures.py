@@ -30,6 +30,13 @@ def test_vector_and_spinor_sums_may_share_a_number():
     assert momentum.indices[0] == gamma.indices[0] != gamma.indices[2] == projector.indices[0]
 
 
+def test_summed_indices_may_have_names():
+    ((_, (gamma, projector)),) = lorentz_structure("Gamma(3,2,'s1')*ProjM('s1',1)")
+    assert gamma.indices[2] == projector.indices[0] < 0
+    ((_, (first, middle, last)),) = color_structure("f(1,2,'a1')*f('a1',3,'b1')*f('b1',4,5)")
+    assert first.indices[2] == middle.indices[0] != middle.indices[2] == last.indices[0] < 0
+
+
 def test_pslash():
     ((coefficient, (momentum, gamma)),) = lorentz_structure("PSlash(2,1,3)")
     mu = momentum.indices[0]
@@ -51,6 +58,7 @@ def test_sigma_has_the_normalisation_of_aloha():
     [
         (lorentz_structure, "C(2,-1)*ProjM(-1,1)", "Lorentz factor C"),
         (lorentz_structure, "AAA*Metric(1,2)", "form factor AAA"),
+        (lorentz_structure, "tau*Metric(1,2)", "form factor tau"),
         (lorentz_structure, "Metric(1,2)/P(-1,1)**2", "form factor"),
         (lorentz_structure, "P(-1,1)**-2", "form factor"),
         (lorentz_structure, "P(-1,1)", "unpaired index"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sigmakin
 from sigmakin.errors import ParameterError
+from sigmakin.model.inputs import AUTO, is_auto
 
 BACKENDS = ("auto", "cuda", "cpu")
 Group = argparse._ActionsContainer  # a parser, or a group of its options
@@ -19,7 +20,7 @@ def add_process_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--model", default="sm", help="a built-in or UFO model, with an optional -restriction")
     add_models_option(group)
     group.add_argument("--param-card", type=Path, metavar="FILE", help="an SLHA card or an LHE banner")
-    add_set_option(group, "an external parameter by its UFO name, applied after the card; may be repeated")
+    add_set_option(group, "a parameter by its UFO name, applied after the card; a width may be Auto")
     add_define_option(group)
     group.add_argument("--precision", choices=("double", "single"), default="double")
     group.add_argument(
@@ -87,11 +88,13 @@ def backend_name(text: str) -> str:
     return text
 
 
-def parameter_assignment(text: str) -> tuple[str, float]:
+def parameter_assignment(text: str) -> tuple[str, float | str]:
     name, _, value = text.partition("=")
+    if name.strip() and is_auto(value):
+        return name.strip(), AUTO
     number = _number(value)
     if not name.strip() or not math.isfinite(number):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER, such as MT=172.5")
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER, such as MT=172.5, or WT=Auto")
     return name.strip(), number
 
 

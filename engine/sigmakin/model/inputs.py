@@ -5,64 +5,87 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 from sigmakin.errors import ParameterError
 from sigmakin.model.slha import Card, Entry, describe_key, read_card
 from sigmakin.model.source import ExternalParameter, ModelSource
 
 CARD_PRECISION = 1e-6  # cards are written with seven digits
+AUTO = "Auto"  # in place of a width, asks for it to be computed
+
+Settings = Mapping[str, float | None]  # the free parameters, with None for a width that is Auto
+
+
+class Choice(NamedTuple):
+    """What a card and `parameters` ask for, before anything is derived."""
+
+    values: Settings
+    before: Settings  # without `parameters`
+    card: Card | None  # the user's
+    header_card: Card | None  # the user's, or else the one that the model's defaults come from
 
 
 @dataclass(frozen=True)
 class Inputs:
     model: str
     source: ModelSource
-    defaults: Mapping[str, float | None]  # the free parameters; None for a width left as Auto
+    defaults: Settings
     fixed: Mapping[str, float]
     tied: Mapping[str, tuple[str, float]]  # the free parameter that each follows, and a sign
+    default_card: str | None = None  # the text that the defaults come from, for its decay tables
 
     def read(self, text: str) -> Card:
         return read_card(text, index_counts(self.source))
 
-    def choose(self, card: Card | None, overrides: Mapping[str, float]) -> dict[str, float]:
+    def choose(self, param_card: str | None, overrides: Mapping[str, float | str]) -> Choice:
         """The free parameters: from `overrides`, else from the card, or the defaults when there is none."""
+        card = None if param_card is None else self.read(param_card)
         given = self._named(overrides)
-        values, missing = {}, []
+        before, missing = dict(self.defaults), []
         for parameter in self.source.external:
             name = parameter.name
-            if name not in self.defaults:
+            if card is None or name not in self.defaults:
                 continue
-            if name in given:
-                values[name] = given[name]
-            elif card is not None and parameter.key in card:
-                values[name] = card_value(card[parameter.key], parameter)
-            elif card is None and (default := self.defaults[name]) is not None:
-                values[name] = default
-            else:
-                missing.append(parameter)
-            _check_range(parameter, values.get(name))
+            try:
+                before[name] = _card_setting(card[parameter.key], parameter)
+            except KeyError:
+                missing += [] if name in given else [parameter]
+            except ParameterError:
+                if name not in given:
+                    raise
         if missing:
-            origin = "the param card lacks" if card is not None else f"model {self.model} has no default for"
             raise ParameterError(
-                f"{origin} {listing(map(subject, missing))}; give each in a card or in `parameters`"
+                f"the param card lacks {listing(map(subject, missing))}; "
+                "give each in a card or in `parameters`"
             )
-        self._check_restricted(card or {}, given, values)
-        return values
+        values = {name: given.get(name, value) for name, value in before.items()}
+        for parameter in self.source.external:
+            _check_range(parameter, values.get(parameter.name))
+        self._check_restricted(card or Card(), given, values)
+        if card is None and self.default_card is not None:
+            return Choice(values, before, None, self.read(self.default_card))
+        return Choice(values, before, card, card)
 
     def complete(self, free: Mapping[str, float]) -> dict[str, float]:
         """Every external parameter."""
         tied = {name: sign * free[leader] for name, (leader, sign) in self.tied.items()}
         return {**free, **self.fixed, **tied}
 
-    def _named(self, overrides: Mapping[str, float]) -> dict[str, float]:
-        given: dict[str, float] = {}
+    def _named(self, overrides: Mapping[str, float | str]) -> Settings:
+        given: dict[str, float | None] = {}
+        widths = [parameter.name for parameter in self.source.external if parameter.block == "DECAY"]
         for spelling, value in overrides.items():
             name = self._external_name(spelling)
             if name in given:
                 raise ParameterError(f"`parameters` sets {name} twice; give it once")
-            if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e308:
-                raise ParameterError(f"parameter {name} must be a finite real number")
-            given[name] = float(value)
+            if name in widths and is_auto(value):
+                given[name] = None
+            elif (number := _finite(value)) is not None:
+                given[name] = number
+            else:
+                other = f", or {AUTO}" if name in widths else f"; only a width can be {AUTO}" * is_auto(value)
+                raise ParameterError(f"parameter {name} must be a finite real number{other}")
         return given
 
     def _external_name(self, spelling: str) -> str:
@@ -86,9 +109,9 @@ class Inputs:
             + (f"the closest are {listing(close)}" if close else f"it has {listing(self.defaults, 30)}")
         )
 
-    def _check_restricted(self, card: Card, given: Mapping[str, float], free: Mapping[str, float]) -> None:
+    def _check_restricted(self, card: Card, given: Settings, free: Settings) -> None:
         """Refuses a value that the restriction would overrule."""
-        expected = self.complete(free)
+        expected = self.complete({name: value or 0.0 for name, value in free.items()})
         for parameter in self.source.external:
             name = parameter.name
             leader = self.tied[name][0] if name in self.tied else None
@@ -97,16 +120,43 @@ class Inputs:
             if name in given:
                 value = given[name]
             elif parameter.key in card and leader not in given:
-                value = card_value(card[parameter.key], parameter)
+                value = _card_setting(card[parameter.key], parameter)
             else:
                 continue
-            if not math.isclose(value, expected[name], rel_tol=CARD_PRECISION):
+            if value is None or not math.isclose(value, expected[name], rel_tol=CARD_PRECISION):
                 rule = f"ties it to {leader}, which makes it" if leader else "fixes it at"
+                spelling = AUTO if value is None else f"{value:.7g}"
                 raise ParameterError(
-                    f"{subject(parameter)} is given as {value:.7g}, but model {self.model} {rule} "
+                    f"{subject(parameter)} is given as {spelling}, but model {self.model} {rule} "
                     f"{expected[name]:.7g}; use that value, or a restriction that leaves it free, "
                     "such as -full"
                 )
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == AUTO.lower()
+
+
+def _finite(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return None
+    try:
+        return float(value) if math.isfinite(value) else None
+    except OverflowError:
+        return None
+
+
+def _card_setting(entries: list[Entry], parameter: ExternalParameter) -> float | None:
+    if parameter.block != "DECAY" or not any(entry.is_auto for entry in entries):
+        return card_value(entries, parameter)
+    for entry in entries:
+        if not is_auto(entry.text):
+            advice = "widths are computed at tree level only" if entry.is_auto else f"another line has {AUTO}"
+            raise ParameterError(
+                f"line {entry.line} of the param card sets {subject(parameter)} to {entry.text[:30]!r}, but "
+                f"{advice}; give either {AUTO} or a number in GeV"
+            )
+    return None
 
 
 def index_counts(source: ModelSource) -> dict[str, set[int]]:

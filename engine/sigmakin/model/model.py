@@ -1,8 +1,10 @@
 """What the compiler needs to know of a model. Conventions are those of UFO (arXiv:1108.2040)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from sigmakin.model.slha import Card
 
 SCALAR, FERMION, VECTOR = 1, 2, 3  # spins, as 2s + 1
 
@@ -66,6 +68,9 @@ class Interactions:
     orders: Mapping[str, CouplingOrder]
 
 
+DecayTable = Mapping[tuple[int, ...], float]  # partial widths in GeV, by the products' PDG codes
+
+
 @dataclass(frozen=True)
 class ParameterPoint:
     """The numbers of one param card."""
@@ -75,3 +80,6 @@ class ParameterPoint:
     couplings: Mapping[str, Mapping[int, complex]]  # coupling = Σ value × g_s ** key
     alpha_s: float  # for events that bring none
     warnings: tuple[str, ...] = ()
+    # These two affect no amplitude. The card in an event file's header passes them on to showers.
+    card: Card | None = field(default=None, compare=False, repr=False)
+    decay_tables: Mapping[int, DecayTable] = field(default_factory=dict, compare=False)  # of Auto widths

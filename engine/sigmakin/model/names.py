@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from sigmakin.model.model import Particle
+from sigmakin.model.model import FERMION, Particle
 from sigmakin.model.source import SourceParticle
 
 _GLUON, _PHOTON, _BOTTOM = 21, 22, 5
@@ -42,6 +42,16 @@ def particle_names(particles: Sequence[SourceParticle]) -> dict[int, str]:
         if pdg in names and name not in spellings:
             names[pdg] = name
     return names
+
+
+def all_particles(particles: Mapping[int, Particle]) -> tuple[int, ...]:
+    """The members of the label `all`, in MadGraph's order."""
+
+    def rank(pdg: int) -> tuple[bool, int, bool, bool]:
+        particle = particles[pdg]
+        return particle.mass is not None, -abs(particle.color), particle.spin == FERMION, pdg < 0
+
+    return tuple(sorted(particles, key=rank))
 
 
 def default_labels(particles: Mapping[int, Particle], *, with_photon: bool) -> dict[str, tuple[int, ...]]:

@@ -8,12 +8,13 @@ from types import MappingProxyType
 from typing import Any
 
 from sigmakin.errors import ParameterError
+from sigmakin.model.card_writer import quantum_numbers, write_card
 from sigmakin.model.derivation import Derivation, Fault
-from sigmakin.model.inputs import CARD_PRECISION, Inputs, card_value, listing
+from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
 from sigmakin.model.model import FERMION, ParameterPoint
 from sigmakin.model.names import default_labels
-from sigmakin.model.slha import Card, describe_key, write_card
+from sigmakin.model.slha import Card, describe_key
 from sigmakin.model.source import CardKey, ExternalParameter
 from sigmakin.model.survey import ROUND_OFF, generic_values, survey
 
@@ -45,27 +46,54 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
 
+    def choose(
+        self, param_card: str | None = None, parameters: Mapping[str, float | str] = MappingProxyType({})
+    ) -> Choice:
+        """The free parameters of a card (the defaults without one), with `parameters` applied after it."""
+        return self._inputs.choose(param_card, parameters)
+
     def point(
-        self, param_card: str | None = None, parameters: Mapping[str, float] = MappingProxyType({})
+        self, param_card: str | None = None, parameters: Mapping[str, float | str] = MappingProxyType({})
     ) -> ParameterPoint:
-        """The numbers for a card (the model's defaults without one), with `parameters` applied after it."""
-        card = None if param_card is None else self._inputs.read(param_card)
-        point = self._derive(self._inputs.choose(card, parameters), strict=True)
+        """The numbers for `choose`'s parameters. `widths.auto.point_with_widths` also takes Auto widths."""
+        choice = self.choose(param_card, parameters)
+        if auto := [name for name, value in choice.values.items() if value is None]:
+            raise ParameterError(
+                f"model {self.name} has no default for {listing(auto)} where it is {AUTO}; give a number, "
+                "or let `sigmakin.resolve` compute it"
+            )
+        free = {name: value for name, value in choice.values.items() if value is not None}
+        return self.with_card(self.derive(free), choice)
+
+    def derive(self, free: Mapping[str, float]) -> ParameterPoint:
+        """The masses and couplings that follow from a value for each free parameter."""
+        point = self._derive(free, strict=True)
         for particle in self.interactions.particles.values():
             if particle.spin != FERMION and point.masses.get(particle.mass or "", 0) < 0:
                 raise ParameterError(f"the mass {particle.mass} is negative; only a fermion's mass may be")
-        return point if card is None else replace(point, warnings=tuple(self._overridden(card, point)))
+        return point
+
+    def with_card(self, point: ParameterPoint, choice: Choice) -> ParameterPoint:
+        """The point with the card that it came from, and warnings of the entries that had no effect."""
+        warnings = () if choice.card is None else tuple(self._overridden(choice.card, point))
+        return replace(point, warnings=warnings + point.warnings, card=choice.header_card)
 
     def generic_points(self) -> tuple[ParameterPoint, ...]:
         """Seeded points at which nothing is zero, real or equal by accident."""
         return self._generic_points
 
     def card(self, point: ParameterPoint) -> str:
-        """SLHA text that reads back to the same point. It lists derived masses too, for showers."""
+        """SLHA text that reads back to the same point.
+
+        For showers it also has derived masses, new particles' quantum numbers, the decay tables of Auto
+        widths, and whatever else the user's card had.
+        """
         values = self._inputs.complete(point.external)
         entries = [(p.key, values[p.name], p.name) for p in self._inputs.source.external]
         entries += [(key, value, name) for key, (value, name) in self._dependent_entries(point).items()]
-        return write_card(entries)
+        particles = self.interactions.particles
+        declared = [quantum_numbers(p, particles) for p in self._inputs.source.particles]
+        return write_card(entries, filter(None, declared), point.decay_tables, point.card or Card())
 
     def describe(self) -> dict[str, Any]:
         inputs = self._inputs
@@ -141,7 +169,9 @@ class Model:
     def _overridden(self, card: Card, point: ParameterPoint) -> Iterator[str]:
         dependent = self._dependent_entries(point)
         for key, (value, name) in dependent.items():
-            if key in card:
+            if key in card and card[key][0].is_auto:
+                yield f"{describe_key(key)} is {AUTO}, but model {self.name} derives {value:.7g}, which is used"
+            elif key in card:
                 given = card_value(card[key], ExternalParameter(name, value, *key))
                 if not math.isclose(given, value, rel_tol=CARD_PRECISION):
                     yield (

@@ -1,4 +1,4 @@
-"""Reads and writes param cards in the SUSY Les Houches Accord format (hep-ph/0311123)."""
+"""Reads param cards in the SUSY Les Houches Accord format (hep-ph/0311123)."""
 
 import math
 import re
@@ -25,14 +25,9 @@ class Entry(NamedTuple):
 
     def number(self, subject: str) -> float:
         if _NUMBER.fullmatch(self.text):
-            value = float(self.text.lower().replace("d", "e"))
+            value = float(plain_number(self.text))
             if math.isfinite(value):
                 return value
-        if self.is_auto:
-            raise ParameterError(
-                f"line {self.line} of the param card sets {subject} to {self.text[:20]!r}; widths are not "
-                "computed here, so give a number in GeV"
-            )
         raise ParameterError(
             f"line {self.line} of the param card sets {subject} to {self.text[:40]!r}; "
             "expected one finite number such as 1.73e+02"
@@ -43,7 +38,35 @@ class Entry(NamedTuple):
         return self.text.lower().startswith("auto")
 
 
-Card = dict[CardKey, list[Entry]]  # several where a card repeats an entry
+class Line(NamedTuple):
+    words: list[str]
+    comment: str
+    key: CardKey | None = None  # of the entry that it holds, if any
+
+
+class Section(NamedTuple):
+    """A block, a decay table or a table of cross sections, as the card has it."""
+
+    name: str  # a block's name in upper case, DECAY or XSECTION
+    heading: Line
+    rows: list[Line]
+
+
+class Card(dict[CardKey, list[Entry]]):
+    """The entries, several where the card repeats one. `sections` has all that an event file passes on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sections: list[Section] = []
+
+    def decay_rows(self) -> dict[int, list[Line]]:
+        """The branching ratios of each particle that has any. The last table counts."""
+        return {s.heading.key[1][0]: s.rows for s in self.sections if s.heading.key and s.rows}
+
+
+def plain_number(word: str) -> str:
+    """Without a Fortran exponent, which programs in C++ misread. Other words stay as they are."""
+    return word.replace("d", "e").replace("D", "E") if _NUMBER.fullmatch(word) else word
 
 
 def describe_key(key: CardKey) -> str:
@@ -58,34 +81,35 @@ def read_card(text: str, index_counts: dict[str, set[int]]) -> Card:
             f"the param card has {len(text):,} characters; the limit is {MAX_CARD_CHARACTERS:,}. "
             "From an event file, send only the <slha> section"
         )
-    card: Card = {}
-    block = None
-    for number, line in _lines(text):
-        words = line.split()
+    card = Card()
+    for number, words, comment in _lines(text):
         keyword = words[0].upper()
         if keyword == "BLOCK":
             if len(words) < 2:
                 raise ParameterError(f"line {number} of the param card has a BLOCK with no name")
-            block = words[1].upper()  # a scale, Q=..., may follow
+            card.sections.append(Section(words[1].upper(), Line(words, comment), []))  # Q=... may follow
         elif keyword == "DECAY":
-            _add_entry(card, "DECAY", words[1:], number, {1})
-            block = "DECAY"
+            key = _add_entry(card, keyword, words[1:], number, {1})
+            card.sections.append(Section(keyword, Line(words, comment, key), []))
         elif keyword == "XSECTION":
-            block = "DECAY"
-        elif block is None:
+            card.sections.append(Section(keyword, Line(words, comment), []))
+        elif not card.sections:
             raise ParameterError(
-                f"line {number} of the param card, {line.strip()[:40]!r}, is outside any block; "
+                f"line {number} of the param card, {' '.join(words)[:40]!r}, is outside any block; "
                 "expected SLHA text with BLOCK and DECAY lines, and comments after #"
             )
-        elif block != "DECAY":  # rows of branching ratios and cross sections do not affect amplitudes
-            _add_entry(card, block, words, number, index_counts.get(block))
-    if block is None:
+        elif (section := card.sections[-1]).name in ("DECAY", "XSECTION"):
+            section.rows.append(Line(words, comment))  # these do not affect amplitudes
+        else:
+            key = _add_entry(card, section.name, words, number, index_counts.get(section.name))
+            section.rows.append(Line(words, comment, key))
+    if not card.sections:
         raise ParameterError("the param card is empty; expected SLHA text, or no card for the defaults")
     return card
 
 
-def _lines(text: str) -> Iterable[tuple[int, str]]:
-    """Numbered lines without comments, from the <slha> section if the text is an LHE banner."""
+def _lines(text: str) -> Iterable[tuple[int, list[str], str]]:
+    """Each line's number, words and comment, from the <slha> section if the text is an LHE banner."""
     text = _LINE_BREAK.sub("\n", text.removeprefix("\ufeff"))
     first_line = 1
     if start := _BANNER_START.search(text):
@@ -95,12 +119,12 @@ def _lines(text: str) -> Iterable[tuple[int, str]]:
         first_line += text.count("\n", 0, start.end())
         text = text[start.end() : end.start()].replace("<![CDATA[", "").replace("]]>", "")
     for number, line in enumerate(text.split("\n"), first_line):
-        content = line.partition("#")[0]
-        if content.strip():
-            yield number, content
+        content, _, comment = line.partition("#")
+        if words := content.split():
+            yield number, words, comment
 
 
-def _add_entry(card: Card, block: str, words: list[str], line: int, index_counts: set[int] | None) -> None:
+def _add_entry(card: Card, block: str, words: list[str], line: int, index_counts: set[int] | None) -> CardKey:
     indices = 0
     while indices < len(words) - 1 and _INDEX.fullmatch(words[indices]):
         indices += 1
@@ -112,20 +136,4 @@ def _add_entry(card: Card, block: str, words: list[str], line: int, index_counts
         )
     key = block, tuple(map(int, words[:indices]))
     card.setdefault(key, []).append(Entry(" ".join(words[indices:]), line))
-
-
-def write_card(entries: Iterable[tuple[CardKey, float, str]]) -> str:
-    """SLHA text for (key, value, comment) entries. Values have the digits to be read back exactly."""
-    lines = []
-    current = None
-    for (block, code), value, comment in sorted(
-        entries, key=lambda entry: (entry[0][0] == "DECAY", entry[0])
-    ):
-        if block not in (current, "DECAY"):
-            lines.append(f"BLOCK {block}")
-        current = block
-        number = f"{value:.6e}" if float(f"{value:.6e}") == value else f"{value:.16e}"
-        indices = " ".join(f"{index:>4}" for index in code)
-        remark = re.sub(r"[^\w+~-]", "_", comment, flags=re.ASCII)  # the card may be embedded in XML
-        lines.append(f"{'DECAY' if block == 'DECAY' else ' '} {indices} {number} # {remark}")
-    return "\n".join(lines) + "\n"
+    return key

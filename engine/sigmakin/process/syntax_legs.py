@@ -8,6 +8,7 @@ from sigmakin.errors import ProcessError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import listing
 from sigmakin.model.model import SCALAR, VECTOR
+from sigmakin.model.names import all_particles
 from sigmakin.process.definition import LONGITUDINAL, TRANSVERSE, LegChoice
 
 MAX_LABELS = 64
@@ -28,6 +29,8 @@ class Vocabulary:
         self.model = model
         self._particles = model.interactions.particles
         self._labels = dict(model.labels)
+        if "all" not in model.pdg_by_name:
+            self._labels["all"] = all_particles(self._particles)
         if len(labels) > MAX_LABELS:
             raise ProcessError(f"there are {len(labels)} labels; the limit is {MAX_LABELS}")
         if len({label.lower() for label in labels}) < len(labels):

@@ -1,12 +1,15 @@
 import contextlib
+import json
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sigmakin import BridgeSpec
 from sigmakin.errors import ParameterError
 from sigmakin.model.catalog import load_model
-from sigmakin.model.slha import MAX_CARD_CHARACTERS
+from sigmakin.model.slha import MAX_CARD_CHARACTERS, read_card
 
 CARD = """\
 # A heavier Z and a lighter top
@@ -64,7 +67,10 @@ def test_a_card_as_people_save_it(sm, form):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("DECAY 6 1.4", "DECAY 6 Auto", r"line 16 .* WT \(DECAY 6\) to 'Auto'; widths are not computed"),
+        ("DECAY 6 1.4", "DECAY 6 Auto@NLO", r"line 16 .* WT \(DECAY 6\) .* at tree level only"),
+        ("DECAY 6 1.4", "DECAY 6 1.4\nDECAY 6 Auto", "line 16 .* another line has Auto"),
+        ("DECAY 6 1.4", "DECAY 6 1.4\nDECAY 15 Auto", "WTau .* given as Auto, but model sm fixes it at 0"),
+        ("4.5", "Auto", "MB .* expected one finite number"),
         ("  25 1.26e+02\n", "", r"lacks MH \(block MASS 25\)"),
         ("  5 4.5", "  5 4.5\n 4 1.3", r"MC \(block MASS 4\) is given as 1.3, but model sm fixes it at 0"),
         ("  5 4.5", "  5 4.5\n 5 4.6", "MB .* 4.5 on line 7 and to 4.6 on line 8"),
@@ -115,6 +121,8 @@ def test_parameters_apply_after_the_card_and_fill_its_gaps(sm):
         ({"MW": 80}, "MW is derived"),
         ({"MC": 1.3}, "MC .* fixes it at 0"),
         ({"MT": 170, "mt": 171}, "MT twice"),
+        ({"MZ": "Auto"}, "only a width can be Auto"),
+        ({"WZ": "2.5"}, "WZ must be a finite real number, or Auto"),
         ({"WZ": -1}, "WZ .* negative"),
         ({"MH": 1e200}, "lam = .* is not finite"),
         *(
@@ -133,6 +141,60 @@ def test_a_written_card_reads_back_exactly(name, models):
     model = load_model(name, models)
     for point in (model.point(), *model.generic_points()):
         assert model.point(model.card(point), {}) == point
+
+
+EXTRAS = """\
+Block MODSEL # kind of model
+  1 1 # <mSUGRA> & more
+BLOCK MASS
+  7 5.0D+02 # a particle that the model lacks
+BLOCK HMIX Q= 4.67e+02
+  1 3.5e+02
+DECAY 7 1.0
+  1.0 2 6 -24
+XSECTION 1.3e+04 2212 2212 2 7 -7
+  0 0 0 1.0 1.0 0 3.1e-01 Program
+"""
+
+
+def sections(card):
+    return {
+        " ".join(s.heading.words[:3]).upper(): [" ".join(row.words) for row in s.rows]
+        for s in read_card(card, {}).sections
+    }
+
+
+def test_a_written_card_keeps_decay_tables_and_every_block(sm):
+    card = SAVED_FORMS["scales"].replace("DECAY 6 1.4\n", "DECAY 6 1.4\n 9.9D-01 2 5 24\n .01 2 3 24\n")
+    written = sm.card(sm.point(card + EXTRAS, {"WT": 1.5, "MT": 170}))
+    found = sections(written)
+    assert found["DECAY 6 1.500000E+00"] == ["9.9E-01 2 5 24", ".01 2 3 24"]
+    assert found["DECAY 7 1.0"] == ["1.0 2 6 -24"]
+    assert {"6 1.700000e+02", "7 5.0E+02"} < set(found["BLOCK MASS"])
+    assert (found["BLOCK MODSEL"], found["BLOCK HMIX Q="]) == (["1 1"], ["1 3.5e+02"])
+    assert "BLOCK YUKAWA Q= 9.1e+01" in written
+    assert found["XSECTION 1.3E+04 2212"] == ["0 0 0 1.0 1.0 0 3.1e-01 Program"]
+    assert not set("<>&") & set(written)
+    assert sm.card(sm.point(written)) == written
+
+
+def test_a_written_card_declares_each_new_particle_once(sm, toy):
+    assert "QNUMBERS" not in sm.card(sm.point())
+    written = toy.card(toy.point())
+    found = sections(written)
+    assert found["BLOCK QNUMBERS 9000002"] == ["1 0", "2 2", "3 1", "4 0"]
+    assert found["BLOCK QNUMBERS 9000006"] == ["1 4", "2 1", "3 6", "4 1"]
+    assert "QNUMBERS 9000006 # six six~\n" in written
+    assert not {"BLOCK QNUMBERS 82", "BLOCK QNUMBERS 250"} & found.keys()  # a ghost and a Goldstone boson
+    assert toy.card(toy.point(written)) == written
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [np.float32(170), np.float16(170), np.int64(170), np.array(170.0)])
+def test_numpy_numbers_are_parameters(sm, value):
+    parameters = BridgeSpec("g g > t t~", parameters={"MT": value}).parameters
+    assert json.dumps(parameters) == '{"MT": 170.0}'
+    assert sm.point(None, {"MT": value[()]}) == sm.point(None, {"MT": 170})
 
 
 WORDS = st.sampled_from(

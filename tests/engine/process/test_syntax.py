@@ -169,3 +169,11 @@ def test_any_text_is_refused_or_has_a_canonical_spelling(seed, edits):
     with contextlib.suppress(ProcessError):
         process = parse(" ".join(words))
     assert process is None or parse(process.text) == process
+
+
+def test_the_label_all_is_every_particle():
+    model = load_model("sm")
+    decay = parse_process("e+ e- > z h, h > ALL all", model).decays[0]
+    assert decay.text == "h > all all"
+    assert sorted(decay.final[0].pdg_ids) == sorted(model.interactions.particles)
+    assert parse_process("h > all all", model, {"all": ["b", "b~"]}).final[0].pdg_ids == (5, -5)

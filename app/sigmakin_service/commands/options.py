@@ -5,16 +5,22 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol
 
 import sigmakin
 from sigmakin.errors import ParameterError
 from sigmakin.model.inputs import AUTO, is_auto
 
 BACKENDS = ("auto", "cuda", "cpu")
-Group = argparse._ActionsContainer  # a parser, or a group of its options
 
 
-def add_process_options(parser: argparse.ArgumentParser) -> None:
+class Group(Protocol):
+    """A parser, or a group of its options."""
+
+    def add_argument(self, *flags: str, **options: Any) -> argparse.Action: ...
+
+
+def add_process_options(parser: argparse.ArgumentParser, zero_tchannel_width: bool = False) -> None:
     """Everything about a bridge except the process itself. `bridge_spec` reads them back."""
     group = parser.add_argument_group("model and parameters")
     group.add_argument("--model", default="sm", help="a built-in or UFO model, with an optional -restriction")
@@ -25,8 +31,11 @@ def add_process_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--precision", choices=("double", "single"), default="double")
     group.add_argument(
         "--zero-tchannel-width",
-        action="store_true",
-        help="drop widths from t-channel propagators, as Fortran MadEvent does",
+        action=argparse.BooleanOptionalAction,
+        default=zero_tchannel_width,
+        help="drop widths from t-channel propagators, as Fortran MadEvent does; "
+        + ("on" if zero_tchannel_width else "off")
+        + " by default",
     )
 
 
@@ -88,7 +97,7 @@ def backend_name(text: str) -> str:
     return text
 
 
-def parameter_assignment(text: str) -> tuple[str, float | str]:
+def parameter_assignment(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     if name.strip() and is_auto(value):
         return name.strip(), AUTO

@@ -13,6 +13,7 @@ from sigmakin.model.source import ExternalParameter, ModelSource
 
 CARD_PRECISION = 1e-6  # cards are written with seven digits
 AUTO = "Auto"  # in place of a width, asks for it to be computed
+_Z_MASS = "MASS", (23,)
 
 Settings = Mapping[str, float | None]  # the free parameters, with None for a width that is Auto
 
@@ -50,7 +51,11 @@ class Inputs:
             try:
                 before[name] = _card_setting(card[parameter.key], parameter)
             except KeyError:
-                missing += [] if name in given else [parameter]
+                # MadGraph leaves a loop model's scale out of tree-level cards, and takes the Z mass.
+                if parameter.block == "LOOP":
+                    before[name] = card[_Z_MASS][0].number("MZ") if _Z_MASS in card else before[name]
+                elif name not in given:
+                    missing.append(parameter)
             except ParameterError:
                 if name not in given:
                     raise

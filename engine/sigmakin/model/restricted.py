@@ -170,7 +170,7 @@ class Model:
         dependent = self._dependent_entries(point)
         for key, (value, name) in dependent.items():
             if key in card and card[key][0].is_auto:
-                yield f"{describe_key(key)} is {AUTO}, but model {self.name} derives {value:.7g}, which is used"
+                yield f"{describe_key(key)} is {AUTO}, but model {self.name} sets it to {value:.7g}"
             elif key in card:
                 given = card_value(card[key], ExternalParameter(name, value, *key))
                 if not math.isclose(given, value, rel_tol=CARD_PRECISION):

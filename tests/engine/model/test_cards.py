@@ -211,3 +211,10 @@ def test_a_damaged_card_gives_a_point_or_a_parameter_error(sm, edits):
     with contextlib.suppress(ParameterError):
         point = sm.point(" ".join(words), {})
         assert sm.point(sm.card(point), {}).couplings == point.couplings
+
+
+def test_a_card_may_leave_out_the_scale_of_a_loop_model(edited_toy):
+    model = edited_toy(("parameters.py", "\nG = ", '\nMU_R = external("MU_R", 91.188, "LOOP", 1)\nG = '))
+    card = model.card(model.point()).replace("BLOCK LOOP", "BLOCK OTHER")
+    assert model.point(card).external["MU_R"] == 91.188
+    assert model.point(card + "BLOCK MASS\n 23 90\n").external["MU_R"] == 90

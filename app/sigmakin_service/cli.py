@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from sigmakin.errors import InputError, SigmakinError
+from sigmakin_service.console import spell_out_missing_characters
 
 COMMANDS = {
     "serve": "Run the service.",
@@ -21,20 +22,24 @@ COMMANDS = {
     "link": "Build a drop-in library for MadEvent or UMAMI.",
 }
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_READER_GONE = 1, 2, 130, 141
-EXIT_TERMINATED = 143
-_TIDIED_ON_SIGTERM = ("demo", "generate", "reweight")  # they would leave a service or a half-written file
+_EXIT_SIGNALLED = 128  # plus the signal's number, as shells report it
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)  # from a batch system, and from a terminal that closes
 _BAD_INPUT = (InputError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    spell_out_missing_characters()
     try:
         try:
             return _run(list(sys.argv[1:] if argv is None else argv))
         finally:
             sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit
-        return EXIT_READER_GONE
+        if isinstance(error, BrokenPipeError):  # as after `| head`
+            return EXIT_READER_GONE
+        print(f"sigmakin: error: {error.filename or 'standard output'}: {error.strerror}", file=sys.stderr)
+        return EXIT_FAILURE
 
 
 def _run(words: list[str]) -> int:
@@ -50,7 +55,7 @@ def _run(words: list[str]) -> int:
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     try:
-        with _unwinding_on_sigterm() if words[0] in _TIDIED_ON_SIGTERM else nullcontext():
+        with nullcontext() if words[0] == "serve" else _unwinding_on_signals():  # a service drains instead
             return int(command.run(arguments))
     except BrokenPipeError:
         raise
@@ -65,13 +70,21 @@ def _run(words: list[str]) -> int:
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """That signal is how a batch system ends a job."""
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_TERMINATED))
+def _unwinding_on_signals() -> Iterator[None]:
+    """Turns a signal into an exception, so that half-written files and child processes are removed."""
+    handled = [number for number in _ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # nohup
+
+    def unwind(received: int, _: object) -> None:
+        for number in handled:  # a second signal would cut the tidying short
+            signal.signal(number, lambda *_: None)
+        sys.exit(_EXIT_SIGNALLED + received)
+
+    previous = {number: signal.signal(number, unwind) for number in handled}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 class _Version(argparse.Action):

@@ -1,4 +1,6 @@
+import io
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -33,10 +35,33 @@ def test_a_missing_file_is_bad_input(capsys, tmp_path, monkeypatch):
     assert capsys.readouterr().err == "sigmakin reweight: error: in.lhe: No such file or directory\n"
 
 
-def test_a_terminated_job_leaves_no_file(tmp_path):
+@pytest.mark.parametrize(
+    ("start", "signals", "status"),
+    [([], [signal.SIGHUP], 129), (["nohup"], [signal.SIGHUP, signal.SIGTERM], 143)],
+)
+def test_a_job_ended_by_a_signal_leaves_no_file(tmp_path, start, signals, status):
     words = ["generate", "e+ e- > mu+ mu-", "--energy", "500", "--events", "1e8", "-o", "out.lhe"]
-    with subprocess.Popen([sys.executable, "-m", "sigmakin_service", *words], cwd=tmp_path) as job:
+    with subprocess.Popen(
+        [*start, sys.executable, "-m", "sigmakin_service", *words],
+        cwd=tmp_path,
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
+    ) as job:
         while job.poll() is None and not any(tmp_path.iterdir()):
             time.sleep(0.02)
-        job.terminate()
-    assert (job.returncode, list(tmp_path.iterdir())) == (143, [])
+        for number in signals:
+            job.send_signal(number)
+    assert (job.returncode, list(tmp_path.iterdir())) == (status, [])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "expected"),
+    [("ascii", ("|M|^2", "+-", "alpha \\u4e2d")), ("latin-1", ("|M|²", "±", "alpha"))],
+)
+def test_characters_that_the_terminal_lacks_are_spelt_out(monkeypatch, encoding, expected):
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert main(["check", "e+ e- > mu+ mu-", "--events", "10"]) == 0
+    print("α 中", flush=True)
+    printed = terminal.buffer.getvalue().decode(encoding)
+    assert all(text in printed for text in expected)

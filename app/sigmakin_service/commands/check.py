@@ -12,6 +12,7 @@ from sigmakin.results import Array
 from sigmakin_service.bench import settings
 from sigmakin_service.bench.events import batch_size, flat_events
 from sigmakin_service.commands.options import positive_integer
+from sigmakin_service.text_table import text_table
 
 _SECONDS, _BATCH_SECONDS = 1.0, 0.25
 _OPERATIONS_PER_LEG = 4000  # what phase space, validation and statistics cost, in the kernel's operations
@@ -104,4 +105,4 @@ def _summary(report: dict[str, Any]) -> str:
         ("sigma_kin", f"{report['events_per_second']:.3e} events/s"),
         *(("warning", warning) for warning in report["warnings"]),
     ]
-    return "\n".join(f"{name:<14}{value}" for name, value in lines)
+    return text_table(lines)

@@ -26,6 +26,7 @@ from sigmakin_service.lhe import LheWriter, Run
 from sigmakin_service.outputs.plots import PlotOutput
 from sigmakin_service.production import Production
 from sigmakin_service.samples import fresh_seed
+from sigmakin_service.text_table import text_table
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
@@ -242,4 +243,4 @@ def _summary(report: dict[str, Any]) -> str:
         "abnormal": report["abnormal"],
         "seed": report["seed"],
     }
-    return "\n".join(f"{name:<15}{value}" for name, value in lines.items())
+    return text_table(lines.items())

@@ -8,10 +8,10 @@ import time
 import pytest
 
 from sigmakin_service.cli import COMMANDS, main
-from sigmakin_service.commands.bench import _BENCHMARKS
+from sigmakin_service.commands.bench import benchmark_modules
 
 
-@pytest.mark.parametrize("words", [*COMMANDS, *(f"bench {name}" for name in _BENCHMARKS)])
+@pytest.mark.parametrize("words", [*COMMANDS, *(f"bench {name}" for name in benchmark_modules())])
 def test_every_command_has_its_help(words, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([*words.split(), "--help"])

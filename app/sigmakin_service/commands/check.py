@@ -9,10 +9,11 @@ import numpy as np
 
 import sigmakin
 from sigmakin.results import Array
-from sigmakin_service.bench import settings
+from sigmakin_service.bench.device import device_name
 from sigmakin_service.bench.events import batch_size, flat_events
+from sigmakin_service.commands import kernel_options
 from sigmakin_service.commands.options import positive_integer
-from sigmakin_service.text_table import text_table
+from sigmakin_service.text_table import format_table
 
 _SECONDS, _BATCH_SECONDS = 1.0, 0.25
 _OPERATIONS_PER_LEG = 4000  # what phase space, validation and statistics cost, in the kernel's operations
@@ -20,18 +21,18 @@ _SET_UP = ("device_init", "compile")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("process", metavar="PROCESS", help=settings.PROCESS_HELP)
-    settings.add_energy_option(parser)
+    parser.add_argument("process", metavar="PROCESS", help=kernel_options.PROCESS_HELP)
+    kernel_options.add_energy_option(parser)
     parser.add_argument("--events", type=positive_integer, metavar="N", help="[about a second of work]")
     parser.add_argument("--seed", type=int, default=0, help="of the phase space [0]")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    settings.add_bridge_options(parser)
+    kernel_options.add_bridge_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    backend = settings.open_device(arguments)
-    bridge = sigmakin.Bridge(settings.resolve(arguments.process, arguments), backend=backend)
-    energy, largest = settings.energy(bridge, arguments), batch_size(bridge, _BATCH_SECONDS)
+    backend = kernel_options.open_device(arguments)
+    bridge = sigmakin.Bridge(kernel_options.resolve(arguments.process, arguments), backend=backend)
+    energy, largest = kernel_options.energy(bridge, arguments), batch_size(bridge, _BATCH_SECONDS)
     events = arguments.events or _default_events(bridge, largest)
 
     def evaluate(first_event: int, counters: sigmakin.Counters) -> np.ndarray:
@@ -98,11 +99,11 @@ def _summary(report: dict[str, Any]) -> str:
     mean, error = report["mean_me"], report["mean_me_error"]
     lines = [
         ("process", f"{report['process']} ({report['model']}) {where}"),
-        ("subprocesses", report["subprocesses"]),
-        ("device", f"{settings.device_name(report['device'])}; {report['precision']} precision"),
+        ("subprocesses", str(report["subprocesses"])),
+        ("device", f"{device_name(report['device'])}; {report['precision']} precision"),
         ("events", f"{report['events']}, of which {report['abnormal']} abnormal"),
         ("mean |M|²", "-" if mean is None else f"{mean:.6e} ± {error:.2e}"),
         ("sigma_kin", f"{report['events_per_second']:.3e} events/s"),
         *(("warning", warning) for warning in report["warnings"]),
     ]
-    return text_table(lines)
+    return format_table(lines, align="<")

@@ -19,27 +19,29 @@ from sigmakin.generation.cascade import trace_cascade
 from sigmakin.generation.cuts import trace_cuts
 from sigmakin.generation.flat import trace_flat
 from sigmakin.generation.sampler import trace_choice
-from sigmakin_service.bench import settings
+from sigmakin_service.commands import kernel_options
 from sigmakin_service.commands.options import positive_integer
 
 Prepare = Callable[[sigmakin.Resolved], None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("processes", nargs="+", metavar="PROCESS", help=settings.PROCESS_HELP)
+    parser.add_argument("processes", nargs="+", metavar="PROCESS", help=kernel_options.PROCESS_HELP)
     parser.add_argument("--arch", metavar="sm_90", help="a GPU architecture; it needs NVRTC, but no GPU")
     parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
     parser.add_argument("--jobs", type=positive_integer, metavar="N", help="at once [all available cores]")
-    settings.add_bridge_options(parser)
+    kernel_options.add_bridge_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.arch and arguments.simd_bits:
         raise InputError("--arch names a GPU and --simd-bits a CPU; give one of them")
     target = (
-        sigmakin.cuda_target(arguments.arch) if arguments.arch else settings.open_device(arguments).target
+        sigmakin.cuda_target(arguments.arch)
+        if arguments.arch
+        else kernel_options.open_device(arguments).target
     )
-    resolved = [settings.resolve(text, arguments) for text in arguments.processes]
+    resolved = [kernel_options.resolve(text, arguments) for text in arguments.processes]
     prepare = functools.partial(_warm, target=target, diagrams=arguments.diagrams)
     for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
         if not sigmakin.is_compiled(each, target, arguments.diagrams):

@@ -26,7 +26,7 @@ from sigmakin_service.lhe import LheWriter, Run
 from sigmakin_service.outputs.plots import PlotOutput
 from sigmakin_service.production import Production
 from sigmakin_service.samples import fresh_seed
-from sigmakin_service.text_table import text_table
+from sigmakin_service.text_table import format_table
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
@@ -240,7 +240,7 @@ def _summary(report: dict[str, Any]) -> str:
         "efficiency": f"{report['efficiency']:.2%} of {report['tried']} tried",
         "overweights": f"{report['overweight_events']} events, with {report['overweight_share']:.2%} of the "
         f"total above the bound; the largest is {report['largest_overweight']:.2f} times it",
-        "abnormal": report["abnormal"],
-        "seed": report["seed"],
+        "abnormal": str(report["abnormal"]),
+        "seed": str(report["seed"]),
     }
-    return text_table(lines.items())
+    return format_table(list(lines.items()), align="<")

@@ -5,15 +5,19 @@ import dataclasses
 import json
 import shlex
 import shutil
+import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sigmakin.errors import InputError, ProcessError
 from sigmakin_service.commands.options import add_process_options, bridge_spec
-from sigmakin_service.link import madevent, umami
+from sigmakin_service.link import installation, madevent, umami
 from sigmakin_service.link.bridges import Bridges
 from sigmakin_service.link.fbridge import open_subprocess
 from sigmakin_service.link.library import NATIVE, build_library
+
+if TYPE_CHECKING:
+    from sigmakin_service.link.bridges import AnyBridge
 
 _SERVICE_NOTE = "Set SIGMAKIN_URL to use a service. Without it, events are evaluated on this machine."
 
@@ -21,17 +25,28 @@ _SERVICE_NOTE = "Set SIGMAKIN_URL to use a service. Without it, events are evalu
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
-        "madevent", nargs="?", type=Path, metavar="MADEVENT_DIR", help="a MadEvent output, which is only read"
+        "madevent",
+        nargs="?",
+        type=Path,
+        metavar="MADEVENT_DIR",
+        help="a MadEvent output of the CUDACPP plugin",
     )
     source.add_argument("--umami", metavar="PROCESS", help="build a UMAMI library, as madspace loads them")
     source.add_argument("--fbridge", metavar="PROCESS", help="build a library for your own Fortran or C code")
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, help="a folder for MADEVENT_DIR, otherwise LIBRARY.so"
+        "-o",
+        "--output",
+        type=Path,
+        help="LIBRARY.so; for MADEVENT_DIR, an optional folder for copies of the libraries",
     )
+    parser.add_argument("--undo", action="store_true", help="return MADEVENT_DIR to CUDACPP's libraries")
     add_process_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.undo:
+        _undo(arguments)
+        return 0
     if arguments.madevent:
         _link_madevent(arguments)
     else:
@@ -40,38 +55,71 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _undo(arguments: argparse.Namespace) -> None:
+    if not arguments.madevent or arguments.output:
+        raise InputError("--undo takes a MadEvent output and nothing else")
+    madevent.subprocess_folders(arguments.madevent)  # refuses any other folder
+    if installation.uninstall(arguments.madevent):
+        print(f"{arguments.madevent} runs on CUDACPP's libraries again.")
+    else:
+        print(f"{arguments.madevent} was not linked. Nothing has changed.")
+
+
 def _link_madevent(arguments: argparse.Namespace) -> None:
-    output, folder = arguments.madevent.resolve(), arguments.output.resolve()
+    output: Path = arguments.madevent.resolve()
+    copies: Path | None = arguments.output and arguments.output.resolve()
     from_output = ("param_card", "parameters", "labels", "zero_tchannel_width")
     if arguments.model != "sm" or any(getattr(arguments, option) for option in from_output):
         raise InputError("a MadEvent output brings its own model and card; only --precision goes with it")
     libraries = madevent.read_output(output)
-    if folder.is_relative_to(output / "lib"):
-        raise InputError(f"{folder} holds MadEvent's own libraries; give another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    models = madevent.copy_model(output, folder)
-    bridges = Bridges()
-    for library, subprocesses in libraries.items():
-        for name, subprocess in subprocesses.items():
-            subprocess["spec"]["precision"] = arguments.precision
-            try:
-                bridge = open_subprocess(bridges, subprocess, _text(models))
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from error
-            bridges.precompile(bridge)
-            print(f"{name}: {bridge.process} -> {library}", flush=True)
-        build_library(folder / library, "fbridge", {"madevent": subprocesses, "models": _text(models)})
+    installation.check_makefiles(output)
+    if copies and copies.is_relative_to(output / "lib"):
+        raise InputError(f"{copies} holds MadEvent's own libraries; give another folder")
+    if copies:
+        copies.mkdir(parents=True, exist_ok=True)
+    _compile_subprocesses(output, libraries, arguments.precision)
+
+    (output / "lib").mkdir(exist_ok=True)
+    models = madevent.copy_model(output, output / installation.MODELS)
+    for name, subprocesses in libraries.items():
+        path = installation.library_path(output, name)
+        description = {"madevent": subprocesses, "output": str(output), "models": _text(models)}
+        takes_igraph = all(subprocess["takes_igraph"] for subprocess in subprocesses.values())
+        build_library(path, "fbridge", description, macros=[] if takes_igraph else ["WITHOUT_IGRAPH"])
+        if copies:
+            (copies / name).unlink(missing_ok=True)  # a program may have the old file loaded
+            shutil.copy(path, copies / name)
+    if copies:
+        madevent.copy_model(output, copies / "models")
+    installation.install(output)
     print(
-        "\nTo use them, run MadEvent with a C++ back end (madevent_cpp) after\n"
-        f"    export LD_LIBRARY_PATH={shlex.quote(str(folder))}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\n"
-        "To undo, take that folder off LD_LIBRARY_PATH or delete it. Nothing else has changed."
+        "\nMadEvent now runs on sigmakin, unless the run card says cudacpp_backend = fortran.\n"
+        f"To undo: sigmakin link --undo {shlex.quote(str(output))}"
     )
     if models:
         print(f"A service needs the model: sigmakin serve --models {shlex.quote(str(models))}")
 
 
+def _compile_subprocesses(output: Path, libraries: madevent.Libraries, precision: str) -> None:
+    """This comes first, so that an output with a subprocess that is refused stays as it was."""
+    bridges = Bridges()
+    with tempfile.TemporaryDirectory(prefix="sigmakin-") as folder:
+        models = _text(madevent.copy_model(output, Path(folder)))
+        for subprocesses in libraries.values():
+            for name, subprocess in subprocesses.items():
+                subprocess["spec"]["precision"] = precision
+                try:
+                    bridge = open_subprocess(bridges, subprocess, models)
+                except InputError as error:
+                    raise InputError(f"{name}: {error}") from error
+                bridges.precompile(bridge)
+                print(f"{name}: {bridge.process}", flush=True)
+
+
 def _link_process(arguments: argparse.Namespace) -> None:
-    path: Path = arguments.output
+    path: Path | None = arguments.output
+    if path is None:
+        raise InputError("name the library to build, as in -o libprocess.so")
     if path.suffix != ".so" or path.is_dir():
         raise InputError(f"-o {path} does not name a library; give a file such as libprocess.so")
     spec = dataclasses.asdict(bridge_spec(arguments.umami or arguments.fbridge or "", arguments))
@@ -96,7 +144,7 @@ def _link_process(arguments: argparse.Namespace) -> None:
     print(f"{tables} has the tables that its indices refer to.")
 
 
-def _build_fbridge(path: Path, bridge: Any, spec: dict[str, Any], models: str | None) -> None:
+def _build_fbridge(path: Path, bridge: "AnyBridge", spec: dict[str, Any], models: str | None) -> None:
     diagrams = list(range(1, len(bridge.channels()[0]) + 1))
     subprocess = {"spec": spec, "pdg_ids": list(bridge.subprocesses[0].pdg_ids), "diagrams": diagrams}
     build_library(path, "fbridge", {"subprocess": subprocess, "models": models})
@@ -105,7 +153,7 @@ def _build_fbridge(path: Path, bridge: Any, spec: dict[str, Any], models: str | 
     print(f"Link your program with {path}. Beside it, sigmakin.h and sigmakin.f90 declare its routines.")
 
 
-def _tables(bridge: Any) -> dict[str, Any]:
+def _tables(bridge: "AnyBridge") -> dict[str, Any]:
     described = zip(bridge.describe()["subprocesses"], bridge.channels(), strict=True)
     return {
         "process": bridge.process,

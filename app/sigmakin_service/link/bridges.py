@@ -1,65 +1,82 @@
 """Where a linked library's events are evaluated: on the service at SIGMAKIN_URL, or on this machine."""
 
+import functools
 import json
+import math
 import os
 import threading
-from argparse import ArgumentTypeError
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 import sigmakin
+import sigmakin_service  # its Client loads Arrow, which is slow, only when a service is used
 from sigmakin.errors import InputError
-from sigmakin_service.commands.options import backend_name, positive_integer, positive_number
+
+if TYPE_CHECKING:
+    AnyBridge = sigmakin.Bridge | sigmakin_service.RemoteBridge
+
+Spec = dict[str, Any]  # the fields of a `BridgeSpec`, as JSON carries them
+Columns = dict[str, np.ndarray]
 
 _RETRY_SECONDS = 60.0  # long enough for a service to restart
 
 
 class Bridges:
-    """One bridge for each description, shared by every handle that asks for it."""
+    """One bridge for each description, shared by the handles that use it and dropped with the last."""
 
     def __init__(self) -> None:
         self._url = os.environ.get("SIGMAKIN_URL")
         self._lock = threading.Lock()
-        self._open: dict[str, Any] = {}
+        self._open: WeakValueDictionary[str, AnyBridge] = WeakValueDictionary()
 
-    def open(self, spec: dict[str, Any], models: str | None) -> Any:
+    def open(self, spec: Spec, models: str | None) -> "AnyBridge":
         key = json.dumps([spec, models])
         with self._lock:
-            if key not in self._open:
-                self._open[key] = (
-                    _remote_bridge(self._url, spec) if self._url else _local_bridge(spec, models)
-                )
-            return self._open[key]
+            bridge = self._open.get(key)
+            if bridge is None:
+                bridge = self._client.bridge(**spec) if self._url else _local_bridge(spec, models)
+                self._open[key] = bridge
+            return bridge
 
-    def precompile(self, bridge: Any) -> None:
+    def precompile(self, bridge: "AnyBridge") -> None:
         """Otherwise each of a generator's parallel jobs would compile the per-diagram kernels itself."""
-        if not self._url:
+        if not self._url and isinstance(bridge, sigmakin.Bridge):
             sigmakin.precompile(bridge.resolved, bridge.backend.target, diagrams=True)
 
-    def report(self) -> str:
-        return "\n".join(
-            f"sigmakin counters for {bridge.process}\n{bridge.counters.table()}"
-            for bridge in self._open.values()
+    @functools.cached_property
+    def _client(self) -> "sigmakin_service.Client":
+        retry_for = _positive_variable("SIGMAKIN_RETRY_SECONDS") or _RETRY_SECONDS
+        return sigmakin_service.Client(self._url, retry_for=retry_for)
+
+
+def sequence(bridge: "AnyBridge", columns: Columns, amp2: bool = False) -> Columns:
+    """`bridge.sequence`, from columns by name to those of its results that were asked for."""
+    result = bridge.sequence(amp2=amp2, **columns)
+    names = ("me", "amp2", "helicity_index", "color_index", "diagram_index")
+    return {name: values for name in names if (values := getattr(result, name)) is not None}
+
+
+def _local_bridge(spec: Spec, models: str | None) -> "sigmakin.Bridge":
+    threads = _positive_variable("SIGMAKIN_THREADS", whole=True)
+    try:
+        backend = sigmakin.open_backend(
+            os.environ.get("SIGMAKIN_BACKEND") or "auto", threads=int(threads) if threads else None
         )
-
-
-def _remote_bridge(url: str, spec: dict[str, Any]) -> Any:
-    from sigmakin_service import Client  # Arrow is slow to import, and only this way needs it
-
-    retry_for = _variable("SIGMAKIN_RETRY_SECONDS", positive_number) or _RETRY_SECONDS
-    return Client(url, retry_for=retry_for).bridge(**spec)
-
-
-def _local_bridge(spec: dict[str, Any], models: str | None) -> Any:
-    name = _variable("SIGMAKIN_BACKEND", backend_name) or "auto"
-    backend = sigmakin.open_backend(name, threads=_variable("SIGMAKIN_THREADS", positive_integer))
+    except InputError as error:
+        raise InputError(f"SIGMAKIN_BACKEND: {error}") from error
     return sigmakin.Bridge(**spec, backend=backend, models=Path(models) if models else None)
 
 
-def _variable(name: str, parse: Callable[[str], Any]) -> Any:
-    text = os.environ.get(name)
+def _positive_variable(name: str, whole: bool = False) -> float | None:
+    if not (text := os.environ.get(name)):
+        return None
     try:
-        return parse(text) if text else None
-    except ArgumentTypeError as error:
-        raise InputError(f"{name}: {error}") from error
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf or (whole and not number.is_integer()):
+        raise InputError(f"{name}: {text!r} is not a positive {'whole ' * whole}number")
+    return number

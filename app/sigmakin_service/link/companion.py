@@ -27,14 +27,14 @@ _INTERFACES: dict[str, type[FortranBridge | UmamiHandle]] = {"fbridge": FortranB
 class Companion:
     def __init__(self) -> None:
         self._bridges = Bridges()
-        self._prints_counters = False
+        self._counted: list[FortranBridge] = []  # their counters end the log of a run that did not fail
 
     def serve(self, control: socket.socket) -> None:
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
             connection = socket.socket(fileno=descriptors[0])
             threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
-        if self._prints_counters:
-            print(self._bridges.report(), flush=True)
+        for bridge in dict.fromkeys(handle.bridge for handle in self._counted):
+            print(f"sigmakin counters for {bridge.process}\n{bridge.counters.table()}", flush=True)
 
     def _converse(self, connection: socket.socket) -> None:
         with connection, suppress(EOFError, ConnectionError):
@@ -42,11 +42,11 @@ class Companion:
                 handle = self._open(frames.receive(connection))
                 frames.reply(connection, handle.greeting())
                 while True:
-                    frames.reply(connection, handle.evaluate(frames.receive(connection)))
+                    frames.reply(connection, handle.answer(frames.receive(connection)))
             except EOFError:
                 return
             except Exception as error:  # the generator waits for an answer, whatever went wrong
-                self._prints_counters = False
+                self._counted.clear()
                 known = isinstance(error, SigmakinError)
                 frames.refuse(connection, str(error) if known else traceback.format_exc())
 
@@ -55,10 +55,11 @@ class Companion:
             request.take(np.uint8, size).tobytes() for size in request.take(np.int64, 2).tolist()
         )
         description = json.loads(text)
-        if description["format"] != FORMAT:
-            raise InputError("this library comes from another version of sigmakin; run sigmakin link again")
+        if description["format"] > FORMAT:
+            raise InputError("this library comes from a later version of sigmakin; upgrade, or link again")
         handle = _INTERFACES[description["interface"]](self._bridges, description, argument)
-        self._prints_counters = handle.prints_counters
+        if isinstance(handle, FortranBridge):
+            self._counted.append(handle)
         return handle
 
 

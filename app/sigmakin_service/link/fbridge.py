@@ -1,17 +1,23 @@
 """MadEvent's Fortran bridge, behind native/fbridge.c. Its indices start at 1 and the engine's at 0."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.link.bridges import Bridges
+from sigmakin_service.link.bridges import Bridges, Columns, sequence
 from sigmakin_service.link.frames import Frame
-from sigmakin_service.link.madevent import Subprocess, running_subprocess
+from sigmakin_service.link.installation import MODELS
+from sigmakin_service.link.madevent import Subprocess, running_folder, running_subprocess
+
+if TYPE_CHECKING:
+    from sigmakin_service.link.bridges import AnyBridge
 
 
-def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None) -> Any:
+def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None) -> "AnyBridge":
     bridge = bridges.open(subprocess["spec"], models)
     found = [list(each.pdg_ids) for each in bridge.subprocesses]
     if found != [subprocess["pdg_ids"]]:
@@ -21,12 +27,24 @@ def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None
     return bridge
 
 
-class FortranBridge:
-    prints_counters = True
+def _running(description: dict[str, Any]) -> tuple[Subprocess, str | None]:
+    """The subprocess that the generator evaluates, and the folder of its model."""
+    if "madevent" not in description:
+        return description["subprocess"], description["models"]
+    places = [Path.cwd()]
+    with suppress(OSError):  # the executable tells best: a read-only gridpack runs it in another folder
+        places.insert(0, Path(f"/proc/{os.getppid()}/exe").readlink().parent)
+    folder = running_folder(description, places)
+    models = description["models"]
+    if folder and (own := folder.parents[1] / MODELS).is_dir():  # the output may have moved since the link
+        models = str(own)
+    return running_subprocess(description["madevent"], folder), models
 
+
+class FortranBridge:
     def __init__(self, bridges: Bridges, description: dict[str, Any], argument: bytes) -> None:
         self._events, self._particles, components = np.frombuffer(argument, np.int32).tolist()
-        subprocess = description.get("subprocess") or running_subprocess(description["madevent"], Path.cwd())
+        subprocess, models = _running(description)
         particles = len(subprocess["pdg_ids"])
         if (self._particles, components) != (particles, 4) or self._events < 1:
             raise InputError(
@@ -34,17 +52,17 @@ class FortranBridge:
                 f"{components} components; {subprocess['spec']['process']} takes 1 or more events of "
                 f"{particles} particles with 4"
             )
-        self._bridge = open_subprocess(bridges, subprocess, description["models"])
+        self.bridge = open_subprocess(bridges, subprocess, models)
         self._channels = len(subprocess["diagrams"])
         # The first and last entries stand for every number below and above the diagrams.
         self._channel_of_diagram = np.full(max(subprocess["diagrams"], default=0) + 2, -1, np.int32)
         self._channel_of_diagram[subprocess["diagrams"]] = np.arange(self._channels)
 
     def greeting(self) -> list[np.ndarray]:
-        [subprocess] = self._bridge.subprocesses
+        [subprocess] = self.bridge.subprocesses
         return [np.array([subprocess.good_helicities, len(subprocess.helicities)], np.int32)]
 
-    def evaluate(self, request: Frame) -> list[np.ndarray]:
+    def answer(self, request: Frame) -> list[np.ndarray]:
         events = self._events
         has_diagrams, has_configurations = request.take(np.int32, 2)
         momenta = request.take(np.float64, events, self._particles, 4)
@@ -74,10 +92,10 @@ class FortranBridge:
         _check_rows(channel >= 0, diagram, "diagram")
         return channel
 
-    def _sequence(self, momenta: np.ndarray, columns: dict[str, np.ndarray]) -> list[np.ndarray]:
-        result = self._bridge.sequence(momenta, **columns)
-        indices = (result.helicity_index, result.color_index)
-        return [result.me, *((index + 1).astype(np.int32) for index in indices)]
+    def _sequence(self, momenta: np.ndarray, columns: Columns) -> list[np.ndarray]:
+        result = sequence(self.bridge, {"momenta": momenta, **columns})
+        indices = (result["helicity_index"], result["color_index"])
+        return [result["me"], *((index + 1).astype(np.int32) for index in indices)]
 
 
 def _check_rows(valid: np.ndarray, numbers: np.ndarray, noun: str) -> None:

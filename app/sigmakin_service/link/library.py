@@ -13,13 +13,19 @@ from typing import Any
 from sigmakin.errors import CompilerError
 
 NATIVE = Path(__file__).with_name("native")
-FORMAT = 1  # of descriptions and frames; a companion refuses a library of another format
+# The version of descriptions and frames. A companion serves libraries of its own and every earlier one.
+# Version 2 begins each UMAMI request with its operation, and sends UMAMI's inputs 6 to 8.
+FORMAT = 2
 
 _FLAGS = ("-shared", "-fPIC", "-O2", "-pthread", "-fvisibility=hidden")
 
 
 def build_library(
-    path: Path, interface: str, description: Mapping[str, Any], counts: Sequence[int] = ()
+    path: Path,
+    interface: str,
+    description: Mapping[str, Any],
+    counts: Sequence[int] = (),
+    macros: Sequence[str] = (),
 ) -> None:
     """`interface` is fbridge or umami. A program that has the old file loaded goes on undisturbed."""
     text = json.dumps({"format": FORMAT, "interface": interface, **description})
@@ -29,6 +35,7 @@ def build_library(
         "int linked_counts": counts,
     }
     compiler = shlex.split(os.environ.get("CC") or "cc")
+    flags = [*_FLAGS, *(f"-D{macro}" for macro in macros)]
     with tempfile.TemporaryDirectory(dir=path.absolute().parent) as folder:
         source, built = Path(folder, "linked.c"), Path(folder, "linked.so")
         # Numbers and not string literals, so that no text of the user's is ever read as C.
@@ -39,7 +46,7 @@ def build_library(
         )
         sources = [source, NATIVE / "channel.c", NATIVE / f"{interface}.c"]
         try:
-            subprocess.run([*compiler, *_FLAGS, "-o", built, *sources], check=True, capture_output=True)
+            subprocess.run([*compiler, *flags, "-o", built, *sources], check=True, capture_output=True)
         except FileNotFoundError as error:
             raise CompilerError(f"no C compiler {compiler[0]!r}; install one, or name it in CC") from error
         except subprocess.CalledProcessError as error:

@@ -1,7 +1,8 @@
-"""Links a MadEvent output, and at run time checks that the link still describes it."""
+"""Reads a MadEvent output for linking, and at run time checks that the link still describes it."""
 
 import shutil
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +16,31 @@ from sigmakin_service.link.madevent_cards import (
 )
 from sigmakin_service.madgraph.subprocess_tables import TABLE_FILES, read_tables
 
-Subprocess = dict[str, Any]  # JSON: the `spec` of its bridge, and `pdg_ids` and `diagrams` from its tables
+Subprocess = dict[str, Any]  # JSON: its bridge's `spec`, and `pdg_ids`, `diagrams` and `takes_igraph`
+Libraries = dict[str, dict[str, Subprocess]]  # by the name of CUDACPP's library, and then by folder name
 
 
-def read_output(output: Path) -> dict[str, dict[str, Subprocess]]:
-    """Subprocesses by folder name, under the name of the library that their executables load."""
+def subprocess_folders(output: Path) -> list[Path]:
     folders = sorted(path for path in (output / "SubProcesses").glob("P*_*") if path.is_dir())
     if not folders:
         raise InputError(f"{output} has no SubProcesses/P* folder; give the folder that `output` wrote")
-    libraries: dict[str, dict[str, Subprocess]] = defaultdict(dict)
-    for folder in folders:
+    return folders
+
+
+def read_output(output: Path) -> Libraries:
+    libraries: Libraries = defaultdict(dict)
+    for folder in subprocess_folders(output):
         # MadEvent's makefile keeps two words of the name, so that decay chains can share a library.
         library = f"libmg5amc_{'_'.join(folder.name.split('_')[-2:])}_cpp.so"
         libraries[library][folder.name] = _read_subprocess(folder)
     return dict(libraries)
 
 
-def copy_model(output: Path, destination: Path) -> Path | None:
-    """The models folder that the output's bridges need, or None for a built-in model."""
+def copy_model(output: Path, models: Path) -> Path | None:
+    """Fills and returns the folder `models`, unless the output's model is built in."""
     name = read_model_name(output)
     if name in list_models():
         return None
-    models = destination.resolve() / "models"
     shutil.copytree(
         output / UFO_FOLDER,
         models / name,
@@ -46,16 +50,30 @@ def copy_model(output: Path, destination: Path) -> Path | None:
     return models
 
 
-def running_subprocess(linked: dict[str, Subprocess], working: Path) -> Subprocess:
-    """The subprocess of a MadEvent that runs in `working`, with the parameters that its output has now."""
-    folder = next((path for path in (working, working.parent) if path.parent.name == "SubProcesses"), None)
-    if folder is None and len(linked) == 1:
-        return next(iter(linked.values()))
-    if folder is None or folder.name not in linked:
+def running_folder(description: dict[str, Any], places: Sequence[Path]) -> Path | None:
+    """The subprocess folder of a job, from the first of `places` that is such a folder or lies in one.
+
+    A job that runs outside every output belongs to the output that was linked. Libraries of format 1 do not
+    record that, and then the answer is None.
+    """
+    linked = description["madevent"]
+    folders = [
+        path for place in places for path in (place, place.parent) if path.parent.name == "SubProcesses"
+    ]
+    if folders and folders[0].name in linked:
+        return folders[0]
+    if folders or len(linked) > 1:
         raise InputError(
-            f"this library serves {', '.join(linked)}, but the program runs in {working}; "
+            f"this library serves {', '.join(linked)}, but the program runs in {(folders or places)[-1]}; "
             "run it in one of those folders, or run sigmakin link on its output"
         )
+    return Path(description["output"], "SubProcesses", *linked) if "output" in description else None
+
+
+def running_subprocess(linked: dict[str, Subprocess], folder: Path | None) -> Subprocess:
+    """The subprocess of `running_folder`, with the parameters that its output has now."""
+    if folder is None:
+        return next(iter(linked.values()))
     subprocess = linked[folder.name]
     if not all((folder / name).exists() for name in TABLE_FILES):  # a gridpack may drop its sources
         return subprocess | {"spec": subprocess["spec"] | read_parameters(folder.parents[1])}
@@ -87,6 +105,7 @@ def _fixed_parts(subprocess: Subprocess) -> dict[str, Any]:
     return {
         "process": spec["process"],
         "model": spec["model"],
+        "the arguments of the bridge": subprocess.get("takes_igraph", True),  # format 1 has no other kind
         "particles": subprocess["pdg_ids"],
         "diagrams": subprocess["diagrams"],
         **spec["numbering"],

@@ -1,31 +1,46 @@
 """MadGraph7's UMAMI interface, behind native/umami.c. The flavour index is the subprocess."""
 
 import os
-from dataclasses import replace
+import sys
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Evaluation
 from sigmakin_service.commands.options import read_card
-from sigmakin_service.link.bridges import Bridges
+from sigmakin_service.link.bridges import Bridges, Spec
 from sigmakin_service.link.frames import Frame
+from sigmakin_service.link.umami_events import INDEX_INPUTS, INPUTS, OUTPUTS, UmamiEvaluator
+from sigmakin_service.link.umami_parameters import Parameters
 
-# Both in the order of the interface's keys. Each output comes with the input that it needs.
-_INPUTS = ("momenta", "alpha_s", "subprocess", "rndcol", "rndhel", "rnddiagram")
-_OUTPUTS = (
-    ("me", "momenta"),
-    ("amp2", "momenta"),
-    ("color_index", "rndcol"),
-    ("helicity_index", "rndhel"),
-    ("diagram_index", "rnddiagram"),
-)
+if TYPE_CHECKING:
+    from sigmakin_service.link.bridges import AnyBridge
+
+
+class _Operation(IntEnum):
+    EVALUATE = 0
+    SET_PARAMETER = 1
+    GET_PARAMETER = 2
+
+
+class _Status(IntEnum):
+    SUCCESS = 0
+    ERROR = 1
+    UNKNOWN_PARAMETER = 8
+
+
 _DEVICE_CPU = 0  # where the caller's arrays are, wherever they are evaluated
+_FORMAT_1_INPUTS = INPUTS[:6]
+
+# Settings of the run that MadGraph7's launcher passes as parameters, with their defaults. bwcutoff is the
+# window of propagators that a single $ excludes. No process of ours has one, so it changes nothing.
+_HELICITY_SUMMED = "interference_helicity_summed"
+_RUN_SETTINGS = {"bwcutoff": 15.0, _HELICITY_SUMMED: 0.0}
 
 
-def metadata(bridge: Any) -> list[int]:
+def metadata(bridge: "AnyBridge") -> list[int]:
     """The answers of umami_get_meta, by key: device, particles, diagrams, helicities and colour flows."""
     return [
         _DEVICE_CPU,
@@ -37,59 +52,77 @@ def metadata(bridge: Any) -> list[int]:
 
 
 class UmamiHandle:
-    prints_counters = False
-
     def __init__(self, bridges: Bridges, description: dict[str, Any], argument: bytes) -> None:
-        spec = description["spec"]
-        if argument:
-            spec = spec | {"param_card": read_card(Path(os.fsdecode(argument)))}
-        self._bridge = bridges.open(spec, description["models"])
-        self._particles = len(self._bridge.subprocesses[0].pdg_ids)
-        if metadata(self._bridge) != description["metadata"]:
+        self._bridges, self._description = bridges, description
+        self._is_format_1 = description["format"] == 1
+        self._settings = dict(_RUN_SETTINGS)
+        card = {"param_card": read_card(Path(os.fsdecode(argument)))} if argument else {}
+        self._open(description["spec"] | card)
+
+    def _open(self, spec: Spec) -> None:
+        bridge = self._bridges.open(spec, self._description["models"])
+        if metadata(bridge) != self._description["metadata"]:
             raise InputError(
-                f"{self._bridge.process} no longer has the diagrams, helicities and colour flows that were "
+                f"{bridge.process} no longer has the diagrams, helicities and colour flows that were "
                 "linked; run sigmakin link again"
             )
+        self._spec, self._bridge, self._evaluator = spec, bridge, UmamiEvaluator(bridge)
 
     def greeting(self) -> list[np.ndarray]:
         return [np.array(self._bridge.subprocesses[0].masses, np.float64)]
 
-    def evaluate(self, request: Frame) -> list[np.ndarray]:
-        events, input_count, output_count = request.take(np.int64, 3).tolist()
-        inputs = [_lookup(_INPUTS, key, "input") for key in request.take(np.int32, input_count)]
-        outputs = [_lookup(_OUTPUTS, key, "output") for key in request.take(np.int32, output_count)]
-        for name, needed in [_OUTPUTS[0], *outputs]:
-            if needed not in inputs:
-                raise BatchError(f"the output {name} needs UMAMI input {_INPUTS.index(needed)} ({needed})")
-        columns = {name: self._take(request, name, events) for name in inputs}
-        wanted = [name for name, _ in outputs]
-        result = self._sequence(columns.pop("momenta"), "amp2" in wanted, columns)
-        return [_output(name, getattr(result, name)) for name in wanted]
+    def answer(self, request: Frame) -> list[np.ndarray]:
+        operation = _Operation.EVALUATE if self._is_format_1 else request.take(np.int64).item()
+        if operation == _Operation.EVALUATE:
+            return self._evaluate(request)
+        value, length = request.take(np.float64).item(), request.take(np.int64).item()
+        name = request.take(np.uint8, length).tobytes().decode(errors="replace")
+        try:
+            result = self._set(name, value) if operation == _Operation.SET_PARAMETER else self._get(name)
+            status = _Status.UNKNOWN_PARAMETER if result is None else _Status.SUCCESS
+        except InputError as error:  # the handle keeps its parameters, and a status cannot carry the cause
+            print(f"sigmakin: error: {error}", file=sys.stderr, flush=True)
+            result, status = None, _Status.ERROR
+        return [np.array(status, np.int32), np.array(result or 0, np.float64), *self.greeting()]
 
-    def _sequence(self, momenta: np.ndarray, amp2: bool, columns: dict[str, np.ndarray]) -> Evaluation:
-        if not {"rnddiagram", "rndcol"} <= columns.keys():
-            return self._bridge.sequence(momenta, amp2=amp2, **columns)
-        # The colour flow must be one of the chosen diagram's, so the diagram comes first.
-        chances = {name: columns.pop(name) for name in ("rndhel", "rndcol") if name in columns}
-        first = self._bridge.sequence(momenta, amp2=amp2, rnddiagram=columns.pop("rnddiagram"), **columns)
-        diagram = np.maximum(first.diagram_index, 0)  # a row with no finite result has none
-        second = self._bridge.sequence(momenta, color_channel=diagram, **chances, **columns)
-        return replace(first, helicity_index=second.helicity_index, color_index=second.color_index)
+    def _get(self, name: str) -> float | None:
+        if name in self._settings:
+            return self._settings[name]
+        return Parameters(self._spec, self._description["models"]).value(name)
+
+    def _set(self, name: str, value: float) -> float | None:
+        if name in self._settings:
+            self._settings[name] = value
+        elif spec := Parameters(self._spec, self._description["models"]).changed(name, value):
+            self._open(spec)
+        else:
+            return None
+        return value
+
+    def _evaluate(self, request: Frame) -> list[np.ndarray]:
+        events, input_count, output_count = request.take(np.int64, 3).tolist()
+        known_inputs = _FORMAT_1_INPUTS if self._is_format_1 else INPUTS
+        names = [_name(known_inputs, key, "input") for key in request.take(np.int32, input_count)]
+        wanted = [_name(OUTPUTS, key, "output") for key in request.take(np.int32, output_count)]
+        if "momenta" not in names:
+            raise BatchError("UMAMI input 0, the momenta, is missing")
+        inputs = {name: self._take(request, name, events) for name in names}
+        # Only a limit on squared orders can leave terms of both signs.
+        signed = "^2" in self._bridge.process and not (self._settings[_HELICITY_SUMMED] or self._is_format_1)
+        outputs = self._evaluator.evaluate(inputs, wanted, signed)
+        return [outputs[name] for name in wanted]
 
     def _take(self, request: Frame, name: str, events: int) -> np.ndarray:
         if name == "momenta":
-            return np.ascontiguousarray(request.take(np.float64, 4, self._particles, events).T)
-        return request.take(np.int32 if name == "subprocess" else np.float64, events)
+            particles = len(self._bridge.subprocesses[0].pdg_ids)
+            return np.ascontiguousarray(request.take(np.float64, 4, particles, events).T)
+        return request.take(np.int32 if name in INDEX_INPUTS else np.float64, events)
 
 
-def _lookup(table: tuple[Any, ...], key: int, kind: str) -> Any:
-    if not 0 <= key < len(table):
-        raise BatchError(f"UMAMI {kind} {key} is not supported; the {kind}s are 0 to {len(table) - 1}")
-    return table[key]
-
-
-def _output(name: str, values: np.ndarray) -> np.ndarray:
-    if name == "amp2":  # madspace takes these as channel weights, so they must add up to 1
-        total = values.sum(axis=1, dtype=np.float64)
-        return values.T / np.where(total > 0, total, 1)
-    return values.astype(np.float64 if name == "me" else np.int32)
+def _name(names: tuple[str, ...], key: int, kind: str) -> str:
+    """Libraries of format 2 and later return a status for an unknown key, and never send it."""
+    if not 0 <= key < len(names):
+        raise BatchError(
+            f"this library has the UMAMI {kind}s 0 to {len(names) - 1}, not {key}; run sigmakin link again"
+        )
+    return names[key]

@@ -41,6 +41,14 @@ class FortranSource:
             raise InputError(f"{self.path} has no table {name}; expected the file as MadGraph 3 writes it")
         return rows
 
+    def find(self, pattern: str) -> str | None:
+        """The pattern's group at its first match. Each statement is a line, in capitals, without blanks."""
+        found = re.search(pattern, self._statements, re.MULTILINE)
+        return found[1] if found else None
+
+    def mentions(self, name: str) -> bool:
+        return name in self._statements
+
     def constants(self) -> dict[str, float]:
         """Every `NAME = number`."""
         found = re.findall(r"^(\w+)=([-+]?\d+\.?\d*(?:[DE][-+]?\d+)?)$", self._statements, re.MULTILINE)

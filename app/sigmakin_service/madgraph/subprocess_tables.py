@@ -15,19 +15,13 @@ TABLE_FILES = (
 _PROCESS_COMMENT = re.compile(r"^C +Process: (.*(?:\nC {5}(?!Process:) *\S.*)*)", re.MULTILINE)
 _DECAY_COMMENT = re.compile(r"\nC +\*( +)Decay: ")
 
+# The arguments of FBRIDGESEQUENCE. CUDACPP 1.01.02 added IGRAPH, the configuration that MLM matching chose.
+_BRIDGE_ARGUMENTS = re.compile(r"PBRIDGE,MOMENTA,GS,RNDHEL,RNDCOL,CHANID,(IGRAPH,)?MES,SELHEL,SELCOL,HELONLY")
+
 
 def read_tables(folder: Path) -> dict[str, Any]:
     """Our channels are MadEvent's configurations, and `diagrams` holds the diagram number of each."""
-    if not (folder / "fbridge.inc").exists() or (folder / "auto_dsig2.f").exists():
-        raise InputError(
-            f"{folder} has no Fortran bridge that serves all of it; write the output with the CUDACPP "
-            "plugin, as `output madevent_simd` or `output madevent_gpu`"
-        )
-    if "IGRAPH" not in read_text(folder / "fbridge.inc"):
-        raise InputError(
-            f"{folder} has an older bridge, whose FBRIDGESEQUENCE takes no IGRAPH; "
-            "write the output with CUDACPP 1.1.2 or later"
-        )
+    takes_igraph = _takes_igraph(folder)
     events = FortranSource(folder / "leshouche.inc")
     try:
         pdg_ids = events.table("IDUP")[1, 1]
@@ -35,6 +29,7 @@ def read_tables(folder: Path) -> dict[str, Any]:
         helicities = FortranSource(folder / "auto_dsig1.f").table("NHEL")
         return {
             "process": _process(folder / "matrix1.f"),
+            "takes_igraph": takes_igraph,
             "pdg_ids": pdg_ids,
             "diagrams": [diagrams[config,][0] for config in range(1, len(diagrams) + 1)],
             "numbering": {
@@ -49,6 +44,30 @@ def read_tables(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"the tables in {folder} do not fit each other (at {error}); write the output again"
         ) from error
+
+
+def _takes_igraph(folder: Path) -> bool:
+    """Also refuses a folder whose Fortran does not call a bridge that we know."""
+    if not (folder / "fbridge.inc").exists():
+        raise InputError(
+            f"{folder} comes from a plain `output madevent`, which compiles its matrix elements into the "
+            "executable and has no library to replace. In MadGraph 3.6 or later, type `install cudacpp`, "
+            "write the process with `output madevent_simd`, and link that folder. Without the plugin, "
+            "`sigmakin reweight` works on this output's events, and `sigmakin generate` makes its own"
+        )
+    if (folder / "auto_dsig2.f").exists():
+        raise InputError(
+            f"{folder} groups several matrix elements, and its bridge serves one; "
+            "write the output with `output madevent_simd`, which gives each a folder"
+        )
+    source = FortranSource(folder / "fbridge.inc")
+    arguments = source.find(r"^SUBROUTINEFBRIDGESEQUENCE\((.*?)\)")
+    if arguments and not _BRIDGE_ARGUMENTS.fullmatch(arguments):
+        raise InputError(
+            f"{source.path} declares FBRIDGESEQUENCE({arguments}), which is not the bridge of CUDACPP "
+            "1.00.00 to 1.01.02; write the output with one of those versions"
+        )
+    return source.mentions("IGRAPH")
 
 
 def _process(path: Path) -> str:
@@ -73,10 +92,23 @@ def _color_flows(events: FortranSource) -> list[list[list[int]]]:
     return [[list(pair) for pair in zip(tags[1, flow, 1], tags[2, flow, 1], strict=True)] for flow in flows]
 
 
+def _placeholder(configs: FortranSource) -> int:
+    """The code of the made-up particle with which MadGraph splits a vertex of four or more legs."""
+    if configs.mentions("FAKE_ID"):
+        return configs.table("FAKE_ID")[()][0]
+    # Before MadGraph 3.6.4 it shows only by its colour, 2, which no real particle has.
+    colors = FortranSource(configs.path.with_name("get_color.f"))
+    if not (code := colors.find(r"IF\(IPDG\.EQ\.(\d+)\)THEN\nGET_COLOR=2$")):
+        raise InputError(
+            f"{colors.path} has no particle of colour 2; expected the file as MadGraph 3 writes it"
+        )
+    return int(code)
+
+
 def _channels(folder: Path, count: int, particles: int) -> list[dict[str, Any]]:
     source = FortranSource(folder / "configs.inc")
     daughters, s_channel, t_channel = map(source.table, ("IFOREST", "SPROP", "TPRID"))
-    [placeholder] = source.table("FAKE_ID")[()]  # splits a vertex of four or more legs
+    placeholder = _placeholder(source)
     allowed = FortranSource(folder / "coloramps.inc").table("ICOLAMP")
     channels = []
     for config in range(1, count + 1):

@@ -4,7 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef WITHOUT_IGRAPH
+#include <stdbool.h>
+typedef void sigmakin_bridge;
+typedef void *Any;
+void fbridgecreate_(Any, const void *, const void *, const void *), fbridgedelete_(Any);
+void fbridgegetngoodhel_(Any, Any, Any);
+void fbridgesequence_(Any, Any, Any, Any, Any, Any, Any, Any, Any, const void *);
+void fbridgesequence_nomultichannel_(Any, Any, Any, Any, Any, Any, Any, Any, const void *);
+#define IGRAPH(array)
+#else
 #include "sigmakin.h"
+#define IGRAPH(array) array,
+#endif
 
 enum { EVENTS = 257, PARTICLES = 4, THREADS = 2 };
 
@@ -23,9 +35,9 @@ static sigmakin_bridge *bridge;
 static void *evaluate(void *results) {
   Results *whole = results, *enhanced = whole + 1;
   const bool no = false;
-  fbridgesequence_nomultichannel_(&bridge, in.momenta[0][0], in.gs, in.rndhel, in.rndcol, in.color_channel,
+  fbridgesequence_nomultichannel_(&bridge, in.momenta[0][0], in.gs, in.rndhel, in.rndcol, IGRAPH(in.color_channel)
                                   whole->me, whole->helicity, whole->color, &no);
-  fbridgesequence_(&bridge, in.momenta[0][0], in.gs, in.rndhel, in.rndcol, in.channel, in.color_channel,
+  fbridgesequence_(&bridge, in.momenta[0][0], in.gs, in.rndhel, in.rndcol, in.channel, IGRAPH(in.color_channel)
                    enhanced->me, enhanced->helicity, enhanced->color, &no);
   return NULL;
 }
@@ -35,7 +47,7 @@ int main(int count, char **arguments) {
   const bool yes = true;
   if (count != 2 || fread(&in, sizeof in, 1, stdin) != 1) return 3;
   fbridgecreate_(&bridge, &events, &particles, &components);
-  fbridgesequence_nomultichannel_(&bridge, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, &yes);
+  fbridgesequence_nomultichannel_(&bridge, NULL, NULL, NULL, NULL, IGRAPH(NULL) NULL, NULL, NULL, &yes);
   int good, total;
   fbridgegetngoodhel_(&bridge, &good, &total);
   printf("helicities %d of %d\n", good, total);

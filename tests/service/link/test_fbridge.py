@@ -6,76 +6,36 @@ import socket
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-import sigmakin
 from service.link import toy_output as toy
+from service.link.fbridge_batch import CALLER, as_bytes, check_results, make_batch
 from service.link.toy_output import FOLDER, edit
 from sigmakin_service.cli import main
 from sigmakin_service.link.library import NATIVE
 
-EVENTS = 257  # as in the caller
 EXAMPLES = Path(__file__).parents[3] / "examples"
-RESULTS = np.dtype([("me", "f8", EVENTS), ("helicity", "i4", EVENTS), ("color", "i4", EVENTS)])
-
-
-def make_batch(mass=toy.TOP_MASS):
-    random = np.random.default_rng(3)
-    return {
-        "momenta": toy.top_pairs(EVENTS, mass),
-        "gs": random.uniform(1, 1.4, EVENTS),
-        "rndhel": random.random(EVENTS),
-        "rndcol": random.random(EVENTS),
-        "diagram": random.choice(toy.DIAGRAMS, EVENTS).astype(np.int32),
-        "configuration": random.integers(0, 4, EVENTS, np.int32),
-    }
 
 
 @pytest.fixture(scope="module")
 def libraries(tmp_path_factory):
     root = tmp_path_factory.mktemp("link")
     output = toy.write_output(root / "toy.mad")
-    before = {path: path.stat().st_mtime_ns for path in output.rglob("*")}
     folder = root / 'it\'s "linked"'
     assert main(["link", str(output), "-o", str(folder)]) == 0
-    assert {path: path.stat().st_mtime_ns for path in output.rglob("*")} == before
-    source = Path(__file__).with_name("fbridge_caller.c")
     flags = ["-Wall", "-Werror", "-pthread", "-I", NATIVE, "-L", folder, "-lmg5amc_gg_ttx_cpp"]
-    subprocess.run(["cc", source, *flags, "-o", folder / "caller"], check=True)
+    subprocess.run(["cc", CALLER, *flags, "-o", folder / "caller"], check=True)
     return folder
 
 
 @pytest.fixture
 def call(libraries, output, execute):
     def run(batch, **variables):
-        stdin = b"".join(values.tobytes() for values in batch.values())
+        stdin = as_bytes(batch)
         command = [libraries / "caller", output / "results"]
         return execute(command, cwd=output / FOLDER, stdin=stdin, LD_LIBRARY_PATH=str(libraries), **variables)
 
     return run
-
-
-def check_results(batch, path):
-    whole, enhanced = np.fromfile(path, RESULTS)
-    momenta, gs = batch["momenta"], batch["gs"]
-    np.testing.assert_allclose(whole["me"], toy.analytic_me(momenta, gs), rtol=1e-11)
-
-    numbering = {"helicities": toy.HELICITIES, "color_flows": toy.COLOR_FLOWS, "channels": toy.CHANNELS}
-    parameters = {"MT": toy.TOP_MASS, "WT": 0}
-    bridge = sigmakin.Bridge("g g > t t~", parameters=parameters, numbering=numbering, backend="cpu")
-    expected = bridge.sequence(momenta, gs=gs, rndhel=batch["rndhel"], rndcol=batch["rndcol"], amp2=True)
-    channel = np.array([toy.DIAGRAMS.index(diagram) for diagram in batch["diagram"]])
-    share = expected.amp2[np.arange(EVENTS), channel] / expected.amp2.sum(axis=1)
-    np.testing.assert_allclose(enhanced["me"], whole["me"] * share, rtol=1e-11)
-
-    named = batch["configuration"] > 0
-    for results, unnamed in ((whole, 2), (enhanced, channel + 1)):
-        np.testing.assert_array_equal(results["helicity"], expected.helicity_index + 1)
-        # The first and third configurations have one flow each, and the second has both.
-        configuration = np.where(named, batch["configuration"], unnamed)
-        color = np.choose(configuration - 1, [1, expected.color_index + 1, 2])
-        np.testing.assert_array_equal(results["color"], color)
 
 
 def test_a_c_caller_gets_its_own_numbering_and_the_counters(call, output):
@@ -126,6 +86,11 @@ def test_a_dead_service_stops_the_program(call):
         )
 
 
+@pytest.mark.parametrize("name", ["SIGMAKIN_THREADS", "SIGMAKIN_BACKEND"])
+def test_a_bad_variable_is_named(call, name):
+    assert_stopped(call(make_batch(), **{name: "1.5"}), f"{name}: .*'1.5'")
+
+
 def test_a_missing_or_dying_python_stops_the_program(call, tmp_path):
     assert_stopped(call(make_batch(), SIGMAKIN_PYTHON=str(tmp_path / "none")), "SIGMAKIN_PYTHON")
     assert_stopped(call(make_batch(), SIGMAKIN_PYTHON="false"), "companion Python process has ended")
@@ -140,6 +105,7 @@ def test_tables_of_another_process_are_not_linked(output, tmp_path, capsys, name
     assert main(["link", str(output), "-o", str(tmp_path / "out")]) == 2
     assert "P1_gg_ttx: " in capsys.readouterr().err
     assert not list(tmp_path.glob("out/*"))
+    assert not (output / "lib").exists()
 
 
 @pytest.mark.parametrize(
@@ -147,6 +113,9 @@ def test_tables_of_another_process_are_not_linked(output, tmp_path, capsys, name
     [
         (["--fbridge", "p p > t t~", "-o", "lib.so"], "subprocesses"),
         (["--umami", "g g > t t~", "-o", "folder"], "does not name a library"),
+        (["--umami", "g g > t t~"], "name the library"),
+        (["--umami", "g g > t t~", "--undo"], "--undo takes a MadEvent output"),
+        (["toy.mad/Cards", "--undo"], "no SubProcesses"),
         (["toy.mad", "--set", "MT=170", "-o", "folder"], "its own model and card"),
         (["toy.mad", "-o", "toy.mad/lib"], "MadEvent's own libraries"),
     ],

@@ -5,7 +5,7 @@ import pytest
 from service.link import toy_output as toy
 from service.link.toy_output import FOLDER, LIBRARY, edit
 from sigmakin.errors import InputError
-from sigmakin_service.link.madevent import copy_model, read_output, running_subprocess
+from sigmakin_service.link.madevent import copy_model, read_output, running_folder, running_subprocess
 
 
 def read(output):
@@ -65,10 +65,11 @@ def test_parameters_are_those_the_fortran_uses(output):
         ("Cards/proc_card_mg5.dat", "unitary", "Feynman", "gauge feynman"),
         ("Cards/proc_card_mg5.dat", "gauge unitary", "complex_mass_scheme True", "complex_mass_scheme"),
         ("Source/run_card.inc", "PB1 = 0.0D+00", "PB1 = -8.0D+01", "polarises a beam"),
-        (f"{FOLDER}/fbridge.inc", "IGRAPH", "CHANID", "older bridge"),
+        (f"{FOLDER}/fbridge.inc", ", HELONLY", "", "SELCOL\\), which is not the bridge"),
         (f"{FOLDER}/coloramps.inc", "(I,3,1)", "(I,4,1)", "do not fit each other"),
         (f"{FOLDER}/leshouche.inc", "21,21", "21,g", "IDUP .* is damaged"),
         (f"{FOLDER}/configs.inc", "IFOREST", "FOREST", "no table IFOREST"),
+        (f"{FOLDER}/configs.inc", "FAKE_ID", "FAKE", "get_color.f"),
         (f"{FOLDER}/matrix1.f", "Process", "", "names no process"),
     ],
 )
@@ -81,8 +82,13 @@ def test_an_output_that_cannot_be_served_is_refused(output, name, old, new, mess
 def test_other_folders_are_refused(output):
     with pytest.raises(InputError, match="no SubProcesses"):
         read_output(output / "Cards")
+    (output / FOLDER / "auto_dsig2.f").touch()
+    with pytest.raises(InputError, match="groups several matrix elements"):
+        read_output(output)
     (output / FOLDER / "fbridge.inc").unlink()
-    with pytest.raises(InputError, match="madevent_simd"):
+    with pytest.raises(
+        InputError, match=r"plain `output madevent`.*install cudacpp.*madevent_simd.*reweight"
+    ):
         read_output(output)
 
 
@@ -107,10 +113,42 @@ def test_folders_that_share_a_library_are_told_apart_at_run_time(output):
     shutil.copytree(output / FOLDER, other)
     edit(other / "matrix1.f", "WEIGHTED<=2", "QED=0")
     linked = read_output(output)[LIBRARY]
-    assert running_subprocess(linked, other / "G1")["spec"]["process"] == "g g > t t~ QED=0"
+    description = {"madevent": linked}
+    assert running_folder(description, [output, other / "G1"]) == other
+    assert running_folder(description, [output / FOLDER / "build.avx2", other]) == output / FOLDER
+    assert running_subprocess(linked, other)["spec"]["process"] == "g g > t t~ QED=0"
     assert running_subprocess(linked, output / FOLDER)["spec"]["process"] == "g g > t t~ WEIGHTED<=2"
     with pytest.raises(InputError, match="serves P1_gg_ttx, P2_gg_ttx"):
-        running_subprocess(linked, output)
+        running_folder(description, [output])
+
+
+def test_a_job_outside_every_output_reads_the_cards_of_the_linked_one(output, tmp_path):
+    description = {"madevent": read_output(output)[LIBRARY], "output": str(output)}
+    assert running_folder(description, [tmp_path]) == output / FOLDER
+    shutil.rmtree(output)
+    with pytest.raises(InputError, match="cannot read"):
+        running_subprocess(description["madevent"], output / FOLDER)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_the_made_up_particle_of_a_large_vertex_is_no_propagator(output, older):
+    if older:
+        toy.make_older(output)
+    edit(output / FOLDER / "configs.inc", "I=1,1)/21/", "I=1,1)/7/")
+    subprocess = read(output)
+    assert subprocess["takes_igraph"] is not older
+    assert [len(channel["propagators"]) for channel in subprocess["spec"]["numbering"]["channels"]] == [
+        1,
+        0,
+        1,
+    ]
+
+
+def test_another_bridge_than_the_linked_one_is_refused_at_run_time(output):
+    linked = read_output(output)[LIBRARY]
+    toy.make_older(output)
+    with pytest.raises(InputError, match="in the arguments of the bridge"):
+        running_subprocess(linked, output / FOLDER)
 
 
 @pytest.mark.parametrize("stripped", [False, True])
@@ -120,4 +158,4 @@ def test_a_rebuilt_output_needs_no_new_link(output, stripped):
     edit(output / "Source/param_card.inc", "1.725000D+02", "1.700000D+02")
     if stripped:
         (output / FOLDER / "matrix1.f").unlink()
-    assert "6 170\n" in running_subprocess(linked, output / FOLDER / "G2")["spec"]["param_card"]
+    assert "6 170\n" in running_subprocess(linked, output / FOLDER)["spec"]["param_card"]

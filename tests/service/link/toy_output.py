@@ -41,7 +41,8 @@ DECAY 25 0.004
 """,
     "Source/param_card.inc": "      MDL_WT = 0.000000D+00\n      MDL_MT = 1.725000D+02\n",
     "Source/run_card.inc": "      PB1 = 0.0D+00\n\n      SMALL_WIDTH_TREATMENT = 1.0D-06\n",
-    f"{FOLDER}/fbridge.inc": "      INTEGER*4 IGRAPH(*)\n",
+    f"{FOLDER}/fbridge.inc": "      SUBROUTINE FBRIDGESEQUENCE(PBRIDGE, MOMENTA, GS, RNDHEL, RNDCOL,\n"
+    "     &  CHANID, IGRAPH, MES, SELHEL, SELCOL, HELONLY)\n",
     f"{FOLDER}/matrix1.f": "C     \nC     Process: g g > t t~\nC      WEIGHTED<=2 @1\nC     \n      END\n",
     f"{FOLDER}/auto_dsig1.f": "      DATA (NHEL(I,0),I=1,4) / 2, 2, 2, 2/\n"
     + "".join(
@@ -85,6 +86,16 @@ def write_output(root):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
+
+
+def make_older(root):
+    """As CUDACPP 1.00 and MadGraph 3.6.0 write it."""
+    edit(root / FOLDER / "fbridge.inc", "IGRAPH, ", "")
+    edit(root / FOLDER / "configs.inc", "      DATA FAKE_ID/7/\n", "")
+    branches = (
+        f"      ELSE IF(IPDG.EQ.{pdg})THEN\nC\n        GET_COLOR={color}\n" for pdg, color in [(6, 3), (7, 2)]
+    )
+    (root / FOLDER / "get_color.f").write_text("".join(branches))
 
 
 def edit(path, old, new):

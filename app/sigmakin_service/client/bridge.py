@@ -12,11 +12,13 @@ from urllib.parse import quote
 import numpy as np
 
 import sigmakin
+from sigmakin.api.arrays import host_array
 from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
 from sigmakin.results import Array, Evaluation, Request, Sample
 from sigmakin_service.client.connection import Reply
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
+from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import ServiceError, UnknownBridgeError
@@ -49,8 +51,10 @@ class RemoteBridge:
         self._client = client
         self.spec = spec
         self._creation = _json(vars(spec))
-        self._description = client.request("POST", "/v1/bridges", [self._creation]).body
+        self._description = client.request("POST", "/v1/bridges", [self._creation])
         description = self.describe()
+        if not (isinstance(description, dict) and {"id", "subprocesses"} <= description.keys()):
+            raise ServiceError(f"{client.url} is not a sigmakin service: {self._description.excerpt()}")
         self.id: str = description["id"]
         self.process: str = description["process"]
         self.warnings: list[str] = description["warnings"]
@@ -62,16 +66,16 @@ class RemoteBridge:
         self._path = f"/v1/bridges/{self.id}"
 
     def describe(self) -> dict[str, Any]:
-        return json.loads(self._description)
+        return self._description.json()
 
     def channels(self) -> list[list[dict[str, Any]]]:
-        return json.loads(self._get("channels").body)
+        return self._get("channels").json()
 
     def flat_momenta(
         self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         query = _query(events=events, energy=energy, seed=seed, subprocess=subprocess)
-        columns, _ = decode_columns(self._get(f"flat_momenta?{query}").body)
+        columns, _ = decode_columns(_arrow(self._get(f"flat_momenta?{query}")))
         return columns["momenta"], columns["weight"]
 
     def sequence(self, momenta: Array, *, amp2: bool = False, **columns: Array) -> Evaluation:
@@ -98,7 +102,7 @@ class RemoteBridge:
 
     def adapt(self, **options: Any) -> dict[str, Any]:
         """A frozen sampler for `generate`. The options are those of `Bridge.adapt`."""
-        return json.loads(self._post_json("adapt", options).body)
+        return self._post_json("adapt", options).json()
 
     def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
         """Send the requests side by side. A refused one has its error in place of a result."""
@@ -173,7 +177,7 @@ class RemoteBridge:
     def _result(self, reply: Reply, events: int) -> Evaluation | Sample:
         phases = decode_timing(reply.headers.get(b"server-timing", b""))
         self.counters.add(phases, events)
-        return decode_result(reply.body, phases)
+        return decode_result(_arrow(reply), phases)
 
     def _post_json(self, verb: str, order: dict[str, Any]) -> Reply:
         path = f"{self._path}/{verb}"
@@ -187,12 +191,19 @@ class RemoteBridge:
             try:
                 return self._client.request("GET", f"{self._path}/{tail}")
             except UnknownBridgeError:
-                created = json.loads(self._client.request("POST", "/v1/bridges", [self._creation]).body)
+                created = self._client.request("POST", "/v1/bridges", [self._creation]).json()
                 if created["id"] != self.id:
                     raise ServiceError(
                         f"the service now has another model or version for {self.process}"
                     ) from None
         return self._client.request("GET", f"{self._path}/{tail}")
+
+
+def _arrow(reply: Reply) -> bytearray:
+    """A reply that ends with its connection may be cut short, and nothing else would tell."""
+    if not reply.body.endswith(END_OF_STREAM):
+        raise ServiceError("the reply is not a whole Arrow stream: it was cut short, or is not the service's")
+    return reply.body
 
 
 def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
@@ -211,13 +222,8 @@ def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
 
 
 def _numbers(name: str, column: Array) -> np.ndarray:
-    if hasattr(column, "mask") and np.ma.is_masked(column):
-        raise BatchError(f"the column {name!r} has masked entries; give weight 0 to a row to skip it")
-    try:
-        array = np.asarray(column)
-    except (TypeError, ValueError) as error:
-        raise BatchError(f"the column {name!r} is not an array on the host: {error}") from error
-    if array.dtype.kind not in "fiu" or array.itemsize > 8:
+    array = host_array(f"the column {name!r}", column)
+    if array.itemsize > 8:
         raise BatchError(f"the column {name!r} has type {array.dtype}; give real numbers of up to 64 bits")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

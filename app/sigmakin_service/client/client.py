@@ -1,5 +1,6 @@
 """The client of one service: a pool of connections, retries, and errors as the engine's exceptions."""
 
+import contextlib
 import json
 import logging
 import os
@@ -8,14 +9,15 @@ import re
 import ssl
 import time
 import weakref
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sigmakin
 import sigmakin.errors
 from sigmakin.errors import InputError, SigmakinError
 from sigmakin_service import errors
+from sigmakin_service.client import redirects
 from sigmakin_service.client.bridge import RemoteBridge
 from sigmakin_service.client.connection import Address, Connection, Reply
 from sigmakin_service.codec.writer import Part
@@ -54,15 +56,15 @@ class Client:
         self.url = url or os.environ.get("SIGMAKIN_URL") or ""
         if not self.url:
             raise InputError("no service was named; pass its URL or set SIGMAKIN_URL")
-        self._address = Address.parse(self.url)
-        self._tls = (tls or ssl.create_default_context()) if self._address.encrypted else None
+        address = Address.parse(self.url)
+        self._origin, self._prefix, self._tls = address.origin, address.prefix, tls
         self._timeout, self._retry_for = timeout, retry_for
-        self._headers = f"host: {self._address.authority}\r\n"
+        self._authorization = ""
         if token := (token or os.environ.get("SIGMAKIN_TOKEN") or "").strip():
             if not re.fullmatch(r"[!-~]+", token):
                 raise InputError("the token must be one word of printable ASCII characters")
-            self._headers += f"authorization: Bearer {token}\r\n"
-        self._idle: deque[Connection] = deque()
+            self._authorization = f"authorization: Bearer {token}\r\n"
+        self._idle: defaultdict[Address, deque[Connection]] = defaultdict(deque)
         self._owner = os.getpid()
         weakref.finalize(self, _close_all, self._idle)
 
@@ -86,23 +88,19 @@ class Client:
         return self.request("GET", "/v1/counters").body.decode().rstrip()
 
     def device(self) -> dict[str, Any]:
-        return json.loads(self.request("GET", "/v1/device").body)
+        return self.request("GET", "/v1/device").json()
 
     def models(self) -> list[dict[str, Any]]:
-        return json.loads(self.request("GET", "/v1/models").body)
+        return self.request("GET", "/v1/models").json()
 
     def request(
         self, method: str, path: str, body: Sequence[Part] = (), content_type: str = "application/json"
     ) -> Reply:
         """A successful reply. Every request of this API may be repeated without harm."""
-        head = (
-            f"{method} {self._address.prefix}{path} HTTP/1.1\r\n{self._headers}"
-            f"content-type: {content_type}\r\ncontent-length: {sum(map(len, body))}\r\n\r\n"
-        )
         first_failure = outage_start = None
         pause, has_warned = _FIRST_PAUSE, False
         while True:
-            reply, error = self._attempt([head.encode(), *body])
+            reply, error = self._attempt(method, self._prefix + path, body, content_type)
             if reply and not error:
                 return reply
             assert error
@@ -118,15 +116,16 @@ class Client:
             if not has_warned and outage_start and now - outage_start >= _QUIET_SECONDS:
                 has_warned = True
                 _logger.warning("%s; retrying for another %.0f s", error, left)
-            asked = reply.headers.get(b"retry-after", b"") if reply else b""
-            wait = max(pause, int(asked) if asked.isdigit() else 0) * _jitter.uniform(1, 1.5)
+            wait = max(pause, redirects.retry_after(reply) if reply else 0) * _jitter.uniform(1, 1.5)
             time.sleep(min(wait, left))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _attempt(self, parts: list[Part]) -> tuple[Reply | None, SigmakinError | None]:
+    def _attempt(
+        self, method: str, target: str, body: Sequence[Part], content_type: str
+    ) -> tuple[Reply | None, SigmakinError | None]:
         """Returns an error that is worth a retry, and raises one that is not."""
         try:
-            reply = self._exchange(parts)
+            reply = self._follow(method, target, body, content_type)
         except OSError as cause:
             error = errors.UnavailableError(f"cannot reach the service at {self.url}: {cause}")
             if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
@@ -134,42 +133,70 @@ class Client:
             error.__cause__ = cause
             return None, error
         if 200 <= reply.status < 300:
+            if "html" in reply.header(b"content-type").lower():  # such as a login page
+                raise errors.ServiceError(
+                    f"{self.url} answered with an HTML page, not as a sigmakin service: {reply.excerpt()}"
+                )
             return reply, None
         if reply.status in _RETRIED:
             return reply, self._error(reply)
         raise self._error(reply)
 
-    def _exchange(self, parts: list[Part]) -> Reply:
+    def _follow(self, method: str, target: str, body: Sequence[Part], content_type: str) -> Reply:
+        """The reply at the end of any redirects. Once they lead to another origin, the token stays behind."""
+        origin, authorization = self._origin, self._authorization
+        for _ in range(1 + redirects.MOST_REDIRECTS):
+            head = (
+                f"{method} {target} HTTP/1.1\r\nhost: {origin.authority}\r\n{authorization}"
+                f"content-type: {content_type}\r\ncontent-length: {sum(map(len, body))}\r\n\r\n"
+            )
+            reply = self._exchange(origin, [head.encode(), *body])
+            if reply.status == 401 and authorization != self._authorization:
+                raise errors.UnauthorizedError(
+                    f"{self.url} redirects to {origin.authority}, which wants a token. The token is never "
+                    "sent to another host, port or scheme; if you trust that one, give its URL"
+                )
+            if reply.status not in redirects.REDIRECTS:
+                return reply
+            origin, target = redirects.redirected(reply, method, origin, target)
+            if origin != self._origin:
+                authorization = ""
+        raise errors.ServiceError(f"{self.url} redirects more than {redirects.MOST_REDIRECTS} times")
+
+    def _exchange(self, origin: Address, parts: list[Part]) -> Reply:
         if self._owner != os.getpid():  # a forked child must not read its parent's replies
             self.close()
             self._owner = os.getpid()
+        idle = self._idle[origin]
         try:
-            return self._exchange_on(self._idle.pop(), parts)
+            return _exchange_on(idle.pop(), idle, parts)
         except (IndexError, ConnectionError, ssl.SSLEOFError):  # none is idle, or it was closed meanwhile
-            return self._exchange_on(Connection(self._address, self._tls, self._timeout), parts)
-
-    def _exchange_on(self, connection: Connection, parts: list[Part]) -> Reply:
-        try:
-            return connection.exchange(parts)
-        finally:
-            if connection.reusable:
-                self._idle.append(connection)
-            else:
-                connection.close()
+            if origin.encrypted and not self._tls:
+                self._tls = ssl.create_default_context()
+            tls = self._tls if origin.encrypted else None
+            return _exchange_on(Connection(origin, tls, self._timeout), idle, parts)
 
     def _error(self, reply: Reply) -> SigmakinError:
         try:
             problem = json.loads(reply.body)
             return _ERRORS.get(problem["error"], errors.ServiceError)(problem["detail"])
         except (ValueError, KeyError, TypeError):
-            text = " ".join(reply.body[:200].decode(errors="replace").split())
             kind = _PROXY_ERRORS.get(reply.status, errors.ServiceError)
-            return kind(f"{self.url} answered with status {reply.status}: {text}")
+            return kind(f"{self.url} answered with status {reply.status}: {reply.excerpt()}")
 
 
-def _close_all(idle: deque[Connection]) -> None:
-    while True:
-        try:
-            idle.pop().close()
-        except IndexError:
-            return
+def _exchange_on(connection: Connection, idle: deque[Connection], parts: list[Part]) -> Reply:
+    try:
+        return connection.exchange(parts)
+    finally:
+        if connection.reusable:
+            idle.append(connection)
+        else:
+            connection.close()
+
+
+def _close_all(pools: Mapping[Address, deque[Connection]]) -> None:
+    for idle in list(pools.values()):
+        with contextlib.suppress(IndexError):
+            while True:
+                idle.pop().close()

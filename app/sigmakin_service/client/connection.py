@@ -5,16 +5,21 @@ service does on a small batch.
 """
 
 import contextlib
+import json
+import re
 import socket
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
 
 import httptools
 
 from sigmakin.errors import InputError
 from sigmakin_service.codec.writer import Part
+from sigmakin_service.errors import ServiceError
 
 CONNECT_SECONDS = 10
 _RECEIVE_BYTES = 1 << 18
@@ -44,6 +49,11 @@ class Address:
         raise InputError(f"{url!r} is not a URL such as http://HOST:PORT, https://HOST or unix:///PATH")
 
     @property
+    def origin(self) -> "Address":
+        """What a connection and a token belong to."""
+        return replace(self, prefix="")
+
+    @property
     def authority(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port in (0, 443 if self.encrypted else 80) else f"{host}:{self.port}"
@@ -56,20 +66,48 @@ class Reply:
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
         self.body = bytearray()
-        self.complete = False
+        self.complete = self.keeps_alive = False
+        self.parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
+        self.headers[name.lower()] = value.strip()
+
+    def on_headers_complete(self) -> None:
+        self.status, self.keeps_alive = self.parser.get_status_code(), self.parser.should_keep_alive()
 
     def on_body(self, chunk: bytes) -> None:
         self.body += chunk
 
     def on_message_complete(self) -> None:
-        self.complete = True
+        self.complete = self.status >= HTTPStatus.OK
+        if not self.complete:  # an interim reply, such as 100 Continue: the real one follows
+            self.status, self.headers = 0, {}
+
+    @property
+    def ends_with_connection(self) -> bool:
+        """As a reply of HTTP/1.0 may (RFC 9112, section 6.3)."""
+        return bool(self.status) and not {b"content-length", b"transfer-encoding"} & self.headers.keys()
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def excerpt(self) -> str:
+        """The start of the body for a message, without the tags of an HTML page."""
+        text = re.sub(r"<[^<>]*>", " ", self.body[:4000].decode(errors="replace"))
+        return "".join(filter(str.isprintable, " ".join(text.split())))[:200]
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.body)
+        except ValueError:
+            raise ServiceError(
+                f"the reply is not JSON, so not from a sigmakin service: {self.excerpt()}"
+            ) from None
 
 
 class Connection:
     def __init__(self, address: Address, tls: ssl.SSLContext | None, timeout: float) -> None:
+        self._authority = address.unix_socket or address.authority
         self._inbox = memoryview(bytearray(_RECEIVE_BYTES))
         self._socket = _connect(address, tls, min(timeout, CONNECT_SECONDS))
         self._socket.settimeout(timeout)
@@ -83,7 +121,7 @@ class Connection:
         except (ConnectionError, ssl.SSLEOFError):
             return self._receive()  # a refusal may have come while the body was still on its way
         reply = self._receive()
-        self.reusable = reply.headers.get(b"connection", b"").lower() != b"close"
+        self.reusable = reply.keeps_alive
         return reply
 
     def close(self) -> None:
@@ -105,16 +143,22 @@ class Connection:
 
     def _receive(self) -> Reply:
         reply = Reply()
-        parser = httptools.HttpResponseParser(reply)
-        while not reply.complete:
-            count = self._socket.recv_into(self._inbox)
-            if not count:
-                raise ConnectionError("the connection closed before the reply was complete")
-            try:
-                parser.feed_data(self._inbox[:count])
-            except httptools.HttpParserError as error:
-                raise ConnectionError(f"the reply is not HTTP: {error}") from error
-        reply.status = parser.get_status_code()
+        try:
+            while not reply.complete:
+                if count := self._socket.recv_into(self._inbox):
+                    reply.parser.feed_data(self._inbox[:count])
+                elif reply.ends_with_connection:
+                    reply.complete, reply.keeps_alive = True, False
+                else:
+                    raise ConnectionError("the connection closed before the reply was complete")
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            if not reply.complete:
+                raise ServiceError(
+                    f"the reply from {self._authority} is not HTTP ({error}); check the URL's port and scheme"
+                ) from error
+            reply.keeps_alive = False
+        finally:
+            del reply.parser  # the two refer to each other, which would keep a large body in memory
         return reply
 
 

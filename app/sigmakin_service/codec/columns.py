@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pyarrow as pa
 
+from sigmakin.api import columns as engine_columns
 from sigmakin.errors import BatchError
-from sigmakin.results import INDEX_COLUMNS, REAL_COLUMNS
 
-COLUMNS = ("momenta", *REAL_COLUMNS, *INDEX_COLUMNS)
+COLUMNS = ("momenta", *engine_columns.COLUMNS)
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
@@ -41,6 +41,8 @@ def number_type(kind: pa.DataType) -> np.dtype | None:
 
 def table_columns(table: pa.Table, names: list[str], particles: int) -> dict[str, np.ndarray]:
     """Views where the layout allows them. A row of weight 0 may hold nulls, which pandas makes of NaN."""
+    if not table.num_rows:  # pyarrow cannot make an empty array of every type
+        return {name: np.zeros((0, particles, 4) if name == "momenta" else 0) for name in names}
     live = np.ones(table.num_rows, bool)
     columns = {}
     for name in sorted(names, key=lambda name: name != "weight"):

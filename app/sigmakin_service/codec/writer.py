@@ -1,4 +1,7 @@
-"""NumPy columns to an Arrow stream, as a list of buffers that refers to the large arrays."""
+"""NumPy columns to an Arrow stream, as a list of buffers that refers to the large arrays.
+
+pyarrow's writer would copy them, and takes several times as long as this for a small reply.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -208,3 +208,25 @@ def test_damaged_bodies_are_refused_or_read_as_pyarrow_reads_them():
                     assert columns[name].tobytes() == column.tobytes()
                 compared += 1
     assert compared > 100
+
+
+@pytest.mark.parametrize("batches", [0, 1, 2])
+@pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.fixed_shape_tensor(FLOAT, [5, 4]),
+        pa.fixed_shape_tensor(FLOAT, [4, 5], permutation=[1, 0]),
+        pa.list_(pa.fixed_shape_tensor(FLOAT, [4])),
+        pa.list_(pa.fixed_shape_tensor(FLOAT, [4]), 5),
+    ],
+    ids=["tensor", "permuted tensor", "list of tensors", "fixed list of tensors"],
+)
+def test_tensors_without_rows_are_an_empty_batch(kind, writer, batches):
+    empty = pa.record_batch({"momenta": pa.nulls(0, kind), "subprocess": pa.nulls(0, pa.int32())})
+    sink = io.BytesIO()
+    with writer(sink, empty.schema) as out:
+        for _ in range(batches):
+            out.write_batch(empty)
+    shapes = {name: column.shape for name, column in decode(sink.getvalue()).items()}
+    assert shapes == {"momenta": (0, 5, 4), "subprocess": (0,)}

@@ -2,7 +2,7 @@
 #   docker build -f docker/Dockerfile -t sigmakin:cpu .
 #   docker build -f docker/Dockerfile -t sigmakin:cuda13 --build-arg CUDA=13 .
 ARG BASE=debian:12.12-slim
-# 12 or 13; empty for the CPU image
+# 12 or 13; empty for the CPU image. A GPU before sm_75, such as a V100, needs 12 under any driver.
 ARG CUDA=""
 
 FROM ${BASE} AS python

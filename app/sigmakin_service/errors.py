@@ -7,6 +7,10 @@ class ServiceError(SigmakinError):
     """The service could not be reached, or could not serve a valid request."""
 
 
+class NotHttpError(InputError):
+    """A request whose head or chunks break the rules of HTTP/1.1."""
+
+
 class NotArrowError(InputError):
     """A body that is not Arrow IPC, or is cut short."""
 

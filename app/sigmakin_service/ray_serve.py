@@ -8,7 +8,7 @@ from sigmakin_service.server.settings import Settings
 
 
 # Ray's default of five requests at a time would leave nothing to merge or to overlap.
-@serve.deployment(name="sigmakin", max_ongoing_requests=Settings.max_queue_requests)
+@serve.deployment(name="sigmakin", max_ongoing_requests=Settings().max_queue_requests)
 @serve.ingress()
 class Replica:
     def __init__(self) -> None:

@@ -2,14 +2,11 @@
 
 import math
 import secrets
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from sigmakin.errors import BatchError
-from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
+from sigmakin.generation.samples import concatenated
 from sigmakin.results import Sample, Summary
 
 
@@ -46,13 +43,4 @@ def merge_samples(samples: Iterable[Sample]) -> MergedSample:
     parts = list(samples)
     if not parts:
         raise BatchError("there is no batch to merge; give at least one")
-    summaries = [part.summary for part in parts]
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in SAMPLE_COLUMNS}
-    starts = np.cumsum([0, *(summary.events for summary in summaries[:-1])])
-    columns["index"] = columns["index"].astype(np.int64) + np.repeat(
-        starts, [len(part.index) for part in parts]
-    )
-    phases: Counter[str] = Counter()
-    for part in parts:
-        phases.update(part.phases)
-    return MergedSample(**columns, summary=merged(summaries), phases=dict(phases))
+    return MergedSample(**vars(concatenated(parts)))

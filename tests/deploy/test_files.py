@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import tomllib
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -49,7 +48,7 @@ def test_queries_leave_out_probes_and_scrapes_by_their_real_names(service):
 
 
 def test_variables_are_settings_of_the_service():
-    settings = {field.name.upper() for field in fields(Settings)} | {"CACHE_DIR"}
+    settings = {name.upper() for name in Settings.model_fields} | {"CACHE_DIR"}
     assert names(r"SIGMAKIN_(\w+)", "Dockerfile", "kubernetes/*", "ray/*") <= settings
 
 

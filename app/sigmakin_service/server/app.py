@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import ipaddress
 import itertools
 import logging
 import re
@@ -16,6 +17,7 @@ from typing import Any, cast
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
 from sigmakin.errors import DeviceError
@@ -29,6 +31,7 @@ from sigmakin_service.server.settings import Settings
 
 OPEN_PATHS = ("/healthz", "/readyz")
 CLIENT_GONE = 499  # nginx's convention
+_MONITORING_PATHS = (*OPEN_PATHS, "/metrics", "/v1/counters", "/v1/device")
 _BATCH_PATH = re.compile(r"/v1/bridges/([^/]+)/(sequence|unweight)")
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
@@ -48,7 +51,7 @@ class Application(FastAPI):
             redoc_url=None,
             redirect_slashes=False,
             generate_unique_id_function=lambda route: route.name,
-            exception_handlers=dict.fromkeys((HTTPException, RequestValidationError), _refuse),
+            exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse, Exception: _pass_on},
         )
         self.settings = settings
         self.include_router(routes.router)
@@ -90,6 +93,8 @@ class Application(FastAPI):
         try:
             if self.service.token and path not in OPEN_PATHS:
                 _check_token(headers.get(b"authorization", b""), self.service.token)
+            elif "server" in scope and path not in OPEN_PATHS and not self.settings.allow_anonymous:
+                _check_local(scope["server"])
             declared = int(headers[b"content-length"]) if b"content-length" in headers else None
             if batch:
                 await self._serve_batch(batch[1], cast(Verb, batch[2]), declared, scope, receive, reply)
@@ -110,10 +115,6 @@ class Application(FastAPI):
             if logs.logger.isEnabledFor(logging.DEBUG):
                 logs.log(logging.DEBUG, "request", path=path[:200], status=status, seconds=round(seconds, 6))
 
-    def build_middleware_stack(self) -> Any:
-        """Without Starlette's outermost layer, so that `__call__` sees and answers every error."""
-        return cast(Any, super().build_middleware_stack()).app
-
     async def _serve_batch(
         self, bridge_id: str, verb: Verb, declared: int | None, scope: Scope, receive: Receive, send: Send
     ) -> None:
@@ -125,11 +126,11 @@ class Application(FastAPI):
             await call.serve(upload, ticket, receive, send)
 
     async def _serve_route(self, declared: int | None, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "POST":  # probes and scrapes are answered however full the queue is
-            await super().__call__(scope, receive, send)
+        if scope["method"] != "POST" and _local_path(scope) in _MONITORING_PATHS:
+            await super().__call__(scope, receive, send)  # however full the queue is
             return
         upload = Upload(scope, receive, declared, self.settings.max_json_bytes, self.settings.upload_timeout)
-        with Ticket(self.service.admission) as ticket:
+        with Ticket(self.service.admission) as ticket:  # held until the client has taken the reply
             scope[TICKET] = ticket
             unread = [{"type": "http.request", "body": bytes(await upload.read(ticket))}]
 
@@ -151,11 +152,32 @@ def _check_token(authorization: bytes, token: str) -> None:
         )
 
 
+def _check_local(server: tuple[str, int | None] | None) -> None:
+    """`sigmakin serve` checks its address before it listens. Other servers tell it with each request."""
+    if server and not _is_local(server[0]):
+        raise UnauthorizedError(
+            "the service has no token, so it answers on loopback only; start it with SIGMAKIN_TOKEN, "
+            "or with SIGMAKIN_ALLOW_ANONYMOUS=1 to serve anyone"
+        )
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:  # the path of a Unix socket
+        return True
+
+
+async def _pass_on(_: Request, error: Exception) -> Response:
+    """In place of Starlette's plain 500, so that `Application.__call__` answers every error."""
+    raise error
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
     path = _local_path(request.scope)
     if isinstance(error, HTTPException) and error.status_code == 405:  # Starlette names only one route's
-        matching = (route for route in cast(Any, routes.router.routes) if route.path_regex.match(path))
-        if methods := {method for route in matching for method in route.methods}:
+        matching = (route for route in routes.router.routes if route.matches(request.scope)[0] != Match.NONE)
+        if methods := {method for route in matching for method in getattr(route, "methods", ())}:
             error = HTTPException(405, headers={"allow": ", ".join(sorted(methods))})
     return problem_reply(error, path)
 

@@ -1,6 +1,7 @@
 """`sequence` and `unweight`, as plain ASGI: FastAPI's routing alone would cost more than a small launch."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Coroutine
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 import sigmakin
 from sigmakin.errors import InputError
+from sigmakin.generation.steps import Result
 from sigmakin.results import Evaluation, Request, Sample
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.codec.reader import IrregularBatch, view_batch
@@ -18,6 +20,7 @@ from sigmakin_service.codec.replies import encode_result, encode_timing
 from sigmakin_service.codec.writer import PIECE_BYTES, pieces
 from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.bridges import LoadedBridge
+from sigmakin_service.server.long_batches import batch_steps
 from sigmakin_service.server.schemas import Input, SequenceQuery, UnweightQuery, parse_bridge, parse_query
 from sigmakin_service.server.service import Service
 
@@ -56,7 +59,11 @@ class BatchCall:
             channels = await self._service.bridges.add_diagrams(loaded)
             if request.amp2:  # with many diagrams, the reply dwarfs the request
                 ticket.reserve(self._service.reply_bytes(len(momenta), 8 * channels))
-        result, waited = await self._service.run(loaded, request, len(momenta))
+        if len(momenta) > loaded.step_rows:
+            steps = functools.partial(batch_steps, request=request)
+            result, waited = await self._service.jobs.run(loaded, steps, ticket, has_set_up=False)
+        else:
+            result, waited = await self._service.run(loaded, request, len(momenta))
         self._service.metrics.count_result(loaded.bridge.process, self._verb, waited, result)
         self._phases["queue"] = waited
         if is_gathered:
@@ -125,12 +132,18 @@ def _query_values(query: bytes) -> dict[str, str]:
     return values
 
 
-async def while_connected(work: Coroutine[Any, Any, Any], receive: Receive) -> Any:
+async def while_connected(work: Coroutine[Any, Any, Result], receive: Receive) -> Result:
     """Other ASGI servers tell of a lost client only through `receive`."""
-    working, listening = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+
+    async def disconnection() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    working, listening = asyncio.ensure_future(work), asyncio.ensure_future(disconnection())
     try:
         await asyncio.wait((working, listening), return_when=asyncio.FIRST_COMPLETED)
         if not working.done():
+            listening.result()
             raise ClientGoneError
         return working.result()
     finally:

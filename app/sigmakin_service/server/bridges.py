@@ -2,29 +2,37 @@
 
 import asyncio
 import json
+import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
+
 import sigmakin
+from sigmakin import store
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import InputError
+from sigmakin.model.catalog import load_model
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError
 from sigmakin_service.server.compiler import Compiler
+from sigmakin_service.server.long_batches import step_rows
 from sigmakin_service.server.scheduler import BridgeQueue
 from sigmakin_service.server.settings import MIB, Settings
 
 MAX_PENDING = 64  # distinct bridges that compile, load or wait to
 REMEMBERED_BYTES = 32 * MIB
+_AUTO_WIDTH = re.compile(r"\bdecay[ \t]+\S+[ \t]+auto", re.IGNORECASE)
 
 
 class LoadedBridge(BridgeQueue):
     def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         super().__init__(replicas)
         self.bridge = replicas[0]
+        self.step_rows = step_rows(self.bridge)
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
         self.channels: int | None = None  # of the widest subprocess, once the per-diagram kernels are there
@@ -42,9 +50,11 @@ class Bridges:
     def __init__(self, settings: Settings, backends: Sequence[Backend], counters: Counters) -> None:
         self._settings, self._backends, self._counters = settings, backends, counters
         self.compiler = Compiler(settings, counters)
-        self.loaded: OrderedDict[str, LoadedBridge] = OrderedDict()  # least recently used first
-        self._remembered: OrderedDict[str, bytes] = OrderedDict()
-        self._remembered_bytes = 0
+        # Least recently used first. Not an LRUCache, which cannot be listed in that order.
+        self.loaded: OrderedDict[str, LoadedBridge] = OrderedDict()
+        self._remembered: LRUCache[str, bytes] = LRUCache(REMEMBERED_BYTES, len)
+        self._with_widths: LRUCache[Hashable, sigmakin.Resolved] = LRUCache(settings.max_bridges)
+        self._listed: LRUCache[str, bool] = LRUCache(settings.max_bridges)  # by `code_id`
         self._threads = ThreadPoolExecutor(4, "sigmakin-load")  # a slow model must not hold up decoding
         self._pending: dict[Hashable, _Pending] = {}
 
@@ -87,6 +97,21 @@ class Bridges:
             loaded.channels = max(map(len, await self._in_thread(loaded.bridge.channels)))
         return loaded.channels
 
+    async def list_diagrams(self, loaded: LoadedBridge) -> None:
+        """Fill the cache of diagrams under the caps, before the engine would."""
+        resolved = loaded.bridge.resolved
+        if not self._listed.get(resolved.code_id):
+            task = f"listing the diagrams of {resolved.process!r}"
+            await self._once(
+                (resolved.code_id, "list"), lambda: self.compiler.run(task, store.diagram_lists, resolved)
+            )
+            self._listed[resolved.code_id] = True
+
+    async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
+        loaded = await self.get(bridge_id)
+        await self.list_diagrams(loaded)
+        return await self._in_thread(loaded.bridge.channels)
+
     async def close(self) -> None:
         tasks = [pending.task for pending in self._pending.values()]
         for task in tasks:
@@ -97,7 +122,17 @@ class Bridges:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def _resolve(self, spec: sigmakin.BridgeSpec) -> sigmakin.Resolved:
-        return await self._in_thread(lambda: sigmakin.resolve(spec, self._settings.models))
+        """Computing widths can take seconds, so it is capped and stopped as a compilation is."""
+        models = self._settings.models
+        if not _asks_for_widths(spec):
+            return await self._in_thread(lambda: sigmakin.resolve(spec, models))
+        key = await self._in_thread(lambda: (_creation_json(spec), load_model(spec.model, models).digest))
+        if key not in self._with_widths:
+            task = f"computing the widths for {spec.process!r}"
+            self._with_widths[key] = await self._once(
+                key, lambda: self.compiler.run(task, sigmakin.resolve, spec, models)
+            )
+        return self._with_widths[key]
 
     async def _load(self, resolved: sigmakin.Resolved) -> LoadedBridge:
         return self.find(resolved.id) or await self._once(resolved.id, lambda: self._build(resolved))
@@ -116,14 +151,9 @@ class Bridges:
         loaded = self.loaded[resolved.id] = await self._in_thread(load)
         if len(self.loaded) > self._settings.max_bridges:
             self.loaded.popitem(last=False)  # requests under way keep it alive until they end
-        self._remember(resolved.id, json.dumps(vars(resolved.spec)).encode())
+        if len(creation := _creation_json(resolved.spec)) <= REMEMBERED_BYTES:
+            self._remembered[resolved.id] = creation
         return loaded
-
-    def _remember(self, bridge_id: str, spec: bytes) -> None:
-        self._remembered_bytes += len(spec) - len(self._remembered.pop(bridge_id, b""))
-        self._remembered[bridge_id] = spec
-        while self._remembered_bytes > REMEMBERED_BYTES:
-            self._remembered_bytes -= len(self._remembered.popitem(last=False)[1])
 
     async def _once(self, key: Hashable, start: Callable[[], Awaitable[Any]]) -> Any:
         """Callers with the same key share one task, which is dropped when the last of them has gone."""
@@ -140,6 +170,15 @@ class Bridges:
             if not pending.waiters:
                 del self._pending[key]
                 pending.task.cancel()
+
+
+def _creation_json(spec: sigmakin.BridgeSpec) -> bytes:
+    return json.dumps(vars(spec)).encode()
+
+
+def _asks_for_widths(spec: sigmakin.BridgeSpec) -> bool:
+    has_text = any(isinstance(value, str) for value in spec.parameters.values())
+    return has_text or bool(_AUTO_WIDTH.search(spec.param_card or ""))
 
 
 def _unknown(bridge_id: str) -> UnknownBridgeError:

@@ -1,4 +1,4 @@
-"""Compiles in a child process under a time and a memory cap, so that no process can stall the service.
+"""Runs the work of the compiler in a child process, which has a time and a memory cap and can be stopped.
 
 The child is a fresh interpreter, never a fork, which a CUDA context does not survive. It leaves its
 work in the disk cache.
@@ -12,13 +12,17 @@ import pickle
 import re
 import sys
 import time
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import sigmakin
 from sigmakin.backends.interface import Target
 from sigmakin.counters import Counters
-from sigmakin.errors import CompilerError, ComplexityError
+from sigmakin.errors import CompilerError, ComplexityError, SigmakinError
 from sigmakin_service.server import logs
 from sigmakin_service.server.settings import MIB, Settings
+
+Result = TypeVar("Result")
 
 # Python, LLVM, NVRTC, OpenBLAS and the loader each have their own words for it.
 _OUT_OF_MEMORY = re.compile(
@@ -34,22 +38,25 @@ class Compiler:
         self.running = 0
 
     async def compile(self, resolved: sigmakin.Resolved, target: Target, diagrams: bool = False) -> None:
-        if await asyncio.to_thread(sigmakin.is_compiled, resolved, target, diagrams):
-            return
+        if not await asyncio.to_thread(sigmakin.is_compiled, resolved, target, diagrams):
+            await self.run(f"compiling {resolved.process!r}", sigmakin.precompile, resolved, target, diagrams)
+
+    async def run(self, task: str, work: Callable[..., Result], *arguments: object) -> Result:
+        """`work(*arguments)`. All of these, and the result, are pickled. `task` names it in messages."""
         async with self._slots:
             start = time.perf_counter()
             self.running += 1
             try:
-                await self._run_child(resolved, target, diagrams)
+                result = await self._run_child(task, await asyncio.to_thread(pickle.dumps, (work, arguments)))
             finally:
                 self.running -= 1
                 seconds = time.perf_counter() - start
                 self._counters.add({"compile": seconds})
-        logs.log(logging.INFO, "compiled", process=resolved.process, seconds=round(seconds, 3))
+        logs.log(logging.INFO, "compiled", task=task, seconds=round(seconds, 3))
+        return result
 
-    async def _run_child(self, resolved: sigmakin.Resolved, target: Target, diagrams: bool) -> None:
+    async def _run_child(self, task: str, order: bytes) -> Any:
         seconds, memory = self._settings.compile_timeout, self._settings.compile_memory
-        order = await asyncio.to_thread(pickle.dumps, (resolved, target, diagrams))
         child = await asyncio.create_subprocess_exec(
             *(
                 sys.executable,
@@ -68,21 +75,18 @@ class Compiler:
         try:
             verdict, complaint = await asyncio.wait_for(child.communicate(order), seconds)
         except TimeoutError:
-            raise ComplexityError(
-                f"compiling {resolved.process!r} took over {seconds:g} s, the --compile-timeout limit"
-            ) from None
+            raise ComplexityError(f"{task} took over {seconds:g} s, the --compile-timeout limit") from None
         finally:
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
         if child.returncode == 0:
-            if verdict:
-                raise pickle.loads(verdict)
-        elif _OUT_OF_MEMORY.search(complaint):
-            raise ComplexityError(
-                f"compiling {resolved.process!r} needs over {memory // MIB} MiB, the --compile-memory limit"
-            )
-        else:
-            output = complaint[-4000:].decode(errors="replace").strip()
-            logs.log(logging.ERROR, "the compiler died", output=output)
-            cause = output.rpartition("\n")[2] or f"status {child.returncode}"
-            raise CompilerError(f"the compiler died on {resolved.process!r}: {cause}")
+            outcome = await asyncio.to_thread(pickle.loads, verdict)
+            if isinstance(outcome, SigmakinError):
+                raise outcome
+            return outcome
+        if _OUT_OF_MEMORY.search(complaint):
+            raise ComplexityError(f"{task} needs over {memory // MIB} MiB, the --compile-memory limit")
+        output = complaint[-4000:].decode(errors="replace").strip()
+        logs.log(logging.ERROR, "the compiler died", output=output)
+        cause = output.rpartition("\n")[2] or f"status {child.returncode}"
+        raise CompilerError(f"the compiler died while {task}: {cause}")

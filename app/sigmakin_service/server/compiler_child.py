@@ -1,4 +1,4 @@
-"""The child of `compiler`: reads one order from standard input, and writes a refusal or nothing."""
+"""The child of `compiler`: reads one order from standard input, and writes its result or its refusal."""
 
 import os
 import pickle
@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 
-import sigmakin
 from sigmakin.errors import SigmakinError
 
 
@@ -16,14 +15,15 @@ def main(memory: int, parent: int) -> None:
     verdict = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a tool chain prints must not pass for the verdict
     os.nice(5)
-    order = pickle.load(sys.stdin.buffer)
+    work, arguments = pickle.load(sys.stdin.buffer)
     _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
     if hard_limit == resource.RLIM_INFINITY or memory < hard_limit:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, hard_limit))
     try:
-        sigmakin.precompile(*order)
+        outcome = work(*arguments)
     except SigmakinError as error:
-        pickle.dump(error, verdict)
+        outcome = error
+    pickle.dump(outcome, verdict)
     verdict.close()
 
 

@@ -2,19 +2,18 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from sigmakin.counters import Counters
 from sigmakin.results import Evaluation, Sample
-
-if TYPE_CHECKING:
-    from sigmakin_service.server.service import Service
+from sigmakin_service.server.scheduler import Scheduler
 
 MAX_PROCESS_LABELS = 50  # later processes share the label "other"
 _SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -33,8 +32,11 @@ class _Histogram:
 
 
 class Metrics(Collector):
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    def __init__(
+        self, counters: Counters, scheduler: Scheduler, gauges: Callable[[], Iterable[tuple[str, str, float]]]
+    ) -> None:
+        """`gauges` gives the name, description and present value of each."""
+        self._counters, self._scheduler, self._gauges = counters, scheduler, gauges
         self._processes: set[str] = set()
         self._requests: dict[tuple[str, int], int] = defaultdict(int)
         self._events: dict[tuple[str, str], int] = defaultdict(int)
@@ -68,7 +70,10 @@ class Metrics(Collector):
         self._events[process, verb] += events
         self._abnormal[process,] += abnormal
         self._batch_events[verb].observe(events)
-        self._queue_wait[verb].observe(waited)
+        self.count_wait(verb, waited)
+
+    def count_wait(self, verb: str, seconds: float) -> None:
+        self._queue_wait[verb].observe(seconds)
 
     def render(self, device_status: list[dict[str, Any]]) -> bytes:
         self._device_status = device_status
@@ -80,7 +85,7 @@ class Metrics(Collector):
         yield from self._state()
 
     def _work(self) -> Iterator[Metric]:
-        counters = self._service.counters
+        counters = self._counters
         phases = counters.phases().items()
         yield _counter("phase_seconds", "Time by phase.", ["phase"], {(n,): s for n, (s, _) in phases})
         yield _counter("phase_events", "Events by phase.", ["phase"], {(n,): e for n, (_, e) in phases})
@@ -92,31 +97,19 @@ class Metrics(Collector):
         yield _counter("abnormal_events", "Valid events with no finite result.", ["process"], self._abnormal)
 
     def _traffic(self) -> Iterator[Metric]:
-        launches = {(): self._service.scheduler.launches}
+        launches = {(): self._scheduler.launches}
         yield _counter(
             "requests", "Requests; 499 is a client that left.", ["route", "status"], self._requests
         )
         yield _counter("launches", "Calls to the engine, after merging.", [], launches)
         yield _histogram("request_seconds", "From a request's head to its reply.", "route", self._latency)
-        yield _histogram("queue_seconds", "A decoded batch's wait for a lane.", "verb", self._queue_wait)
+        yield _histogram("queue_seconds", "A request's wait for its turns.", "verb", self._queue_wait)
         yield _histogram("batch_events", "Events per request.", "verb", self._batch_events)
 
     def _state(self) -> Iterator[Metric]:
-        service, admission = self._service, self._service.admission
-        pressure = max(admission.requests / admission.max_requests, admission.bytes / admission.max_bytes)
-        for name, text, value in (
-            ("ready", "1 while /readyz succeeds.", service.ready),
-            ("failed", "1 after a fatal error, such as a lost device.", service.failure is not None),
-            ("queue_requests", "Admitted requests, from first byte to reply.", admission.requests),
-            ("queue_bytes", "Memory that admitted requests hold.", admission.bytes),
-            ("queue_waiting", "Decoded batches that wait for a lane.", service.scheduler.waiting),
-            ("queue_pressure", "The fuller of the two queue limits; 429 starts at 1.", pressure),
-            ("idle_buffer_bytes", "Host buffers kept for reuse.", service.buffers.idle_bytes),
-            ("bridges", "Loaded bridges.", len(service.bridges.loaded)),
-            ("compilations", "Running compilations.", service.bridges.compiler.running),
-        ):
+        for name, text, value in self._gauges():
             yield GaugeMetricFamily(f"sigmakin_{name}", text, float(value))
-        busy = {(device,): seconds for device, seconds in enumerate(service.scheduler.busy_seconds())}
+        busy = {(device,): seconds for device, seconds in enumerate(self._scheduler.busy_seconds())}
         yield _counter("device_busy_seconds", "Time with at least one launch.", ["device"], busy)
         for key, text in (("memory_used_bytes", "GPU memory in use."), ("memory_total_bytes", "GPU memory.")):
             values = {

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sigmakin.api.columns import COLUMNS
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.server import problems
 from sigmakin_service.server.batches import QUERIES
@@ -45,22 +46,7 @@ _INPUT_COLUMNS = {
         "4n floats, or n lists of 4",
         "Required. Any list type or a fixed-shape tensor, float64 or float32.",
     ),
-    "alpha_s": ("float", "The strong coupling. Default: the card's."),
-    "gs": ("float", "sqrt(4π alpha_s), instead of `alpha_s`."),
-    "weight": (
-        "float",
-        "The generator's factor. Default: 1. A row of weight 0 is not validated or evaluated.",
-    ),
-    "rndhel": ("float", "Uniform in [0, 1); chooses the helicity."),
-    "rndcol": ("float", "Uniform in [0, 1); chooses the colour flow."),
-    "rndacc": ("float", "Uniform in [0, 1); decides acceptance."),
-    "rnddiagram": ("float", "Uniform in [0, 1); chooses a channel by its share of `amp2`."),
-    "subprocess": ("integer", "Index into `subprocesses`. Required when there are several."),
-    "channel": (
-        "integer",
-        "Multiplies `me` by this channel's share of `amp2`, and restricts the colour choice.",
-    ),
-    "color_channel": ("integer", "Replaces `channel` for the colour choice."),
+    **{name: ("integer" if each.is_index else "float", each.description) for name, each in COLUMNS.items()},
 }
 _EVALUATION_COLUMNS = {
     "me": ("float64", "|M|², summed over final and averaged over initial states. Null if not finite."),

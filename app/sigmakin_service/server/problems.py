@@ -17,6 +17,7 @@ from sigmakin_service.server import logs
 MEDIA_TYPE = "application/problem+json"
 _MAX_DETAIL = 4000
 _STATUSES: dict[type, int] = {
+    errors.NotHttpError: 400,
     errors.NotArrowError: 400,
     errors.UnauthorizedError: 401,
     errors.UnknownBridgeError: 404,

@@ -16,7 +16,7 @@ from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import UnavailableError
 from sigmakin_service.server import generation, openapi
 from sigmakin_service.server.batches import send_result, send_stream, while_connected
-from sigmakin_service.server.bodies import TICKET, Ticket
+from sigmakin_service.server.bodies import TICKET
 from sigmakin_service.server.schemas import (
     AdaptRequest,
     BridgeReply,
@@ -52,13 +52,14 @@ class ArrowResponse(Response):
 @router.post(
     "/v1/bridges", response_model=BridgeReply, responses=openapi.errors(400, 408, 413, 422, 429, 503)
 )
-async def create_bridge(body: BridgeRequest, service: TheService) -> Response:
+async def create_bridge(body: BridgeRequest, service: TheService, request: Request) -> Response:
     """Compile a process, and answer once it can be evaluated. Asking again is cheap and gives the same id."""
     service.check_alive()
-    return Response((await service.bridges.create(body.spec())).description, media_type="application/json")
+    loaded = await while_connected(service.bridges.create(body.spec()), request.receive)
+    return Response(loaded.description, media_type="application/json")
 
 
-@router.get("/v1/bridges")
+@router.get("/v1/bridges", responses=openapi.errors(429))
 async def list_bridges(service: TheService) -> list[dict[str, str]]:
     """The loaded bridges, least recently used first."""
     specs = ((loaded.bridge, loaded.bridge.resolved.spec) for loaded in service.bridges.loaded.values())
@@ -69,12 +70,13 @@ async def list_bridges(service: TheService) -> list[dict[str, str]]:
 
 
 @router.get("/v1/bridges/{id}", response_model=BridgeReply, responses=openapi.errors(404, 422, 429))
-async def get_bridge(id: BridgeId, service: TheService) -> Response:
+async def get_bridge(id: BridgeId, service: TheService, request: Request) -> Response:
     """The reply that created the bridge."""
-    return Response((await service.bridges.get(id)).description, media_type="application/json")
+    loaded = await while_connected(service.bridges.get(id), request.receive)
+    return Response(loaded.description, media_type="application/json")
 
 
-@router.delete("/v1/bridges/{id}", status_code=204, responses=openapi.errors(404, 422))
+@router.delete("/v1/bridges/{id}", status_code=204, responses=openapi.errors(404, 422, 429))
 async def delete_bridge(id: BridgeId, service: TheService) -> None:
     """Free the bridge's resources. Other workers that use the id go on working."""
     service.bridges.delete(id)
@@ -85,11 +87,9 @@ async def delete_bridge(id: BridgeId, service: TheService) -> None:
     response_model=list[list[dict[str, Any]]],
     responses=openapi.errors(404, 422, 429),
 )
-async def get_channels(id: BridgeId, service: TheService) -> Response:
+async def get_channels(id: BridgeId, service: TheService, request: Request) -> Response:
     """Per subprocess, the table that `channel`, `color_channel`, `amp2` and `diagram_index` refer to."""
-    loaded = await service.bridges.get(id)
-    await service.bridges.add_diagrams(loaded)
-    return await asyncio.to_thread(lambda: JSONResponse(loaded.bridge.channels()))
+    return JSONResponse(await while_connected(service.bridges.channels(id), request.receive))
 
 
 @router.get(
@@ -99,19 +99,14 @@ async def get_channels(id: BridgeId, service: TheService) -> Response:
     | openapi.errors(404, 413, 422, 429, 503),
 )
 async def flat_momenta(
-    id: BridgeId, query: Annotated[FlatMomentaQuery, Query()], service: TheService
+    id: BridgeId, query: Annotated[FlatMomentaQuery, Query()], service: TheService, request: Request
 ) -> Response:
     """Flat phase space, as a batch to post. The mean of `weight` × `me` is the cross section in pb."""
-    loaded = await service.bridges.get(id)
-
-    async def reply(send: Send) -> None:
-        with Ticket(service.admission) as ticket:  # held until the client has taken the reply
-            ticket.reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
-            work = methodcaller("flat_momenta", **vars(query))
-            (momenta, weight), _ = await service.run(loaded, work, query.events)
-            await send_stream(write_stream({"momenta": momenta, "weight": weight}), send)
-
-    return ArrowResponse(reply)
+    loaded = await while_connected(service.bridges.get(id), request.receive)
+    request.scope[TICKET].reserve(service.reply_bytes(query.events, 32 * loaded.particles + 8))
+    work = service.run(loaded, methodcaller("flat_momenta", **vars(query)), query.events)
+    (momenta, weight), _ = await while_connected(work, request.receive)
+    return ArrowResponse(lambda send: send_stream(write_stream({"momenta": momenta, "weight": weight}), send))
 
 
 @router.post(
@@ -121,21 +116,18 @@ async def flat_momenta(
 )
 async def generate(id: BridgeId, body: GenerateRequest, service: TheService, request: Request) -> Response:
     """Sample phase space on the device and unweight it. `sum_weights / events` is the cross section in pb."""
-    loaded = await service.bridges.get(id, body.carried())
-    work = generation.generate(service, loaded, body, request.scope[TICKET])
+    work = generation.generate(service, id, body, request.scope[TICKET])
     sample, waited = await while_connected(work, request.receive)
     return ArrowResponse(lambda send: send_result(service, sample, body.events, {"queue": waited}, send))
 
 
 @router.post("/v1/bridges/{id}/adapt", responses=openapi.errors(400, 404, 408, 413, 422, 429, 503))
-async def adapt(id: BridgeId, body: AdaptRequest, service: TheService) -> dict[str, Any]:
+async def adapt(id: BridgeId, body: AdaptRequest, service: TheService, request: Request) -> dict[str, Any]:
     """Train the importance sampling. The reply is the `sampler` of `generate`, on any replica."""
-    loaded = await service.bridges.get(id, body.carried())
-    sampler, _ = await service.run(loaded, lambda bridge: bridge.adapt(**body.arguments()), 0)
-    return sampler
+    return await while_connected(generation.adapt(service, id, body, request.scope[TICKET]), request.receive)
 
 
-@router.get("/v1/models", responses=openapi.errors(422))
+@router.get("/v1/models", responses=openapi.errors(422, 429))
 async def list_models(service: TheService) -> list[dict[str, Any]]:
     """Each model's particles and parameters, and the names of its restrictions."""
     return await asyncio.to_thread(_describe_models, service.settings)
@@ -156,7 +148,7 @@ def _describe_models(settings: Settings) -> list[dict[str, Any]]:
     return descriptions
 
 
-@router.get("/v1/models/{name}", responses=openapi.errors(422))
+@router.get("/v1/models/{name}", responses=openapi.errors(422, 429))
 async def get_model(name: str, service: TheService) -> dict[str, Any]:
     """The particles and parameters of one model or restriction."""
     return await asyncio.to_thread(lambda: catalog.load_model(name, service.settings.models).describe())

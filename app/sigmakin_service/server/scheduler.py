@@ -18,8 +18,8 @@ import sigmakin
 from sigmakin.errors import DeviceError
 from sigmakin.results import Request
 
-THREADS_PER_LANE = 6
-MERGED_ROWS = 65_536
+THREADS_PER_LANE = 6  # so many bridges can fill their lanes before another waits for a thread
+MERGED_ROWS = 65_536  # enough to keep a GPU busy with the lightest process
 MERGED_OPERATIONS = 10**10  # a few milliseconds of a GPU: merging more gains nothing and delays replies
 BRIEF_ROWS, BRIEF_SECONDS = 4096, 2e-4  # about what it costs to wake a thread and be woken by it
 
@@ -31,6 +31,7 @@ class Job:
     work: Work
     rows: int
     future: asyncio.Future[Any]
+    device: int | None  # if the work cannot run on just any
     queued_at: float = field(default_factory=time.perf_counter)
     waited: float = 0.0
 
@@ -70,7 +71,9 @@ class Scheduler:
         self.waiting = 0
         self.launches = 0
 
-    async def run(self, queue: BridgeQueue, work: Work, rows: int, alone: bool = False) -> tuple[Any, float]:
+    async def run(
+        self, queue: BridgeQueue, work: Work, rows: int, alone: bool = False, device: int | None = None
+    ) -> tuple[Any, float]:
         """The result, and the seconds spent waiting. Cancelling drops work that has not started.
 
         A brief request that is `alone` in the service runs on the event loop, which has nothing else to do.
@@ -78,7 +81,7 @@ class Scheduler:
         if alone and not self._lanes_taken and isinstance(work, Request) and queue.is_brief(work, rows):
             result, waited = self._run_here(queue, work), 0.0
         else:
-            result, waited = await self._run_in_lane(queue, work, rows)
+            result, waited = await self._run_in_lane(queue, work, rows, device)
         if isinstance(result, Exception):
             try:
                 raise result
@@ -94,9 +97,11 @@ class Scheduler:
         self.launches += 1
         return result
 
-    async def _run_in_lane(self, queue: BridgeQueue, work: Work, rows: int) -> tuple[Any, float]:
+    async def _run_in_lane(
+        self, queue: BridgeQueue, work: Work, rows: int, device: int | None
+    ) -> tuple[Any, float]:
         loop = asyncio.get_running_loop()
-        job = Job(work, rows, loop.create_future())
+        job = Job(work, rows, loop.create_future(), device)
         with self._lock:
             queue.jobs.append(job)
             self.waiting += 1
@@ -149,6 +154,8 @@ class Scheduler:
             self.waiting -= len(jobs)
             self.launches += bool(jobs)
             _, _, device = min(zip(queue.running, self._running, range(len(self._running)), strict=True))
+            if jobs and jobs[0].device is not None:
+                device = jobs[0].device
             started = self._count_running(queue, device, 1)
             self._claim_lane(queue)
         for job in jobs:

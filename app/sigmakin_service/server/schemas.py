@@ -74,8 +74,8 @@ class BridgeRequest(Input):
     process: str = Field(max_length=2000, description="MadGraph syntax. Spacing and case do not matter.")
     model: str = Field("sm", max_length=200, description="A name from /v1/models, or NAME-RESTRICTION.")
     param_card: str | None = Field(None, description="SLHA text. Default: the model's values.")
-    parameters: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(
-        {}, description="External parameters by UFO name, applied after the card."
+    parameters: dict[str, Annotated[float, Field(allow_inf_nan=False)] | str] = Field(
+        {}, description='External parameters by UFO name, applied after the card. A width may be "Auto".'
     )
     precision: Literal["double", "single"] = "double"
     zero_tchannel_width: bool = Field(False, description="True is Fortran MadEvent's convention.")

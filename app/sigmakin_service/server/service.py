@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 import sigmakin
+from sigmakin import cache
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import DeviceError
@@ -13,6 +14,7 @@ from sigmakin_service.errors import TooLargeError, UnavailableError
 from sigmakin_service.server import logs
 from sigmakin_service.server.bodies import Admission, BufferPool
 from sigmakin_service.server.bridges import Bridges, LoadedBridge
+from sigmakin_service.server.jobs import LongJobs
 from sigmakin_service.server.metrics import Metrics
 from sigmakin_service.server.scheduler import Scheduler, Work
 from sigmakin_service.server.settings import Settings
@@ -21,6 +23,8 @@ from sigmakin_service.server.settings import Settings
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        cache.size_limit()  # a bad setting of the cache must stop the service, and not each compilation
+        cache.cache_directory()
         self.token = settings.bearer_token()
         self.limits = Limits(settings.max_rows, settings.max_body_bytes, settings.max_json_bytes)
         self.counters = Counters()
@@ -30,7 +34,8 @@ class Service:
         self.buffers = BufferPool(self.backends[0].host_buffer, settings.max_queue_bytes // 4)
         self.bridges = Bridges(settings, self.backends, self.counters)
         self.scheduler = Scheduler(len(self.backends), settings.lanes, self.fail)
-        self.metrics = Metrics(self)
+        self.jobs = LongJobs(settings, self.scheduler, len(self.backends), self.check_alive)
+        self.metrics = Metrics(self.counters, self.scheduler, self._gauges)
         self.preloading = bool(settings.preload)
         self.draining = False
         self.failure: Exception | None = None
@@ -60,6 +65,22 @@ class Service:
     @property
     def ready(self) -> bool:
         return not (self.failure or self.preloading or self.draining)
+
+    def _gauges(self) -> list[tuple[str, str, float]]:
+        admission, waiting = self.admission, self.scheduler.waiting + self.jobs.waiting
+        pressure = max(admission.requests / admission.max_requests, admission.bytes / admission.max_bytes)
+        return [
+            ("ready", "1 while /readyz succeeds.", self.ready),
+            ("failed", "1 after a fatal error, such as a lost device.", self.failure is not None),
+            ("queue_requests", "Admitted requests, from first byte to reply.", admission.requests),
+            ("queue_bytes", "Memory that admitted requests hold.", admission.bytes),
+            ("queue_waiting", "Decoded batches and long jobs that wait for their turn.", waiting),
+            ("queue_pressure", "The fuller of the two queue limits; 429 starts at 1.", pressure),
+            ("long_jobs", "Jobs that run in slices.", sum(self.jobs.on_device)),
+            ("idle_buffer_bytes", "Host buffers kept for reuse.", self.buffers.idle_bytes),
+            ("bridges", "Loaded bridges.", len(self.bridges.loaded)),
+            ("compilations", "Running compilations.", self.bridges.compiler.running),
+        ]
 
     def reply_bytes(self, events: int, event_bytes: int) -> int:
         """The size of a reply that grows with a number in the request, if it is within the limits."""

@@ -25,7 +25,7 @@ from sigmakin.generation.problem import Problem, pose
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.samples import SAMPLE_COLUMNS, largest_weight
 from sigmakin.generation.state import State, positive
-from sigmakin.generation.steps import Progress, Steps, finish
+from sigmakin.generation.steps import Progress, Steps, finish, split
 from sigmakin.generation.training import suggest_max_weight, survey, training_round
 from sigmakin.results import Sample
 
@@ -80,7 +80,6 @@ def generation_steps(
     state = _state(problem, sampler)
     bound = bound or (state.max_weight if state else None)
     source = Sampler(cast(Any, bridge), problem, state)
-    spans = source.spans(whole)
     phases: Counter[str] = Counter()
 
     def unweight(span: Span, bound: float | None) -> Sample:
@@ -93,15 +92,15 @@ def generation_steps(
         return sample
 
     yield Progress()
-    if bound is None and len(spans) > 1:  # the largest weight has to be known before any row is accepted
+    if bound is None and whole.events > source.chunk_events:  # it must be known before any row is accepted
         summaries = []
-        for span in spans:
+        for span in split(whole, source.chunk_events):
             summaries.append(unweight(span, None).summary)
             yield Progress()
         bound = largest_weight(summaries)
     tried = held = 0
     with Collector(cast(Any, bridge), whole.events) as collector:
-        for span in spans:
+        for span in split(whole, source.chunk_events):
             sample = unweight(span, bound)
             tried += span.events
             held += sum(getattr(sample, name).nbytes for name in SAMPLE_COLUMNS)
@@ -141,7 +140,7 @@ def adaptation_steps(
     source = Sampler(cast(Any, bridge), problem, State.from_json(frozen, problem))
     last = Span(seed, _FIRST_TRAINING_EVENT + used, budget - used)
     parts = []
-    for span in source.spans(last):
+    for span in split(last, source.chunk_events):
         yield Progress(held_bytes=8 * _COPIES_OF_WEIGHTS * last.events)
         parts.append(survey(bridge, source, span).weights)
     weights = np.concatenate(parts)

@@ -14,7 +14,7 @@ from sigmakin.generation.evaluator import Evaluator
 from sigmakin.generation.launch import Span
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.state import State
-from sigmakin.generation.steps import Progress, Steps
+from sigmakin.generation.steps import Progress, Steps, split
 from sigmakin.generation.tables import Tables
 
 EXCESS = 1e-3  # the share of the cross section that the suggested bound leaves above it
@@ -52,7 +52,7 @@ def survey(bridge: Evaluator, sampler: Sampler, whole: Span, with_path: bool = F
         return on_host
 
     parts = []
-    for span in sampler.spans(whole):
+    for span in split(whole, sampler.chunk_events):
         chunk = sampler.draw(span, with_path)
         weights = fetch(bridge.sequence(chunk.momenta, **chunk.columns).me) * fetch(chunk.rows["weight"])
         chosen = (
@@ -75,10 +75,9 @@ def training_round(
 ) -> Steps[State]:
     """A better state than `state`, from the events that `sampler` draws with it."""
     votes = _Votes(state, tables)
-    for start in range(0, whole.events, _BLOCK_EVENTS):
-        block = Span(whole.seed, whole.first_event + start, min(_BLOCK_EVENTS, whole.events - start))
+    for block in split(whole, _BLOCK_EVENTS):
         parts = []
-        for span in sampler.spans(block):
+        for span in split(block, sampler.chunk_events):
             parts.append(survey(bridge, sampler, span, with_path=True))
             yield Progress()
         votes.add(Survey.joined(parts))

@@ -1,12 +1,11 @@
 """The app under a stock ASGI server, in this process so that faults can be put in."""
 
 import json
-import socket
 import threading
 from pathlib import Path
 
 import pytest
-import uvicorn
+from fastapi.testclient import TestClient
 from numpy.testing import assert_array_equal
 
 import sigmakin
@@ -14,21 +13,13 @@ from service.wire import batch, call, connect, eventually, head, metric
 from sigmakin.errors import DeviceError, DeviceMemoryError
 from sigmakin_service import Client, Settings, create_app
 from sigmakin_service.errors import TooLargeError
-from sigmakin_service.server import generation, metrics
+from sigmakin_service.server import jobs, metrics
 
 
 @pytest.fixture
-def url(remote_tops):
-    app = create_app(Settings.from_environment(lanes=1, preload=("g g > t t~",)))
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, http="h11", loop="asyncio"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        eventually(lambda: call(address, "/readyz").status == 200)
+def url(stock_server):
+    with stock_server(lanes=1) as address:
         yield address
-        server.should_exit = True
-        thread.join()
 
 
 @pytest.fixture
@@ -47,7 +38,8 @@ def test_a_preloaded_bridge_gives_the_same_answers(url, path, top_events, monkey
 def test_generation_in_slices_gives_the_events_of_one_call(url, remote_tops, monkeypatch):
     order = {"energy": 1500.0, "events": 5000, "seed": 2, "first_event": 9}
     expected = remote_tops.generate(**order)
-    monkeypatch.setattr(generation, "SLICE_EVENTS", (999, 999))
+    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
+    monkeypatch.setattr("sigmakin.generation.sampler._CHUNK_SECONDS", 0)
     bridge = Client(url).bridge("g g > t t~")
     sliced = bridge.generate(**order)
     assert_array_equal([sliced.index, sliced.weight], [expected.index, expected.weight])
@@ -99,6 +91,16 @@ def test_faults_of_the_engine(url, path, top_events, monkeypatch):
         assert [call(url, probe).status for probe in ("/healthz", "/readyz")] == [probes] * 2
         assert call(url, path, body).status == probes
     assert metric(url, "sigmakin_failed") == 1
+
+
+@pytest.mark.parametrize(
+    ("address", "anonymous", "status"),
+    [("192.0.2.1", False, 401), ("192.0.2.1", True, 200), ("127.0.0.1", False, 200)],
+)
+def test_without_a_token_only_loopback_is_served(address, anonymous, status):
+    app = create_app(Settings(backend="cpu", allow_anonymous=anonymous))
+    with TestClient(app, base_url=f"http://{address}") as direct:  # it calls the app, and opens no socket
+        assert [direct.get(path).status_code for path in ("/v1/bridges", "/healthz")] == [status, 200]
 
 
 def test_the_exported_openapi_document_is_current():

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from service.wire import answer, batch, call, connect, eventually, head, metric
 
 IMPATIENT = """
-import sigmakin_service.cli, sigmakin_service.server.runner
-sigmakin_service.server.runner.IDLE_SECONDS = 0.5
+import sigmakin_service.cli, sigmakin_service.server.transport.protocol
+sigmakin_service.server.transport.protocol.IDLE_SECONDS = 0.5
 sigmakin_service.cli.main(["serve", "--port", "0"])
 """
 

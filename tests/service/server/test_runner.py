@@ -1,6 +1,5 @@
 """`sigmakin serve` from start to exit."""
 
-import shutil
 import signal
 import socket
 import ssl
@@ -72,12 +71,26 @@ def test_a_unix_socket_replaces_a_stale_one_and_compilations_are_capped_in_memor
     assert not path.exists()
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_tls(tmp_path, top_events):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    order = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*order.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    with LocalService("--tls-cert", str(cert), "--tls-key", str(key)) as service:
+def test_a_bad_cache_size_stops_the_service_at_its_start():
+    with pytest.raises(ServiceError, match="SIGMAKIN_CACHE_BYTES is 'plenty'"):
+        LocalService(environment={"SIGMAKIN_CACHE_BYTES": "plenty"})
+
+
+def test_a_user_without_a_home_compiles_in_a_cache_with_a_size_in_gigabytes(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import pwd\npwd.getpwuid = {}.__getitem__\n")
+    lacking = ("HOME", "XDG_CACHE_HOME", "SIGMAKIN_CACHE_DIR")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in lacking:
+            patch.delenv(name, raising=False)
+        patch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+        with LocalService(environment={"SIGMAKIN_CACHE_BYTES": "2G", "TMPDIR": str(tmp_path)}) as service:
+            assert Client(service.url).bridge("h > b b~").process == "h > b b~"
+    assert list(tmp_path.glob("*/*.entry"))
+
+
+def test_tls(certificate, top_events):
+    cert, key = certificate
+    with LocalService("--tls-cert", cert, "--tls-key", key) as service:
         with Client(service.url, tls=ssl.create_default_context(cafile=cert)) as client:
             bridge = client.bridge("g g > t t~")
             for _ in range(2):

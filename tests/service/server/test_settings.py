@@ -1,17 +1,17 @@
 import argparse
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from sigmakin.errors import InputError
 from sigmakin_service import Settings
+from sigmakin_service.commands import serve
 
 
 def parse(*flags):
     parser = argparse.ArgumentParser()
-    Settings.add_flags(parser)
-    return Settings.from_flags(parser.parse_args(flags))
+    serve.add_arguments(parser)
+    return serve.settings_of(parser.parse_args(flags))
 
 
 def test_a_flag_beats_its_variable_which_beats_the_default(monkeypatch):
@@ -35,6 +35,24 @@ def test_a_bad_variable_is_named(monkeypatch, name):
         parse()
 
 
+def test_a_bad_flag_or_keyword_is_named():
+    with pytest.raises(InputError, match=r"--max-rows: '1\.5' is not a positive whole number"):
+        parse("--max-rows", "1.5")
+    with pytest.raises(InputError, match="max_row: there is no such setting"):
+        Settings(max_row=1)
+    with pytest.raises(InputError, match=r"^--max-queue-bytes must be at least twice"):
+        parse("--max-body-bytes", "2G")
+
+
+def test_variables_as_people_write_them_are_read_only_on_request(monkeypatch):
+    given = {"DEVICES": "0, 2", "ALLOW_ANONYMOUS": "Yes", "LOG_LEVEL": "DEBUG", "TOKEN": "123\n", "PORT": ""}
+    for name, value in (given | {"CACHE_BYTES": "2G"}).items():
+        monkeypatch.setenv(f"SIGMAKIN_{name}", value)
+    settings = Settings.from_environment()
+    assert [getattr(settings, name.lower()) for name in given] == [(0, 2), True, "debug", "123", 8000]
+    assert Settings().devices == ()
+
+
 def test_a_token_file_as_editors_save_it(tmp_path):
     path = tmp_path / "token"
     path.write_bytes(b"\xef\xbb\xbfsecret\r\n")
@@ -47,4 +65,4 @@ def test_a_token_file_as_editors_save_it(tmp_path):
 
 def test_every_flag_is_documented():
     manual = (Path(__file__).parents[3] / "docs" / "operations.md").read_text(encoding="utf-8")
-    assert [each.name for each in fields(Settings) if f"`--{each.name.replace('_', '-')}" not in manual] == []
+    assert [name for name in Settings.model_fields if f"`--{name.replace('_', '-')}" not in manual] == []

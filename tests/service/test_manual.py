@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from sigmakin_service.cli import main
-from sigmakin_service.commands.bench import _BENCHMARKS
+from sigmakin_service.commands.bench import benchmark_modules
 from support import ROOT, resolve
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -98,9 +98,12 @@ def test_the_readme_lists_every_page():
 
 def test_the_other_commands_have_valid_options(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    commands = [f"commands.{name}" for name in ("serve", "compile", "link", "check", "generate")]
-    for name in [*commands, *(f"bench.{module}" for module, _ in _BENCHMARKS.values())]:
-        monkeypatch.setattr(import_module(f"sigmakin_service.{name}"), "run", lambda _: 0)
+    commands = [
+        import_module(f"sigmakin_service.commands.{name}")
+        for name in ("serve", "compile", "link", "check", "generate")
+    ]
+    for module in [*commands, *benchmark_modules().values()]:
+        monkeypatch.setattr(module, "run", lambda _: 0)
     texts = [text for page in PAGES for _, text in blocks(page) if not is_run(page, text)]
     typed = [line for text in texts for line in lines(text) if re.match(r"sigmakin [^$]*$", line)]
     assert typed

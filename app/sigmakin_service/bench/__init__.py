@@ -1,1 +1,1 @@
-"""Benchmarks."""
+"""The measurements behind `sigmakin bench`. Their options and tables are in `commands/bench/`."""

@@ -71,7 +71,7 @@ def flat_events(
     return {"momenta": momenta, "weight": weight, **columns}
 
 
-class Pool:
+class EventPool:
     """Hands out batches in rotation, so that each comes from memory if the pool outgrows the caches."""
 
     def __init__(self, bridge: sigmakin.Bridge, events: int, energy: float | None, seed: int) -> None:

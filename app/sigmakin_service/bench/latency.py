@@ -1,6 +1,5 @@
 """What a caller waits for besides the kernels: small batches, the timers, and the start of a bridge."""
 
-import argparse
 import copy
 import dataclasses
 import functools
@@ -14,18 +13,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import sigmakin
 from sigmakin.backends.interface import Backend, Stream
 from sigmakin.results import Array
-from sigmakin_service.bench import settings
-from sigmakin_service.bench.events import Pool, bound_for_batch
-from sigmakin_service.commands.options import parameter_assignment, positive_integer, positive_number
+from sigmakin_service.bench.events import EventPool, bound_for_batch, collision_energy
 
-_PARTS = ("start", "batch", "timers")
 _BATCHES = 8  # that take turns
 _WARM_UP_CALLS, _FEWEST_CALLS = 3, 10  # a launch is recorded as a graph at its second use
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -33,80 +30,37 @@ _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 Call = Callable[[], sigmakin.Sample]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="the parts to run")
-    parser.add_argument("--process", default="g g > t t~ g g", help="of batch and timers [%(default)s]")
-    parser.add_argument("--events", type=positive_integer, default=1024, help="of batch [1024]")
-    parser.add_argument("--timer-events", type=positive_integer, default=16384, help="of timers [16384]")
-    parser.add_argument("--seconds", type=positive_number, default=1.0, help="of batch and of timers [1]")
-    parser.add_argument("--start-process", default="g g > t t~ g g g", help="of start [%(default)s]")
-    parser.add_argument(
-        "--new-point",
-        type=parameter_assignment,
-        default="MT=172.5",
-        metavar="NAME=VALUE",
-        help="the parameter that start changes [%(default)s]",
-    )
-    settings.add_energy_option(parser)
-    settings.add_output_option(parser)
-    settings.add_bridge_options(parser)
+class Start(NamedTuple):
+    """How to start a bridge. It goes to a new process, so the functions must pickle."""
+
+    open_device: Callable[[], Backend]
+    resolve: Callable[[], sigmakin.Resolved]
+    models: Path | None
+    energy: float | None
+    new_point: tuple[str, float]  # a parameter to change afterwards
 
 
-def run(arguments: argparse.Namespace) -> int:
-    report: dict[str, Any] = {}
-    if "start" in arguments.only:  # first, since a child's peak memory is never less than its parent's
-        with tempfile.TemporaryDirectory(prefix="sigmakin-") as folder:
-            report["start"] = {cache: _in_fresh_process(arguments, folder) for cache in ("empty", "filled")}
-        for cache, start in report["start"].items():
-            print(
-                f"{start['process']}, {cache} cache: a bridge in {start['bridge_seconds']:.3f} s "
-                f"(device {start['device_init_seconds']:.3f} s, "
-                f"first call {start['first_call_seconds']:.3f} s), "
-                f"peak memory {start['peak_memory_bytes'] / 1e6:.0f} MB, "
-                f"a new parameter point in {1e3 * start['new_point_seconds']:.1f} ms"
-            )
-    backend = settings.open_device(arguments)
-    report["device"] = backend.describe()
-    resolved = settings.resolve(arguments.process, arguments)
-    if "batch" in arguments.only:
-        report["batch"] = _small_batch(sigmakin.Bridge(resolved, backend=backend), arguments)
-        for memory, batch in report["batch"].items():
-            low, high = (1e6 * seconds for seconds in batch["deciles"])
-            print(
-                f"{resolved.process}, unweight of {arguments.events} events in {memory} host memory: median "
-                f"{1e6 * batch['median_seconds']:.1f} µs (10% to 90%: {low:.1f} to {high:.1f}); mean phases: "
-                + ", ".join(f"{phase} {1e6 * seconds:.1f}" for phase, seconds in batch["phases"].items())
-            )
-    if "timers" in arguments.only:
-        report["timers"] = timers = _timers(resolved, backend, arguments)
-        print(
-            f"{resolved.process}, unweight of {arguments.timer_events} events: timers and counters take "
-            f"{1e6 * timers['cost_seconds']:.1f} ± {1e6 * timers['cost_error_seconds']:.1f} µs "
-            f"of {1e6 * timers['median_seconds']:.1f} µs, or {timers['share']:.2%}"
-        )
-    print(settings.device_name(report["device"]))
-    settings.save(report, arguments.output)
-    return 0
+def measure_start(start: Start) -> dict[str, Any]:
+    """In a new process, with an empty kernel cache, and then in another with the cache that it left."""
+    report = {}
+    with tempfile.TemporaryDirectory(prefix="sigmakin-") as folder:
+        for cache in ("empty", "filled"):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+                report[cache] = child.submit(_start, start, folder).result()
+    return report
 
 
-def _in_fresh_process(arguments: argparse.Namespace, cache_folder: str) -> dict[str, Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        return child.submit(_start, arguments, cache_folder).result()
-
-
-def _start(arguments: argparse.Namespace, cache_folder: str) -> dict[str, Any]:
+def _start(start: Start, cache_folder: str) -> dict[str, Any]:
     for variable in ("SIGMAKIN_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"):
         os.environ[variable] = os.path.join(cache_folder, variable)
-    backend, device_seconds = _timed(lambda: settings.open_device(arguments))
-    bridge, bridge_seconds = _timed(
-        lambda: sigmakin.Bridge(settings.resolve(arguments.start_process, arguments), backend=backend)
-    )
-    momenta, _ = bridge.flat_momenta(1, settings.energy(bridge, arguments))
+    backend, device_seconds = _timed(start.open_device)
+    bridge, bridge_seconds = _timed(lambda: sigmakin.Bridge(start.resolve(), backend=backend))
+    momenta, _ = bridge.flat_momenta(1, collision_energy(bridge, start.energy))
     _, call_seconds = _timed(lambda: bridge.unweight(momenta, subprocess=0))
     spec = bridge.resolved.spec
-    changed = dataclasses.replace(spec, parameters=dict([*spec.parameters.items(), arguments.new_point]))
+    changed = dataclasses.replace(spec, parameters=dict([*spec.parameters.items(), start.new_point]))
     _, point_seconds = _timed(
-        lambda: sigmakin.Bridge(sigmakin.resolve(changed, arguments.models), backend=backend)
+        lambda: sigmakin.Bridge(sigmakin.resolve(changed, start.models), backend=backend)
     )
     return {
         "process": bridge.process,
@@ -126,7 +80,10 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 def _host_calls(bridge: sigmakin.Bridge, events: int, energy: float | None, pinned: bool = False) -> Call:
     """Unweights at 1% acceptance, with host arrays in and out."""
-    backend, pool = bridge.backend, Pool(bridge, _BATCHES * events, energy, seed=1)
+    backend, pool = (
+        bridge.backend,
+        EventPool(bridge, _BATCHES * events, collision_energy(bridge, energy), seed=1),
+    )
 
     def on_host(column: Array) -> Array:
         array = backend.to_host(column)
@@ -153,17 +110,19 @@ def _repeat(seconds: float, turn: Callable[[int], Any]) -> list[Any]:
     return results
 
 
-def _small_batch(bridge: sigmakin.Bridge, arguments: argparse.Namespace) -> dict[str, Any]:
+def measure_small_batch(
+    bridge: sigmakin.Bridge, events: int, energy: float | None, seconds: float
+) -> dict[str, Any]:
     def measure(pinned: bool) -> dict[str, Any]:
-        call = _host_calls(bridge, arguments.events, settings.energy(bridge, arguments), pinned)
-        results = _repeat(arguments.seconds / 2, lambda _: _timed(call))
+        call = _host_calls(bridge, events, energy, pinned)
+        results = _repeat(seconds / 2, lambda _: _timed(call))
         low, median, high = np.quantile([seconds for _, seconds in results], (0.1, 0.5, 0.9)).tolist()
         phases = Counter[str]()
         for sample, _ in results:
             phases.update(sample.phases)
         return {
             "process": bridge.process,
-            "events": arguments.events,
+            "events": events,
             "calls": len(results),
             "median_seconds": median,
             "deciles": [low, high],
@@ -194,20 +153,22 @@ def untimed_bridge(resolved: sigmakin.Resolved, backend: Backend) -> sigmakin.Br
     return sigmakin.Bridge(resolved, backend=twin, counters=_IdleCounters())
 
 
-def _timers(resolved: sigmakin.Resolved, backend: Backend, arguments: argparse.Namespace) -> dict[str, Any]:
+def measure_timers(
+    resolved: sigmakin.Resolved, backend: Backend, events: int, energy: float | None, seconds: float
+) -> dict[str, Any]:
     """Pairs of calls on the same events, in alternating order, so that drifts cancel."""
     bridges = sigmakin.Bridge(resolved, backend=backend), untimed_bridge(resolved, backend)
-    calls = [_host_calls(b, arguments.timer_events, settings.energy(b, arguments), True) for b in bridges]
+    calls = [_host_calls(b, events, energy, True) for b in bridges]
 
     def pair(turn: int) -> list[float]:
         order = 1 if turn % 2 else -1
         return [_timed(call)[1] for call in calls[::order]][::order]
 
-    timed, untimed = np.array(_repeat(arguments.seconds, pair)).T
+    timed, untimed = np.array(_repeat(seconds, pair)).T
     low, cost, high = np.quantile(timed - untimed, (0.25, 0.5, 0.75)).tolist()
     return {
         "process": resolved.process,
-        "events": arguments.timer_events,
+        "events": events,
         "pairs": len(timed),
         "median_seconds": float(np.median(timed)),
         "cost_seconds": cost,

@@ -1,45 +1,17 @@
-"""Draw the JSON results of one or several runs of `sigmakin bench`."""
+"""Pictures of the kernels' rates."""
 
-import argparse
-import json
 import math
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from sigmakin.errors import InputError
-from sigmakin_service.bench import settings
+from sigmakin_service.bench.device import device_name
 from sigmakin_service.whole_file import whole_file
-
-_FORMATS = (".pdf", ".png", ".svg")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", nargs="+", type=Path, metavar="RESULTS.json")
-    parser.add_argument("-o", "--output", type=plot_path, required=True, metavar="FILE")
-
-
-def run(arguments: argparse.Namespace) -> int:
-    try:
-        draw([json.loads(path.read_bytes()) for path in arguments.results], arguments.output)
-    except (ValueError, LookupError, TypeError) as error:
-        names = ", ".join(map(str, arguments.results))
-        raise InputError(f"cannot draw {names} ({error!r}); give files from `sigmakin bench -o`") from error
-    return 0
-
-
-def plot_path(text: str) -> Path:
-    if not text.lower().endswith(_FORMATS):
-        raise argparse.ArgumentTypeError(f"{text!r} does not end in {', '.join(_FORMATS)}")
-    if not find_spec("matplotlib"):
-        raise argparse.ArgumentTypeError("plots need matplotlib; install sigmakin's extra `plot`")
-    return settings.output_path(text)
 
 
 def draw(reports: Sequence[dict[str, Any]], path: Path) -> None:
     """A row for each report: every mode at the largest batch, and the first mode against the batch size."""
-    from matplotlib import rc_context
+    from matplotlib import rc_context  # an optional extra
     from matplotlib.figure import Figure
 
     heights = [max(1.2 + 0.4 * len(report["processes"]), 3.6) for report in reports]
@@ -48,7 +20,7 @@ def draw(reports: Sequence[dict[str, Any]], path: Path) -> None:
     for (bars, curves), report in zip(rows, reports, strict=True):
         _draw_largest(bars, report["processes"])
         _draw_sweep(curves, report["processes"])
-        title = f"{settings.device_name(report['device'])}; {report['precision']} precision"
+        title = f"{device_name(report['device'])}; {report['precision']} precision"
         bars.set_title(title, loc="left", parse_math=False)
     with whole_file(path) as file, rc_context({"svg.fonttype": "none"}):
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)

@@ -1,12 +1,11 @@
-"""`sigmakin bench load --soak`: good, bad and abandoned requests for a long time, every answer checked."""
+"""Good, bad and abandoned requests for a long time, every answer checked."""
 
-import argparse
 import http.client
 import json
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
@@ -15,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 from prometheus_client.parser import text_string_to_metric_families
 
+from sigmakin_service.bench.events import ENERGY
 from sigmakin_service.client.client import Client
 from sigmakin_service.codec.replies import decode_result
 from sigmakin_service.codec.writer import write_stream
-from sigmakin_service.commands import options
 from sigmakin_service.local import LocalService
 
 WORKERS = 4
@@ -28,33 +27,22 @@ MAX_GROWTH = 1.1  # of resident memory, from the second quarter of the run to th
 _MEMORY_SAMPLES = 40
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--soak",
-        type=options.positive_number,
-        metavar="SECONDS",
-        help="instead, send mixed good, bad and abandoned requests, and check the answers and the memory",
-    )
-    parser.add_argument(
-        "--soak-rate", type=options.positive_number, default=200.0, metavar="N", help="requests per second"
-    )
-
-
-def run(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = ("--backend", arguments.backend, "--max-bridges", "4", "--log-level", "error", *arguments.serve)
+def soak(
+    process: str, backend: str, serve_flags: Sequence[str], seconds: float, rate: float
+) -> dict[str, Any]:
+    """`rate` is in requests per second. The service is a new one on loopback."""
+    flags = ("--backend", backend, "--max-bridges", "4", "--log-level", "error", *serve_flags)
     with (
         LocalService(*flags) as service,
         Client(service.url) as client,
         ThreadPoolExecutor(WORKERS) as threads,
     ):
-        traffic = _Traffic(client, arguments.process or "g g > t t~ g")
-        stop = time.monotonic() + arguments.soak
-        workers = [
-            threads.submit(traffic.send_until, stop, arguments.soak_rate, seed) for seed in range(WORKERS)
-        ]
+        traffic = _Traffic(client, process)
+        stop = time.monotonic() + seconds
+        workers = [threads.submit(traffic.send_until, stop, rate, seed) for seed in range(WORKERS)]
         memory = []
         for _ in range(_MEMORY_SAMPLES):
-            time.sleep(arguments.soak / _MEMORY_SAMPLES)
+            time.sleep(seconds / _MEMORY_SAMPLES)
             memory.append(_metric(client, "process_resident_memory_bytes")[0].value)
         sent = sum((worker.result() for worker in workers), Counter[str]())
         time.sleep(0.5)  # for the last abandoned requests to be noticed
@@ -67,10 +55,13 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     faults += [f"{count} replies of status {status}" for status, count in statuses.items() if status >= "500"]
     faults += [f"{held} requests are still held"] * bool(held)
     faults += ["the memory grew"] * (quarters[3] > MAX_GROWTH * quarters[1])
-    print(f"Sent: {dict(sent)}\nStatuses: {dict(sorted(statuses.items()))}")
-    print("Resident MiB by quarter:", *(f"{quarter / 2**20:.0f}" for quarter in quarters))
-    print("\n".join([f"{len(faults)} faults", *faults[:20]]))
-    return {"sent": sent, "statuses": statuses, "resident_bytes": memory, "faults": faults}
+    return {
+        "sent": sent,
+        "statuses": statuses,
+        "resident_bytes": memory,
+        "resident_bytes_by_quarter": quarters,
+        "faults": faults,
+    }
 
 
 def _metric(client: Client, name: str) -> list[Any]:
@@ -84,7 +75,7 @@ class _Traffic:
     def __init__(self, client: Client, process: str) -> None:
         self._client = client
         self._bridge = client.bridge(process)
-        self._momenta, self._weight = self._bridge.flat_momenta(EVENTS, 1500.0)
+        self._momenta, self._weight = self._bridge.flat_momenta(EVENTS, ENERGY)
         self._me = self._bridge.sequence(self._momenta).me
         self._bound = float(np.quantile(self._weight * self._me, 0.99))
         self._sample = self._bridge.unweight(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sigmakin
-from sigmakin_service.bench.events import Pool, bound_for_batch
+from sigmakin_service.bench.events import EventPool, bound_for_batch
 from sigmakin_service.bench.mixed import arrangements
 from sigmakin_service.bench.regions import Regions
 
@@ -17,7 +17,7 @@ def leptons(backend):
 
 
 def test_pool_rotates_through_valid_events_of_every_subprocess(leptons, backend):
-    pool = Pool(leptons, 600, 100.0, seed=1)
+    pool = EventPool(leptons, 600, 100.0, seed=1)
     batches = [pool.take(200, ("rndhel",)) for _ in range(3)]
     first, second, third = (backend.to_host(leptons.sequence(**batch).me) for batch in batches)
     assert len({*first, *second}) == 400
@@ -27,7 +27,7 @@ def test_pool_rotates_through_valid_events_of_every_subprocess(leptons, backend)
 
 
 def test_bound_keeps_one_percent_of_a_long_tail(leptons, backend):
-    batch = Pool(leptons, 5000, 100.0, seed=2).take(5000)
+    batch = EventPool(leptons, 5000, 100.0, seed=2).take(5000)
     weight = np.random.default_rng(2).pareto(0.7, 5000)
     bound = bound_for_batch(leptons, batch | {"weight": backend.to_device(weight)})
     shares = weight * backend.to_host(leptons.sequence(**batch).me) / bound
@@ -36,7 +36,7 @@ def test_bound_keeps_one_percent_of_a_long_tail(leptons, backend):
 
 
 def test_arrangements_hold_the_same_events(leptons, backend):
-    batch = Pool(leptons, 101, 100.0, seed=3).take(101)
+    batch = EventPool(leptons, 101, 100.0, seed=3).take(101)
     expected, calls = sorted(backend.to_host(leptons.sequence(**batch).me)), arrangements(leptons, batch)
     for batches in calls.values():
         assert (

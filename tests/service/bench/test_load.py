@@ -1,17 +1,15 @@
-import argparse
 import json
 
 import numpy as np
 import pytest
 
-from sigmakin_service.bench import load
+from sigmakin_service.bench import load, soak
+from sigmakin_service.cli import main
 
 
 def report(tmp_path, *flags):
-    parser = argparse.ArgumentParser()
-    load.add_arguments(parser)
     output = tmp_path / "load.json"
-    assert load.run(parser.parse_args(["--process", "g g > t t~", "--output", str(output), *flags])) == 0
+    assert main(["bench", "load", "--process", "g g > t t~", "--output", str(output), *flags]) == 0
     return json.loads(output.read_text())
 
 
@@ -30,7 +28,7 @@ def test_rates_are_not_quantised_by_long_requests():
 
 
 def test_a_short_soak(tmp_path, monkeypatch):
-    monkeypatch.setattr(load.soak, "MAX_GROWTH", 10)  # pools are still filling in the first seconds
+    monkeypatch.setattr(soak, "MAX_GROWTH", 10)  # pools are still filling in the first seconds
     result = report(tmp_path, "--soak", "1.5")
     assert result["faults"] == []
     assert result["statuses"]["200"] > result["sent"]["unweight"] > 0

@@ -4,6 +4,8 @@ import argparse
 from importlib import import_module
 from types import ModuleType
 
+from sigmakin_service.text_table import format_table
+
 _DEFAULT = "kernels"
 _BENCHMARKS = {  # name: module, summary
     "kernels": ("kernels", "Time the kernels on events that are already on the device (the default)."),
@@ -20,9 +22,12 @@ _SOAK_SECONDS = 600.0
 
 def benchmark_modules() -> dict[str, ModuleType]:
     """The `add_arguments` and `run` of every benchmark, by name."""
-    return {
-        name: import_module(f"sigmakin_service.bench.{module}") for name, (module, _) in _BENCHMARKS.items()
-    }
+    return {name: _module(name) for name in _BENCHMARKS}
+
+
+def _module(name: str) -> ModuleType:
+    """Imported only when it is chosen, so that a command starts quickly."""
+    return import_module(f"{__name__}.{_BENCHMARKS[name][0]}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,15 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     words = arguments.words
     is_named = bool(words) and words[0] in _BENCHMARKS
     name = words[0] if is_named else _DEFAULT
-    module, summary = _BENCHMARKS[name]
-    listing = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in _BENCHMARKS.items())
+    listing = format_table([["", name, summary] for name, (_, summary) in _BENCHMARKS.items()], "<")
     parser = argparse.ArgumentParser(
         prog=f"sigmakin bench {name}" if is_named else "sigmakin bench",
-        description=summary,
+        description=_BENCHMARKS[name][1],
         epilog=None if is_named else f"benchmarks (sigmakin bench NAME --help):\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    benchmark = import_module(f"sigmakin_service.bench.{module}")
+    benchmark = _module(name)
     benchmark.add_arguments(parser)
     if name == "soak":
         parser.set_defaults(soak=_SOAK_SECONDS)

@@ -4,9 +4,10 @@ import argparse
 import json
 import sys
 import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
@@ -14,7 +15,7 @@ import sigmakin
 import sigmakin_service
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
-from sigmakin.generation.cuts import LEG_CUTS, PAIR_CUTS
+from sigmakin_service.commands.cut_options import add_cut_options, given_cuts
 from sigmakin_service.commands.options import (
     add_backend_option,
     add_process_options,
@@ -22,14 +23,21 @@ from sigmakin_service.commands.options import (
     positive_integer,
     positive_number,
 )
-from sigmakin_service.lhe import LheWriter, Run
-from sigmakin_service.outputs.plots import PlotOutput
+from sigmakin_service.events.resonances import ResonanceChooser, Subprocess
+from sigmakin_service.events.store import EventStore
+from sigmakin_service.lhe import Run
+from sigmakin_service.lhe.event_text import write_lhe
+from sigmakin_service.outputs.plots import Plot
 from sigmakin_service.production import Production
 from sigmakin_service.samples import fresh_seed
 from sigmakin_service.text_table import format_table
+from sigmakin_service.whole_file import WholeFiles, scratch_file
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
+_RECORDED_OPTIONS = ("events", "adapt_events", "scale", "proton_energy")  # besides those of `Bridge.generate`
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
+
+Format = Callable[[BinaryIO, Run, EventStore], None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,16 +79,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--url", help="generate on this service, with the token in SIGMAKIN_TOKEN if it needs one"
     )
     add_backend_option(parser)
-    cuts = parser.add_argument_group(
-        "cuts",
-        "Each may be repeated, as in --pt-min j=20 --pt-min 'l+|l-=10' --delta-r-min j,j=0.4. "
-        "A bare number is for all quarks up to b, charged leptons, gluons and photons.",
-    )
-    for name in LEG_CUTS + PAIR_CUTS:
-        form = "[PARTICLE=]VALUE" if name in LEG_CUTS else "[ONE,OTHER=]VALUE"
-        cuts.add_argument(f"--{name.replace('_', '-')}", type=_cut, action="append", default=[], metavar=form)
-    cuts.add_argument("--cuts", type=_json_object, default={}, metavar="JSON", help="the service's form")
-    add_process_options(parser)
+    add_cut_options(parser)
+    add_process_options(parser, zero_tchannel_width=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -90,7 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
     seed = fresh_seed() if arguments.seed is None else arguments.seed
     settings = {
         "energy": arguments.energy,
-        "cuts": _cuts(arguments),
+        "cuts": given_cuts(arguments),
         "seed": seed,
         "subprocess": arguments.subprocess,
     }
@@ -99,8 +99,15 @@ def run(arguments: argparse.Namespace) -> int:
         for warning in bridge.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         bridge.generate(events=0, **settings)  # refuses bad settings before any file or training
-        description = _describe_run(resolved, bridge, settings, arguments.proton_energy)
-        outputs = [stack.enter_context(each) for each in _outputs(arguments, description, resolved, bridge)]
+        description = _describe_run(resolved, bridge.subprocesses, settings, arguments)
+        formats = _formats(arguments, resolved, bridge.subprocesses)
+        files = stack.enter_context(WholeFiles())
+        outputs = [(files.open(path), write) for path, write in formats]
+        store = None
+        if formats:
+            chooser = ResonanceChooser(resolved, bridge.subprocesses, bridge) if arguments.output else None
+            scratch = stack.enter_context(scratch_file(formats[0][0]))
+            store = EventStore(scratch, bridge.subprocesses, description.incoming, chooser)
         progress = stack.enter_context(
             tqdm(
                 total=arguments.events,
@@ -118,54 +125,22 @@ def run(arguments: argparse.Namespace) -> int:
             bridge, arguments.events, sampler["efficiency"], settings | {"sampler": sampler}
         )
         for sample in production:
-            for output in outputs:
-                output.write(sample, **({"scale": arguments.scale} if isinstance(output, LheWriter) else {}))
+            if store is not None:
+                store.add(sample, alpha_s=description.alpha_s, scale=arguments.scale)
             progress.update(len(sample.weight))
         progress.set_description_str("writing")
         report = production.report()
-        for output in outputs:
-            output.set_cross_section(report["cross_section"], report["error"])
-    unit = "pb" if description.incoming == 2 else "GeV"
-    report = {"process": resolved.process, **report, "unit": unit, "seconds": time.perf_counter() - start}
+        if store is not None:
+            store.set_cross_section(report["cross_section"], report["error"])
+            for file, write in outputs:
+                write(file, description, store)
+    seconds = time.perf_counter() - start
+    report = {"process": resolved.process, **report, "unit": description.unit, "seconds": seconds}
     print(json.dumps(report) if arguments.json else _summary(report))
     if report["overweight_share"] > _WORRYING_SHARE:
         advice = "raise --adapt-events, or tighten the cuts if the process is close to a pole"
         print(f"warning: overweights are large, so the error may be too low; {advice}", file=sys.stderr)
     return 0
-
-
-def _cut(text: str) -> tuple[str | None, float]:
-    particles, _, value = text.rpartition("=")
-    try:
-        return particles.replace(",", " ").strip() or None, float(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number or PARTICLES=NUMBER, such as j=20"
-        ) from None
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(value := json.loads(text), dict):
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(
-        f"""{text!r} is not a JSON object, such as '{{"pt_min": {{"j": 20}}}}'"""
-    )
-
-
-def _cuts(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Flags add to `--cuts`, and the last value for the same particles counts."""
-    cuts = dict(arguments.cuts)
-    for name in LEG_CUTS + PAIR_CUTS:
-        everyone = "*" if name in LEG_CUTS else "* *"
-        for particles, value in getattr(arguments, name):
-            given = cuts.get(name, {})
-            cuts[name] = (given if isinstance(given, dict) else {everyone: given}) | {
-                particles or everyone: value
-            }
-    return cuts
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
@@ -178,7 +153,7 @@ def _check_paths(arguments: argparse.Namespace) -> None:
             )
 
 
-def _bridge(resolved: Any, arguments: argparse.Namespace, stack: ExitStack) -> Any:
+def _bridge(resolved: sigmakin.Resolved, arguments: argparse.Namespace, stack: ExitStack) -> Any:
     if not arguments.url:
         return sigmakin.Bridge(resolved, backend=arguments.backend)
     client = stack.enter_context(sigmakin_service.Client(arguments.url))
@@ -191,44 +166,49 @@ def _bridge(resolved: Any, arguments: argparse.Namespace, stack: ExitStack) -> A
     return bridge
 
 
-def _describe_run(resolved: Any, bridge: Any, settings: dict[str, Any], proton_energy: float | None) -> Run:
-    subprocess, incoming = (
-        bridge.subprocesses[settings["subprocess"] or 0],
-        len(resolved.source.definition.initial),
-    )
+def _describe_run(
+    resolved: sigmakin.Resolved,
+    subprocesses: Sequence[Subprocess],
+    settings: dict[str, Any],
+    arguments: argparse.Namespace,
+) -> Run:
+    subprocess, incoming = subprocesses[arguments.subprocess or 0], len(resolved.source.definition.initial)
     energies = Collision.of(subprocess.masses[:incoming], settings["energy"]).beams[:, 0].tolist()
     beams = subprocess.pdg_ids[0], subprocess.pdg_ids[1] if incoming == 2 else 0
-    if proton_energy:
+    if proton_energy := arguments.proton_energy:
         if not _PARTONS.issuperset(map(abs, beams)) or proton_energy <= max(energies):
             raise InputError(
                 "--proton-energy needs two incoming gluons, photons or quarks up to b, "
                 f"and must be above their energy of {max(energies):g} GeV"
             )
         beams, energies = (_PROTON, _PROTON), [proton_energy] * 2
-    return Run.of(resolved, beams, (energies[0], sum(energies[1:])), settings=settings)
+    recorded = settings | {name: getattr(arguments, name) for name in _RECORDED_OPTIONS}
+    return Run.of(resolved, beams, (energies[0], sum(energies[1:])), settings=recorded)
 
 
-def _outputs(arguments: argparse.Namespace, description: Run, resolved: Any, bridge: Any) -> list[Any]:
-    outputs: list[Any] = []
+def _formats(
+    arguments: argparse.Namespace, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess]
+) -> list[tuple[Path, Format]]:
+    formats: list[tuple[Path, Format]] = []
     for path in arguments.output:
         if path.suffix.lower() == ".parquet":
-            from sigmakin_service.outputs.parquet import ParquetOutput  # pyarrow is slow to import
+            from sigmakin_service.outputs.parquet import write_parquet  # pyarrow is slow to import
 
-            outputs.append(ParquetOutput(path, description, bridge.subprocesses))
+            formats.append((path, write_parquet))
         else:
-            outputs.append(LheWriter(path, description, bridge.subprocesses))
+            formats.append((path, write_lhe))
     if arguments.plot:
-        chosen = (
-            bridge.subprocesses
-            if arguments.subprocess is None
-            else [bridge.subprocesses[arguments.subprocess]]
-        )
-        particles = resolved.model.interactions.particles
-        legs = list(zip(*(each.pdg_ids for each in chosen), strict=True))[description.incoming :]
-        names = [particles[pdgs[0]].name if len(set(pdgs)) == 1 else "leg" for pdgs in legs]
-        names = [name if names.count(name) == 1 else f"{name} #{leg}" for leg, name in enumerate(names, 1)]
-        outputs.append(PlotOutput(arguments.plot, description, bridge.subprocesses, names))
-    return outputs
+        chosen = subprocesses if arguments.subprocess is None else [subprocesses[arguments.subprocess]]
+        formats.append((arguments.plot, Plot(arguments.plot, _final_names(resolved, chosen)).write))
+    return formats
+
+
+def _final_names(resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess]) -> list[str]:
+    """A leg has its particle's name if all subprocesses agree on it, and a number if the name is shared."""
+    particles, incoming = resolved.model.interactions.particles, len(resolved.source.definition.initial)
+    legs = list(zip(*(each.pdg_ids for each in subprocesses), strict=True))[incoming:]
+    names = [particles[pdgs[0]].name if len(set(pdgs)) == 1 else "leg" for pdgs in legs]
+    return [name if names.count(name) == 1 else f"{name} #{leg}" for leg, name in enumerate(names, 1)]
 
 
 def _summary(report: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Formats whole arrays of reals by table look-up, over ten times as fast as one `%e` at a time."""
+"""Formats whole arrays of numbers by table look-up, over ten times as fast as one `%e` at a time."""
 
 import numpy as np
 
@@ -27,3 +27,10 @@ def format_reals(values: np.ndarray, out: np.ndarray) -> None:
     out["high"] = _FIVE_DIGITS[upper - lead * 10**5]
     out["low"] = _FIVE_DIGITS[digits - upper * 10**5]
     out["exponent"] = _EXPONENT_TEXT[place + rounded_up]
+
+
+def format_integers(values: np.ndarray, width: int) -> np.ndarray:
+    """Each value after a space, in at least `width` characters. Few of the values may be distinct."""
+    distinct = np.unique(values)
+    texts = np.array([f" {value:>{width}}" for value in distinct.tolist()], "S")
+    return np.strings.rjust(texts, texts.itemsize)[np.searchsorted(distinct, values)]

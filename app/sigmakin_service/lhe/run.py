@@ -2,13 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from typing import Any
 from xml.sax.saxutils import escape
 
+from sigmakin.spec import Resolved
+
+# Of the record in an LHE header and in a Parquet file. Version 1 has no such key, and lists no resonances.
+FORMAT_VERSION = 2
 PROCESS_NUMBER = 1
 _WEIGHTS_AVERAGE_TO_CROSS_SECTION = -4  # IDWTUP; the one strategy that allows overweights and either sign
+# What the standard's own blocks have no place for.
+_HEADER_KEYS = ("version", "process", "model", "labels", "zero_tchannel_width", "precision", "settings")
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,13 @@ class Run:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     zero_tchannel_width: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON values to record, such as cuts and seed
+    precision: str = "double"
+    resolved: Resolved | None = field(default=None, repr=False, compare=False)  # to find resonances with
 
     @classmethod
-    def of(cls, resolved: Any, beams: tuple[int, int], energies: tuple[float, float], **more: Any) -> "Run":
+    def of(
+        cls, resolved: Resolved, beams: tuple[int, int], energies: tuple[float, float], **more: Any
+    ) -> "Run":
         """The run of a bridge; `resolved` is what `sigmakin.resolve` returns."""
         inverse_alpha = resolved.point.external.get("aEWM1")
         return cls(
@@ -41,6 +51,8 @@ class Run:
             model=resolved.spec.model,
             labels=resolved.spec.labels,
             zero_tchannel_width=resolved.spec.zero_tchannel_width,
+            precision=resolved.spec.precision,
+            resolved=resolved,
             **more,
         )
 
@@ -48,15 +60,20 @@ class Run:
     def incoming(self) -> int:
         return 2 if self.beams[1] else 1
 
+    @property
+    def unit(self) -> str:
+        """Of the weights and of the cross section, which for a decay is a width."""
+        return "pb" if self.incoming == 2 else "GeV"
+
+    def record(self) -> dict[str, Any]:
+        """The run as JSON values."""
+        given = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "resolved"}
+        labels = {label: list(members) for label, members in self.labels.items()}
+        return {"version": FORMAT_VERSION, **given, "labels": labels, "settings": dict(self.settings)}
+
     def opening(self, cross_section: float, error: float, largest_weight: float) -> bytes:
-        """The file up to its first event."""
-        record = {
-            "process": self.process,
-            "model": self.model,
-            "labels": {label: list(members) for label, members in self.labels.items()},
-            "zero_tchannel_width": self.zero_tchannel_width,
-            "settings": dict(self.settings),
-        }
+        """An LHE file up to its first event."""
+        record = {name: value for name, value in self.record().items() if name in _HEADER_KEYS}
         lines = [
             '<LesHouchesEvents version="3.0">',
             "<header>",

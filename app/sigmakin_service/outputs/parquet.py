@@ -1,67 +1,53 @@
-"""Events as a Parquet table, with the same weights as in an LHE file: their mean is the cross section."""
+"""Events as a Parquet table, with the same weights and resonances as in an LHE file."""
 
-import dataclasses
 import json
-import tempfile
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sigmakin.results import Sample
-from sigmakin_service.outputs.output import Output
+from sigmakin_service.events.resonances import four_momenta
+from sigmakin_service.events.store import EventStore
+from sigmakin_service.lhe import Run
 
 _ROW_GROUP = 1 << 16
 
 
-class ParquetOutput(Output):
-    """The weights' scale is known only at the end, so events wait in an unnamed file beside the output."""
-
-    def __enter__(self) -> Self:
-        super().__enter__()
-        legs = len(self.subprocesses[0].pdg_ids)
-        self._row = np.dtype(
-            [
-                ("weight", "f8"),
-                ("me", "f8"),
-                ("subprocess", "i4"),
-                ("momenta", "f8", (legs, 4)),
-                ("pdg_ids", "i4", (legs,)),
-                ("helicities", "i1", (legs,)),
-                ("colors", "i2", (legs, 2)),
-            ]
-        )
-        self._waiting = self.files.enter_context(tempfile.TemporaryFile(dir=self.path.resolve().parent))
-        return self
-
-    def add(self, sample: Sample) -> None:
-        rows = np.empty(len(sample.weight), self._row)
-        for name in ("weight", "me", "subprocess", "momenta"):
-            rows[name] = getattr(sample, name)
-        for index in np.unique(sample.subprocess):
-            own, subprocess = sample.subprocess == index, self.subprocesses[index]
-            rows["pdg_ids"][own] = subprocess.pdg_ids
-            rows["helicities"][own] = np.asarray(subprocess.helicities)[sample.helicity_index[own]]
-            rows["colors"][own] = np.asarray(subprocess.color_flows)[sample.color_index[own]]
-        self._waiting.write(rows.tobytes())
-
-    def finish(self, file: BinaryIO) -> None:
-        record = {"cross_section": self.cross_section, "error": self.error, "unit": self.unit}
-        metadata = {"sigmakin.run": json.dumps(record | dataclasses.asdict(self.run))}
-        schema = self._table(np.empty(0, self._row)).schema.with_metadata(metadata)
-        self._waiting.seek(0)
-        with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-            while block := self._waiting.read(_ROW_GROUP * self._row.itemsize):
-                rows = np.frombuffer(block, self._row).copy()
-                rows["weight"] *= self.cross_section * self.events / self.sum_weights
-                writer.write_table(self._table(rows))
-
-    def _table(self, rows: np.ndarray) -> pa.Table:
-        return pa.table({name: _nested(rows[name]) for name in self._row.names or ()})
+def write_parquet(file: BinaryIO, run: Run, store: EventStore) -> None:
+    total = {"cross_section": store.cross_section, "error": store.error, "unit": run.unit}
+    metadata = {"sigmakin.run": json.dumps(total | run.record())}
+    schema = _table(np.empty(0, store.row), store).schema.with_metadata(metadata)
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for events in store.blocks(_ROW_GROUP):
+            writer.write_table(_table(events, store))
 
 
-def _nested(values: np.ndarray) -> pa.Array:
+def _table(events: np.ndarray, store: EventStore) -> pa.Table:
+    """The columns of a particle hold the incoming and final ones only, as `sequence` takes them."""
+    columns = {name: events[name] for name in ("weight", "me", "subprocess", "momenta")} | {
+        "pdg_ids": store.pdg_ids[events["subprocess"]],
+        "helicities": store.helicities.of(events).astype(np.int8),
+        "colors": store.colors.of(events).astype(np.int16),
+        "mothers": events["mothers"],
+    }
+    used = events["resonances"]["legs"] != 0
+    resonances = events["resonances"][used]
+    lists = {
+        "resonance_pdg_ids": resonances["pdg_id"],
+        "resonance_momenta": four_momenta(events, used.shape[1])[used],
+        "resonance_colors": resonances["colors"].astype(np.int16),
+        "resonance_mothers": resonances["mother"],
+    }
+    offsets = np.append(0, used.sum(axis=1).cumsum()).astype(np.int32)
+    return pa.table(
+        {name: nested(values) for name, values in columns.items()}
+        | {name: pa.ListArray.from_arrays(offsets, nested(values)) for name, values in lists.items()}
+    )
+
+
+def nested(values: np.ndarray) -> pa.Array:
+    """Every axis after the first becomes a list of fixed size."""
     array = pa.array(values.ravel())
     for size in reversed(values.shape[1:]):
         array = pa.FixedSizeListArray.from_arrays(array, size)

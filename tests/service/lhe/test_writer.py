@@ -8,7 +8,7 @@ import pylhe
 import pytest
 
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Sample
+from sigmakin.results import Sample, Summary
 from sigmakin_service.lhe import LheWriter, Run
 
 RUN = Run((2212, 2212), (6500, 6500), "p p > t t~", "BLOCK MASS\n 6 173\n", alpha_s=0.118, alpha_qed=0.0075)
@@ -34,15 +34,16 @@ SUBPROCESSES = [
 def sample(events, seed=0):
     random = np.random.default_rng(seed)
     subprocess = random.integers(2, size=events)
+    weight = random.choice([1.0, 2.5, -1.0], events, p=[0.8, 0.19, 0.01])
     return Sample(
         index=np.arange(events),
         momenta=random.normal(scale=300, size=(events, 4, 4)),
         subprocess=subprocess,
         me=np.ones(events),
-        weight=random.choice([1.0, 1.0, 1.0, 2.5, -1.0], events),
+        weight=weight,
         helicity_index=random.integers(2, size=events),
         color_index=random.integers(2 - subprocess),
-        summary=None,
+        summary=Summary(events, events, 0, 0, weight.sum(), weight @ weight, 1.0, 2.5, seed),
     )
 
 
@@ -92,7 +93,8 @@ def test_users_text_stays_text(tmp_path):
     text = "</slha></sigmakin>\n<event> ]]> & é"
     run = replace(RUN, process=text + "\0", param_card=f"# {text}\0")
     root = ElementTree.parse(write(tmp_path / "out.lhe", run=run)).getroot()
-    assert json.loads(root.findtext("header/sigmakin"))["process"] == text + "\0"
+    record = json.loads(root.findtext("header/sigmakin"))
+    assert (record["version"], record["process"]) == (2, text + "\0")
     assert root.findtext("header/slha").strip() == f"# {text}"
     assert not list(root.iter("event"))
 
@@ -123,7 +125,6 @@ def test_no_file_appears_without_a_cross_section(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "message"), [(".", "is a folder"), ("absent/out.lhe", "does not exist")])
-def test_a_bad_path_is_refused_before_any_event_is_made(tmp_path, name, message):
-    with pytest.raises(InputError, match=message):
-        LheWriter(tmp_path / name, RUN, SUBPROCESSES).__enter__()
+def test_a_bad_path_is_refused_before_any_event_is_made(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        LheWriter(tmp_path / "absent" / "out.lhe", RUN, SUBPROCESSES).__enter__()

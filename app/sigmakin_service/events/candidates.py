@@ -1,0 +1,147 @@
+"""The s-channel propagators of a subprocess that an event may list as resonances.
+
+They are read from the recursion over currents, so no diagram is enumerated. Sets of legs are bit masks.
+The rules for what is on shell are those of MadEvent's `cut_bw`, in myamp.f.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmakin.model.model import Particle
+from sigmakin.process.currents import Current, Join, VertexIndex, below, members
+from sigmakin.process.flavours import Flavours, Slot
+from sigmakin.process.trees import grow
+
+_ON_SHELL_WIDTHS = 15  # MadEvent's default `bwcutoff`
+_BROADEST = 0.1  # width over mass; a broader particle has no mass worth keeping
+_NARROWEST = 1e-6  # width over mass; MadEvent's `small_width_treatment`
+_METRIC = np.array([1.0, -1.0, -1.0, -1.0])
+
+
+def invariant_mass(momenta: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.abs(momenta**2 @ _METRIC))
+
+
+class Propagator(NamedTuple):
+    legs: int  # the final legs that it decays into
+    particle: Particle
+
+    def excludes(self, other: "Propagator") -> bool:
+        """Whether one event cannot list both. Of a particle before and after it radiates, one is listed."""
+        shared = self.legs & other.legs
+        is_nested = shared in (self.legs, other.legs) and self.legs != other.legs
+        return bool(shared) and (not is_nested or self.particle == other.particle)
+
+
+class Candidates:
+    """Arrays have one column for each of `propagators`, in which mothers come before their daughters."""
+
+    def __init__(self, index: VertexIndex, flavours: Flavours, values: Mapping[str, float]) -> None:
+        """`values` are the masses and widths, by parameter name."""
+        self._particles, self._incoming = index.interactions.particles, len(flavours.initial)
+        self._legs = self._incoming + len(flavours.stable)
+        self._pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
+        self._values = values
+
+        joins = grow(index, flavours).joins
+        chain = set(self._decaying(flavours.final, self._incoming))
+        found = {line for current in below(joins) for line in self._s_channel(current)}
+        others = {line for line in found if self._has_peak(line) and not any(map(line.excludes, chain))}
+        self.propagators = lines = sorted(
+            chain | others, key=lambda line: (members(line.legs)[0], -line.legs, line.particle.pdg)
+        )
+        everywhere = self._in_every_diagram(joins)
+        self.in_every_diagram = np.array([line in everywhere for line in lines], bool)
+        self.legs = np.array([line.legs for line in lines], int)
+        self.pdg_ids = np.array([line.particle.pdg for line in lines], int)
+        self._in_chain = np.array([line in chain for line in lines], bool)
+        self._excludes = np.array([[one.excludes(other) for other in lines] for one in lines], bool)
+        self._masses, self._widths = np.reshape([self._shape(line.particle) for line in lines], (-1, 2)).T
+        self._products = (self.legs[:, None] >> np.arange(self._legs) & 1).astype(float)
+
+    def peak_heights(self, momenta: np.ndarray) -> np.ndarray:
+        """Each event's Breit-Wigner factors: 0 off shell, and infinite for what a decay chain names."""
+        masses = invariant_mass(self._products @ momenta)
+        widths = np.maximum(self._widths, _NARROWEST * self._masses)
+        on_shell = np.abs(masses - self._masses) < _ON_SHELL_WIDTHS * widths
+        denominators = (masses**2 - self._masses**2) ** 2 + (self._masses * widths) ** 2
+        heights = np.divide(1, denominators, out=np.zeros_like(masses), where=on_shell)
+        return np.where(self._in_chain, np.inf, heights)
+
+    def without_conflicts(self, heights: np.ndarray) -> np.ndarray:
+        """Which of those with a height are listed. Of two that exclude each other, the higher peak is."""
+        listed = np.isinf(heights)
+        left = np.where(listed, 0, heights)
+        while len(events := np.flatnonzero(left.any(axis=1))):
+            highest = left[events].argmax(axis=1)
+            listed[events, highest] = True
+            left[events] *= ~self._excludes[highest]
+        return listed
+
+    def colors(self, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In each colour flow, the (colour, anticolour) tags of each candidate, and whether they suit it.
+
+        A resonance carries the tags that its decay products do not close among themselves.
+        """
+        tags = np.zeros((len(flows), len(self.propagators), 2), int)
+        suits = np.ones(tags.shape[:2], bool)
+        for column, (legs, particle) in enumerate(self.propagators):
+            products = flows[:, members(legs)]
+            for side, representations in enumerate([(3, 8), (-3, 8)]):
+                own, opposite = products[..., side], products[..., 1 - side]
+                is_open = (own != 0) & (own[:, :, None] != opposite[:, None, :]).all(axis=2)
+                tags[:, column, side] = (own * is_open).sum(axis=1)
+                suits[:, column] &= is_open.sum(axis=1) == (particle.color in representations)
+        return tags, suits
+
+    def in_diagram(self, propagators: Sequence[Mapping[str, Any]]) -> list[bool]:
+        """Which candidates are among the `propagators` of an entry of `Bridge.channels`."""
+        own = {
+            (self._final_side(sum(1 << leg for leg in line["legs"])), abs(line["pdg_id"]))
+            for line in propagators
+        }
+        return [(legs, abs(particle.pdg)) in own for legs, particle in self.propagators]
+
+    def _final_side(self, legs: int) -> int:
+        """The side of a propagator that holds no incoming leg, or 0 if it is exchanged in the t-channel."""
+        incoming = (1 << self._incoming) - 1
+        if legs & incoming == incoming:
+            return legs ^ ((1 << self._legs) - 1)
+        return 0 if legs & incoming else legs
+
+    def _s_channel(self, current: Current) -> set[Propagator]:
+        legs, particle = self._final_side(current.legs), current.particle
+        if not (current.joins and legs):
+            return set()
+        return {Propagator(legs, particle if legs == current.legs else self._particles[particle.anti])}
+
+    def _decaying(self, slots: Sequence[Slot], first_leg: int) -> Iterator[Propagator]:
+        for slot in slots:
+            count = len(slot.decay.stable) if slot.decay else 1
+            if slot.decay:
+                yield Propagator((1 << count) - 1 << first_leg, self._particles[slot.pdg])
+                yield from self._decaying(slot.decay.final, first_leg)
+            first_leg += count
+
+    def _shape(self, particle: Particle) -> tuple[float, float]:
+        mass, width = (abs(self._values[name]) if name else 0.0 for name in (particle.mass, particle.width))
+        return mass, width
+
+    def _has_peak(self, line: Propagator) -> bool:
+        """A particle that is among its own products only radiates, as the top does in t* → t g."""
+        mass, width = self._shape(line.particle)
+        radiates = any(self._pdg_ids[leg] == line.particle.pdg for leg in members(line.legs))
+        return 0 < width < _BROADEST * mass and not radiates
+
+    def _in_every_diagram(self, joins: Sequence[Join]) -> set[Propagator]:
+        @functools.cache
+        def of_current(current: Current) -> set[Propagator]:
+            return self._s_channel(current) | of_joins(current.joins) if current.joins else set()
+
+        def of_joins(options: Sequence[Join]) -> set[Propagator]:
+            return set.intersection(*(set().union(*map(of_current, join.parts)) for join in options))
+
+        return of_joins(joins) if joins else set()

@@ -1,0 +1,180 @@
+"""Chooses the resonances that each event lists, as MadEvent's addmothers.f does.
+
+A diagram is drawn by its square, then a colour flow among those that the diagram allows. The diagram's
+s-channel propagators that are on shell are the resonances. No diagram is drawn for an event whose
+resonances would be the same in all of them, so most processes never compile the diagrams' kernels.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+import sigmakin
+from sigmakin.errors import ComplexityError, InputError
+from sigmakin.process.currents import VertexIndex
+from sigmakin.process.flavours import Flavours, expand
+from sigmakin.runtime.random import philox
+from sigmakin_service.events.candidates import Candidates
+
+NO_MOTHER = -1  # of a particle that comes straight from the collision
+# `legs` has a bit for each final leg that descends from the resonance, and is 0 in a slot that is not used.
+RESONANCE = np.dtype([("legs", "i4"), ("pdg_id", "i4"), ("colors", "i4", 2), ("mother", "i1")])
+
+_EVENTS_PER_CALL = 8192  # bounds the memory, and the size of a request to a service
+_STREAM = 1  # the last word of the Philox counter, which is 0 in all of the engine's draws
+
+
+class Subprocess(Protocol):
+    """The tables of a local or a remote bridge."""
+
+    @property
+    def pdg_ids(self) -> list[int]: ...
+    @property
+    def masses(self) -> list[float]: ...
+    @property
+    def helicities(self) -> list[list[int]]: ...
+    @property
+    def color_flows(self) -> list[list[list[int]]]: ...
+
+
+class DiagramSource(Protocol):
+    """A local or a remote bridge."""
+
+    @property
+    def subprocesses(self) -> Sequence[Subprocess]: ...
+    def channels(self) -> list[list[dict[str, Any]]]: ...
+    def sequence(self, momenta: np.ndarray, **columns: Any) -> sigmakin.Evaluation: ...
+
+
+class _Known(NamedTuple):
+    candidates: Candidates
+    colors: np.ndarray  # (flows, candidates, 2)
+    suits_flow: np.ndarray  # (flows, candidates)
+
+
+class _Diagrams(NamedTuple):
+    allowed: np.ndarray  # (diagrams, candidates)
+    differ_in_color: bool
+
+
+class ResonanceChooser:
+    def __init__(
+        self, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess], bridge: DiagramSource | None
+    ) -> None:
+        """Without a `bridge`, one is made on the CPU when the first diagram has to be drawn."""
+        self._resolved, self._subprocesses, self._given_bridge = resolved, subprocesses, bridge
+        self._index = VertexIndex(resolved.source.interactions)
+        self._flavours = expand(self._index, resolved.source.definition)
+        if list(map(_pdg_ids, self._flavours)) != [list(each.pdg_ids) for each in subprocesses]:
+            raise InputError(f"the run is one of {resolved.process}, but the subprocesses are another's")
+        self._known = functools.cache(self._find_candidates)
+        self._diagrams = functools.cache(self._find_diagrams)
+        self._has_diagrams = True
+
+    def choose(self, events: np.ndarray, momenta: np.ndarray, seed: int, numbers: np.ndarray) -> None:
+        """Fills the resonances and mothers of `events`, and may change their colour flows.
+
+        `momenta` are in the precision that the bridge accepted. `numbers` count the events that were tried.
+        """
+        for subprocess in np.unique(events["subprocess"]).tolist():
+            candidates, colors, suits_flow = self._known(subprocess)
+            if not candidates.propagators:
+                continue
+            own = np.flatnonzero(events["subprocess"] == subprocess)
+            for start in range(0, len(own), _EVENTS_PER_CALL):
+                rows = own[start : start + _EVENTS_PER_CALL]
+                heights, flows = candidates.peak_heights(momenta[rows]), events["color_index"][rows]
+                undecided = heights[:, ~candidates.in_every_diagram].any(axis=1)
+                if len(drawn := rows[undecided]) and self._has_diagrams:
+                    try:
+                        allowed, flows[undecided] = self._draw(
+                            subprocess, events[drawn], momenta[drawn], _chances(seed, numbers[drawn])
+                        )
+                        heights[undecided] = np.where(allowed, heights[undecided], 0)
+                    except ComplexityError:  # too many diagrams; the peaks and the colour flow decide alone
+                        self._has_diagrams = False
+                listed = candidates.without_conflicts(np.where(suits_flow[flows], heights, 0))
+                events["color_index"][rows] = flows
+                _record(events, rows, listed, candidates, colors, flows)
+
+    def _draw(
+        self, subprocess: int, events: np.ndarray, momenta: np.ndarray, chances: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates that each event's diagram allows, and the event's colour flow."""
+        diagrams = self._diagrams(subprocess)
+        alpha_s = np.where(events["alpha_s"] > 0, events["alpha_s"], self._resolved.point.alpha_s)
+        evaluate = functools.partial(self._bridge.sequence, momenta, subprocess=subprocess, alpha_s=alpha_s)
+        chosen, flows = np.asarray(evaluate(rnddiagram=chances[0]).diagram_index), events["color_index"]
+        if diagrams.differ_in_color:
+            flows = np.asarray(evaluate(color_channel=chosen, rndcol=chances[1]).color_index)
+        return diagrams.allowed[chosen], flows
+
+    @functools.cached_property
+    def _bridge(self) -> DiagramSource:
+        bridge = self._given_bridge or sigmakin.Bridge(self._resolved, backend="cpu")
+        if [s.color_flows for s in bridge.subprocesses] != [s.color_flows for s in self._subprocesses]:
+            raise InputError(
+                "the run numbers its colour flows differently from the subprocesses; "
+                "make it from the bridge that made the samples, with its `numbering`"
+            )
+        return bridge
+
+    @functools.cached_property
+    def _channels(self) -> list[list[dict[str, Any]]]:
+        return self._bridge.channels()
+
+    def _find_candidates(self, subprocess: int) -> _Known:
+        candidates = Candidates(self._index, self._flavours[subprocess], self._resolved.point.masses)
+        return _Known(candidates, *candidates.colors(np.array(self._subprocesses[subprocess].color_flows)))
+
+    def _find_diagrams(self, subprocess: int) -> _Diagrams:
+        channels, candidates = self._channels[subprocess], self._known(subprocess).candidates
+        allowed = np.array([candidates.in_diagram(channel["propagators"] or ()) for channel in channels])
+        # Diagrams with four-point vertices are never drawn, so what only they have competes by its peak.
+        allowed |= ~allowed.any(axis=0)
+        flows = {tuple(each["color_flows"]) for each in channels if each["propagators"] is not None}
+        return _Diagrams(allowed, len(flows) > 1)
+
+
+def four_momenta(events: np.ndarray, slots: int) -> np.ndarray:
+    """Those of the resonances in the first `slots` slots of each event."""
+    legs = np.arange(events["momenta"].shape[1])
+    return (events["resonances"]["legs"][:, :slots, None] >> legs & 1).astype(float) @ events["momenta"]
+
+
+def _pdg_ids(flavours: Flavours) -> list[int]:
+    return [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
+
+
+def _chances(seed: int, numbers: np.ndarray) -> list[np.ndarray]:
+    """Numbers in [0, 1) that depend only on the seed and the event's number."""
+    high, low = np.divmod(numbers.astype(np.uint64), 1 << 32)
+    key_high, key_low = divmod(int(seed), 1 << 32)
+    words = philox((low, high, 0, _STREAM), (key_low, key_high))  # type: ignore[arg-type]
+    return [np.asarray(word) * 2.0**-32 for word in words]
+
+
+def _record(
+    events: np.ndarray,
+    rows: np.ndarray,
+    listed: np.ndarray,
+    candidates: Candidates,
+    colors: np.ndarray,
+    flows: np.ndarray,
+) -> None:
+    """Mothers come first, so a particle's mother is the last resonance so far that holds it."""
+    resonances, next_slot = events["resonances"], np.zeros(len(rows), int)
+    mothers = events["mothers"][rows]
+    for column in np.flatnonzero(listed.any(axis=0)):
+        own = np.flatnonzero(listed[:, column])
+        products = np.flatnonzero(candidates.legs[column] >> np.arange(mothers.shape[1]) & 1)
+        place = rows[own], next_slot[own]
+        resonances["legs"][place] = candidates.legs[column]
+        resonances["pdg_id"][place] = candidates.pdg_ids[column]
+        resonances["colors"][place] = colors[flows[own], column]
+        resonances["mother"][place] = mothers[own, products[0]]
+        mothers[own[:, None], products] = next_slot[own, None]
+        next_slot[own] += 1
+    events["mothers"][rows] = mothers

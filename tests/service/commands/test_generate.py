@@ -1,15 +1,21 @@
 import gzip
 import json
+import resource
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
 import pylhe
 import pytest
 
+import sigmakin
 from sigmakin_service.cli import main
-from sigmakin_service.local import LocalService
 
 TOPS = ["g g > t t~ g", "--energy", "1000", "--pt-min", "j=30", "--seed", "5", "--adapt-events", "2e4"]
+QUICK = ["--seed", "5", "--adapt-events", "1e4"]
+ON_THE_Z = ["u u~ > d d~ QED<=2 QCD<=2", "--energy", "96", *QUICK]
+MUONS = ["e+ e- > mu+ mu-", "--energy", "500", *QUICK]
 
 
 @pytest.fixture
@@ -49,12 +55,72 @@ def test_both_formats_hold_exactly_the_same_wanted_events(command, tmp_path):
     assert record["param_card"].strip() in gzip.decompress(lhe.read_bytes()).decode()
 
 
-def test_a_service_gives_the_same_file(command, backend, tmp_path):
+def test_a_service_gives_the_same_file(command, service, tmp_path):
     local, remote = tmp_path / "local.lhe", tmp_path / "remote.lhe"
-    command(*TOPS, "--events", 300, "-o", local)
-    with LocalService("--backend", backend.name) as service:
-        command(*TOPS, "--events", 300, "-o", remote, "--url", service.url)
+    command(*ON_THE_Z, "--events", 300, "-o", local)
+    command(*ON_THE_Z, "--events", 300, "-o", remote, "--url", service.url)
     assert local.read_bytes() == remote.read_bytes()
+
+
+def test_both_formats_list_the_same_resonances(command, tmp_path):
+    lhe, parquet = tmp_path / "out.lhe", tmp_path / "out.parquet"
+    command(*ON_THE_Z, "--events", 200, "-o", lhe, "-o", parquet)
+    rows = pq.read_table(parquet).to_pylist()
+    assert {tuple(row["resonance_pdg_ids"]) for row in rows} == {(), (23,)}
+    for row, event in zip(rows, pylhe.LHEFile.fromfile(lhe).events, strict=True):
+        listed = [each for each in event.particles if each.status == 2]
+        external = [each for each in event.particles if each.status != 2]
+        assert row["resonance_pdg_ids"] == [each.id for each in listed]
+        assert row["resonance_colors"] == [[each.color1, each.color2] for each in listed]
+        assert row["resonance_mothers"] == [-1] * len(listed)
+        assert np.allclose(row["resonance_momenta"], [(each.e, each.px, each.py, each.pz) for each in listed])
+        assert row["mothers"] == [max(each.mother1 - 3, -1) for each in external]
+        assert row["colors"] == [[each.color1, each.color2] for each in external]
+        assert len(row["momenta"]) == 4
+
+
+def test_an_interference_that_integrates_to_zero_has_weights_of_the_right_size(command, backend, tmp_path):
+    process = "d d~ > t t~ g / z h w+ QCD^2==4"  # the gluon with the photon, which is odd under t ↔ t~
+    words = [process, "--energy", 600, "--pt-min", 60, *QUICK, "--events", 3000, "--json"]
+    report = json.loads(command(*words, "-o", tmp_path / "a.lhe", "-o", tmp_path / "a.parquet").out)
+    assert abs(report["cross_section"]) < 4 * report["error"]
+    bridge = sigmakin.Bridge(process, backend=backend, zero_tchannel_width=True)
+    momenta, weight = bridge.flat_momenta(50_000, 600.0)
+    terms = weight * (np.hypot(momenta[:, 4, 1], momenta[:, 4, 2]) > 60) * bridge.sequence(momenta).me
+    table = pq.read_table(tmp_path / "a.parquet").to_pydict()
+    assert np.abs(table["weight"]).mean() == pytest.approx(np.abs(terms).mean(), rel=0.08)  # 4 errors
+    assert np.array_equal(np.sign(table["weight"]), np.sign(table["me"]))
+    events = pylhe.LHEFile.fromfile(tmp_path / "a.lhe").events
+    np.testing.assert_allclose([event.eventinfo.weight for event in events], table["weight"], rtol=1e-9)
+
+
+def test_widths_are_dropped_from_t_channels_by_default(command, tmp_path):
+    def run(*flags):
+        words = ["w+ w- > z z", "--energy", 10_000, *QUICK, "--events", 2000, *flags]
+        command(*words, "-o", tmp_path / "out.parquet")
+        return json.loads(pq.read_schema(tmp_path / "out.parquet").metadata[b"sigmakin.run"])
+
+    default, standalone = run(), run("--no-zero-tchannel-width")
+    assert (default["version"], default["zero_tchannel_width"]) == (2, True)
+    assert default["cross_section"] == pytest.approx(316, rel=0.02)
+    assert not standalone["zero_tchannel_width"]
+    assert standalone["cross_section"] > 1.05 * default["cross_section"]
+
+
+def test_a_full_disk_names_the_file_and_leaves_none_of_the_run(command, tmp_path):
+    """The limit on a file's size lets the Parquet file through, and stops the LHE file after it."""
+    words = [*MUONS, "--events", "1000"]
+    command(*words)  # fills the cache
+    (tmp_path / "a.parquet").write_text("earlier")
+    finished = subprocess.run(
+        [sys.executable, "-m", "sigmakin_service", "generate", *words, "-o", "a.parquet", "-o", "b.lhe"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)),
+    )
+    assert (finished.returncode, finished.stderr) == (1, "sigmakin generate: error: b.lhe: File too large\n")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.parquet": "earlier"}
 
 
 def test_a_decay_reports_its_width_and_is_plotted(command, tmp_path):

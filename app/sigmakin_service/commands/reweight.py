@@ -1,47 +1,69 @@
-"""`sigmakin reweight`: weights for other parameter points, added to an LHE file."""
+"""`sigmakin reweight`: weights for other parameters, processes or models, added to an LHE file."""
 
 import argparse
+import itertools
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import sigmakin
 import sigmakin_service
 from sigmakin.errors import InputError, ParameterError
+from sigmakin.model.catalog import Model, list_models, load_model
 from sigmakin_service.commands import options
-from sigmakin_service.lhe.banner import Banner, ProcessLine, read_banner
-from sigmakin_service.lhe.reader import open_lhe
-from sigmakin_service.reweight.ratios import Point, Ratios
-from sigmakin_service.reweight.weights import Totals, add_weights
+from sigmakin_service.lhe.banner import read_banner
+from sigmakin_service.lhe.reader import Block, LheReader, open_lhe
+from sigmakin_service.madgraph.param_card import read_param_card
+from sigmakin_service.reweight.declarations import Declarations
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, describe_assignments
+from sigmakin_service.reweight.lhe_output import lhe_output
+from sigmakin_service.reweight.matching import Events
+from sigmakin_service.reweight.origin import Choices, Origin
+from sigmakin_service.reweight.parquet_output import parquet_output
+from sigmakin_service.reweight.ratios import Ratios
+from sigmakin_service.reweight.totals import Totals
+from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
-Assignments = list[tuple[str, float]]
+Assignments = list[tuple[str, float | str]]
+
+# Outputs with other names are LHE text, as `events.lhe.1` or `events.txt` would be.
+_OTHER_FORMAT = re.compile(
+    r"\.(parquet\.gz|pq|arrow|feather|root|h5|hdf5|hepmc3?|csv|json|npz|pdf|png|svg|bz2|xz|zst|zip)$",
+    re.IGNORECASE,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, help="an .lhe or .lhe.gz file")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="gzipped if it ends in .gz")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="an .lhe, .lhe.gz or .parquet file")
     parser.add_argument("--url", help="evaluate on this service instead of here")
     options.add_backend_option(parser)
     options.add_models_option(parser)
 
-    new = parser.add_argument_group("new parameters")
+    new = parser.add_argument_group("the new weights")
     options.add_set_option(
         new, "changes a parameter; all --set make one point, or apply to every --point and --param-card"
     )
     changes = "one more point, as changes to the file's own parameters"
     options.add_repeated(new, "--point", _assignments, "points", "NAME=VALUE,...", changes)
     options.add_repeated(new, "--param-card", Path, "points", "FILE", "one more point, as a card")
+    options.add_repeated(new, "--process", str, "processes", "TEXT", "another process; may be repeated")
+    new.add_argument("--model", help="another model, with an optional -restriction")
+    options.add_define_option(new)
+    new.add_argument(
+        "--sum-helicities",
+        action=argparse.BooleanOptionalAction,
+        help="sum over helicities, instead of keeping each event's own",
+    )
 
     old = parser.add_argument_group("how the events were made (by default, what the file's header says)")
-    old.add_argument("--process", action="append", help="repeat it for a file of several processes")
-    old.add_argument("--model", help="a built-in or UFO model, with an optional -restriction")
-    options.add_define_option(old)
+    options.add_repeated(old, "--old-process", str, "old_processes", "TEXT", "may be repeated")
+    old.add_argument("--old-model", metavar="MODEL", help="the model that made the events")
     old.add_argument("--zero-tchannel-width", action=argparse.BooleanOptionalAction)
     card = old.add_mutually_exclusive_group()
     card.add_argument("--old-card", type=Path, metavar="FILE", help="the card that made the events")
@@ -49,22 +71,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    points = [_point(given, arguments.parameters) for given in arguments.points or [[]]]
-    for path in filter(None, [arguments.input, arguments.old_card, *arguments.points]):
-        if isinstance(path, Path) and arguments.output.exists() and arguments.output.samefile(path):
-            raise InputError(f"the output would overwrite the input {path}; give another name")
-    names = [point.name for point in points]
-    with open_lhe(arguments.input) as source, whole_file(arguments.output) as output:
-        banner = _overridden(read_banner(source.header), arguments)
-        with _bridges(arguments) as open_bridge:
-            ratios = Ratios(banner, points, open_bridge)
-            for warning in ratios.warnings():
-                print(f"warning: {warning}", file=sys.stderr)
-            totals = add_weights(source, output, ratios, names)
-    print(f"{totals.events:,} events written to {arguments.output}")
-    if totals.old_sum:
-        print(_table(totals, names))
+    _check_files(arguments)
+    with ExitStack() as stack:
+        source = stack.enter_context(open_lhe(arguments.input))
+        file = stack.enter_context(whole_file(arguments.output))
+        blocks = stack.enter_context(source.blocks_read_ahead())
+        first = next(blocks, None)
+        ratios, names = _prepare(arguments, source, first, stack)
+        declarations = Declarations(source.header, first.texts[0] if first else b"", len(names))
+        output = parquet_output if arguments.output.suffix.lower() == ".parquet" else lhe_output
+        write = stack.enter_context(output(file, source, declarations, names))
+        totals = Totals(len(names))
+        for block in itertools.chain([first] if first else [], blocks):
+            weights = ratios.of(block) * block.events["weight"][:, None]
+            write(block, weights)
+            totals.add(block.events["weight"], weights)
+    _report(arguments.output, totals, ratios, declarations.ids, names)
     return 0
+
+
+def _check_files(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    for path in [arguments.input, arguments.old_card, *arguments.points]:
+        if isinstance(path, Path) and output.exists() and output.samefile(path):
+            raise InputError(f"the output would overwrite the input {path}; give another name")
+    if _OTHER_FORMAT.search(output.name):
+        raise InputError(f"cannot write {output}; give a name that ends in .lhe, .lhe.gz or .parquet")
+    if arguments.input.suffix.lower() == ".parquet":
+        raise InputError(f"cannot reweight the Parquet file {arguments.input}; give an LHE file")
+
+
+def _prepare(
+    arguments: argparse.Namespace, source: LheReader, first: Block | None, stack: ExitStack
+) -> tuple[Ratios, list[str]]:
+    """The ratios to compute, and a description of each."""
+    open_bridge: OpenBridge
+    if arguments.url:
+        open_bridge = stack.enter_context(sigmakin_service.Client(arguments.url)).bridge
+    else:
+        open_bridge = partial(sigmakin.Bridge, backend=arguments.backend, models=arguments.models)
+    banner = read_banner(source.header)
+    choices = Choices(
+        arguments.processes,
+        arguments.model,
+        dict(arguments.labels),
+        arguments.old_processes,
+        arguments.old_model,
+        read_param_card(arguments.old_card) if arguments.old_card else None,
+        arguments.old_defaults,
+        arguments.zero_tchannel_width,
+    )
+    origin = Origin(banner, choices, open_bridge, partial(_vocabulary, arguments.models), _warn)
+    old, changed = origin.hypotheses(Events.of(first) if first else None)
+    new = [_point(old, changed, given, arguments.parameters) for given in arguments.points or [[]]]
+    ratios = Ratios(banner, old, new, open_bridge, arguments.sum_helicities, _warn)
+    return ratios, [hypothesis.name for hypothesis in new]
+
+
+def _vocabulary(models: Path | None, name: str) -> Model:
+    """A service may have a model that is not here. Nearly all name the Standard Model's particles alike."""
+    return load_model(name, models) if name in list_models(models) else load_model()
 
 
 def _assignments(text: str) -> Assignments:
@@ -72,53 +138,45 @@ def _assignments(text: str) -> Assignments:
     return [options.parameter_assignment(word) for word in words or [text]]
 
 
-def _point(given: Path | Assignments, common: Assignments) -> Point:
+def _point(
+    old: Hypothesis, changed: Hypothesis, given: Path | Assignments, common: Assignments
+) -> Hypothesis:
+    """`changed` has the new processes and model, and still the file's own parameters."""
     card, own = (given, []) if isinstance(given, Path) else (None, given)
-    assignments = [*own, *common]
-    if not card and not assignments:
-        raise ParameterError("there is no new parameter point; give --set, --point or --param-card")
-    names = [name for name, _ in assignments]
+    names = [name for name, _ in [*own, *common]]
     for name in names:
         if names.count(name) > 1:
             raise ParameterError(f"{name} is set twice in one point; give each point its own --point")
         if name.lower() == "as":
             raise ParameterError(f"{name} cannot be changed: each event keeps the α_s that the file gives it")
-    words = [str(card)] * bool(card) + [f"{name}={value:.15g}" for name, value in assignments]
-    return Point(" ".join(words), options.read_card(card) if card else None, dict(assignments))
+    parameters = dict([*own, *common])
+    words = [f"model {changed.model}"] * (changed.model != old.model)
+    words += [f"'{line.text}'" for line in changed.processes if changed.processes != old.processes]
+    words += [str(card)] * bool(card) + describe_assignments(parameters)
+    if not words:
+        raise ParameterError("there is no new parameter point; give --set, --point or --param-card")
+    param_card = read_param_card(card) if card else old.param_card
+    return replace(changed, name=" ".join(words), param_card=param_card, parameters=parameters)
 
 
-def _overridden(banner: Banner, arguments: argparse.Namespace) -> Banner:
-    if arguments.process:
-        known = {label: members for line in banner.processes for label, members in line.labels.items()}
-        banner.processes = [ProcessLine(text, known) for text in arguments.process]
-    if not banner.processes:
-        raise InputError('the file\'s header names no process; give one, as in --process "p p > t t~"')
-    banner.processes = [
-        replace(line, labels=line.labels | dict(arguments.labels)) for line in banner.processes
-    ]
-    banner.model = arguments.model or banner.model
-    if arguments.zero_tchannel_width is not None:
-        banner.zero_tchannel_width = arguments.zero_tchannel_width
-    if arguments.old_card or arguments.old_defaults:
-        banner.param_card = options.read_card(arguments.old_card) if arguments.old_card else None
-    elif banner.param_card is None:
-        raise InputError("the file's header has no <slha> param card; give --old-card FILE or --old-defaults")
-    return banner
+def _report(output: Path, totals: Totals, ratios: Ratios, ids: Sequence[str], names: Sequence[str]) -> None:
+    print(f"{totals.events:,} events written to {output}")
+    summed = totals.events - ratios.events_at_helicities
+    print(f"{ratios.events_at_helicities:,} reweighted at their own helicities, {summed:,} summed over them")
+    effective, badly_covered = totals.effective_events(), totals.badly_covered()
+    rows = [["weight", "σ new / σ old", "effective events", "point"]]
+    for index, (weight_id, name) in enumerate(zip(ids, names, strict=True), 1):
+        ratio = f"{totals.sums[index] / totals.sums[0]:.7g}" if totals.sums[0] else "-"
+        rows.append([weight_id, ratio, f"{effective[index]:,.0f}", name])
+        if badly_covered[index]:
+            _warn(
+                f"{weight_id} ({name}) has only {effective[index]:,.0f} effective events of "
+                f"{totals.events:,}; the file covers this point too badly to trust its cross section"
+            )
+    if ratios.unmatched_events:
+        _warn(f"{ratios.unmatched_events:,} events fit no new subprocess, so their new weights are 0")
+    print(format_table(rows, "<>><"))
 
 
-@contextmanager
-def _bridges(arguments: argparse.Namespace) -> Iterator[Callable[..., Any]]:
-    if arguments.url:
-        with sigmakin_service.Client(arguments.url) as client:
-            yield client.bridge
-    else:
-        yield partial(sigmakin.Bridge, backend=arguments.backend, models=arguments.models)
-
-
-def _table(totals: Totals, names: Sequence[str]) -> str:
-    """Few effective events, (Σw)²/Σw², mean that the file covers the new point badly."""
-    lines = [f"{'weight':<10} {'σ new / σ old':>14} {'effective events':>17}  point"]
-    for weight_id, total, square, name in zip(totals.ids, totals.sums, totals.squares, names, strict=True):
-        effective = total**2 / square if square else 0
-        lines.append(f"{weight_id:<10} {total / totals.old_sum:>14.7g} {effective:>17,.0f}  {name}")
-    return "\n".join(lines)
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

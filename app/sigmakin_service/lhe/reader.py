@@ -1,7 +1,9 @@
 """Reads a Les Houches file block by block, keeping every byte so that it can be written again."""
 
+import itertools
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +15,29 @@ import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
 from sigmakin.errors import InputError
+from sigmakin_service.lhe.list_directed import read_values
+from sigmakin_service.madgraph.sections import MAX_HEADER_BYTES
 
 BLOCK_BYTES = 1 << 21
-MAX_HEADER_BYTES = 1 << 26
 MAX_EVENT_BYTES = 1 << 24
 CLOSE_EVENT = b"</event>"
 CLOSE_FILE = b"</LesHouchesEvents>"
 
 EVENT_LINE = np.dtype([(name, "f8") for name in ("count", "process", "weight", "scale", "aqed", "alpha_s")])
 PARTICLE_LINE = np.dtype(
-    [("pdg", "f8"), ("status", "f8"), ("tags", "f8", 4), ("p", "f8", 3), ("E", "f8"), ("rest", "f8", 3)]
+    [
+        ("pdg", "f8"),
+        ("status", "f8"),
+        ("mothers", "f8", 2),
+        ("colors", "f8", 2),
+        ("p", "f8", 3),
+        ("E", "f8"),
+        ("mass", "f8"),
+        ("lifetime", "f8"),
+        ("spin", "f8"),
+    ]
 )
+_WHOLE_NUMBERS = {EVENT_LINE: 2, PARTICLE_LINE: 6}  # how many open each kind of line
 _OPEN_EVENT = re.compile(rb"<event(?:\s[^<>]*)?>")
 _FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")
 
@@ -66,6 +80,20 @@ class LheReader:
                 f"the file is cut short after event {self._events}; it must end with {CLOSE_FILE.decode()}"
             )
 
+    @contextmanager
+    def blocks_read_ahead(self) -> Iterator[Iterator[Block]]:
+        """A thread reads the next block, mostly without the GIL. Errors still come in the file's order."""
+        blocks = self.blocks()
+
+        def ahead() -> Iterator[Block]:
+            coming = thread.submit(lambda: next(blocks, None))
+            while block := coming.result():
+                coming = thread.submit(lambda: next(blocks, None))
+                yield block
+
+        with ThreadPoolExecutor(1, "sigmakin-read") as thread:
+            yield ahead()
+
     def _read_header(self) -> tuple[bytes, bytes]:
         text = self._read()
         if b"<LesHouchesEvents" not in text:
@@ -96,36 +124,41 @@ def open_lhe(path: Path) -> Iterator[LheReader]:
 
 
 def _parse(texts: list[bytes], first: int) -> Block:
-    event_lines, particle_lines = [], []
-    for number, text in enumerate(texts, first):
-        lines = _lines(text, number)
-        event_lines.append(lines[0])
-        particle_lines += lines[1:]
+    """Nearly every file has one plain line for each particle, and those are parsed all at once."""
+    bodies = [_body(text, number) for number, text in enumerate(texts, first)]
     try:
-        return Block(first, texts, _table(event_lines, EVENT_LINE), _table(particle_lines, PARTICLE_LINE))
+        return Block(first, texts, *_plain_tables(bodies))
     except ValueError:
-        _name_bad_line(texts, first)
-        raise
+        events = [_read_event(body, number) for number, body in enumerate(bodies, first)]
+    event_lines = np.array([lines[0] for lines in events])
+    particle_lines = np.array([line for lines in events for line in lines[1:]])
+    return Block(first, texts, event_lines.view(EVENT_LINE)[:, 0], particle_lines.view(PARTICLE_LINE)[:, 0])
 
 
-def _lines(text: bytes, number: int) -> list[bytes]:
-    """The event's first line and its particles' lines."""
+def _body(text: bytes, number: int) -> bytes:
+    """What follows the event's opening tag."""
     opening = _OPEN_EVENT.search(text)
     if not opening:
         raise EventFileError(f"event {number} has a </event> but no <event>")
-    numbers, has_tags, _ = text[opening.end() :].partition(b"<")
-    if has_tags and _OPEN_EVENT.search(text, opening.end() + len(numbers)):
+    body = text[opening.end() :]
+    if b"<" in body and _OPEN_EVENT.search(body):
         raise EventFileError(f"event {number} has no </event>")
     if text.find(CLOSE_FILE, 0, opening.start()) >= 0:
         raise EventFileError(f"event {number} follows {CLOSE_FILE.decode()}; give joined files one by one")
-    lines = [*filter(bytes.strip, numbers.splitlines())]
-    count = lines[0].split(None, 1)[0] if lines else b""
-    if not (count.isdigit() and len(count) < 10 and 0 < int(count) < len(lines)):
-        raise EventFileError(
-            f"event {number} starts with {_shown(count)} and has {max(len(lines) - 1, 0)} more lines; "
-            "expected the number of particles, and a line for each"
-        )
-    return lines[: int(count) + 1]
+    return body
+
+
+def _plain_tables(bodies: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Raises ValueError for any other layout."""
+    event_lines, particle_lines = [], []
+    for body in bodies:
+        event_line, *lines = filter(bytes.strip, body.partition(b"<")[0].splitlines())
+        count = int(event_line.split(None, 1)[0])
+        if not 0 < count <= len(lines):
+            raise ValueError("a particle's line is missing")
+        event_lines.append(event_line)
+        particle_lines += lines[:count]
+    return _table(event_lines, EVENT_LINE), _table(particle_lines, PARTICLE_LINE)
 
 
 def _table(lines: list[bytes], line_type: np.dtype) -> np.ndarray:
@@ -136,22 +169,44 @@ def _table(lines: list[bytes], line_type: np.dtype) -> np.ndarray:
     if (np.diff(words.offsets) != width).any():
         raise ValueError("a line has too few or too many numbers")
     numbers = words.flatten().cast(pa.float64()).to_numpy().reshape(-1, width)
-    if not np.isfinite(numbers).all() or (numbers[:, :2] % 1).any():
+    if not np.isfinite(numbers).all() or (numbers[:, : _WHOLE_NUMBERS[line_type]] % 1).any():
         raise ValueError("a number is not finite or not whole")
     return numbers.view(line_type)[:, 0]
 
 
-def _name_bad_line(texts: list[bytes], first: int) -> None:
-    for number, text in enumerate(texts, first):
-        for position, line in enumerate(_lines(text, number)):
-            line_type = PARTICLE_LINE if position else EVENT_LINE
-            try:
-                _table([line], line_type)
-            except ValueError as error:
-                raise EventFileError(
-                    f"event {number}, line {position + 1}, is {_shown(line)}; "
-                    f"expected {line_type.itemsize // 8} finite numbers, the first two of them whole"
-                ) from error
+def _read_event(body: bytes, number: int) -> list[list[float]]:
+    """The numbers of the event's first line and of each particle, as Fortran's `read(unit, *)` takes them."""
+    lines = [*filter(bytes.strip, body.splitlines())]
+    lines = [*itertools.takewhile(lambda line: not line.lstrip().startswith((b"<", b"#")), lines)]
+    rows: list[list[float]] = []
+    position, short_line = 0, None
+    while not rows or len(rows) <= rows[0][0]:
+        line_type = PARTICLE_LINE if rows else EVENT_LINE
+        width, whole = line_type.itemsize // 8, _WHOLE_NUMBERS[line_type]
+        if position == len(lines) and short_line is None:
+            raise _wrong_count(lines, number)
+        values, end = read_values(lines, position, width)
+        if short_line is None and (end > position + 1 or len(values) < width):
+            short_line = position, width, whole  # if the event turns out damaged, this is the likely place
+        if len(values) < width or not all(value.is_integer() for value in values[:whole]):
+            position, width, whole = short_line or (position, width, whole)
+            raise EventFileError(
+                f"event {number}, line {position + 1}, is {_shown(lines[position])}; "
+                f"expected {width} finite numbers, the first {whole} of them whole"
+            )
+        rows.append(values)
+        position = end
+    if len(rows) == 1:
+        raise _wrong_count(lines, number)
+    return rows
+
+
+def _wrong_count(lines: list[bytes], number: int) -> EventFileError:
+    count = lines[0].split()[0] if lines else b""
+    return EventFileError(
+        f"event {number} starts with {_shown(count)} and has {max(len(lines) - 1, 0)} more lines; "
+        "expected the number of particles, and a line for each"
+    )
 
 
 def _shown(text: bytes) -> str:

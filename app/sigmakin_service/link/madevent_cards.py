@@ -10,7 +10,7 @@ from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import list_models
 from sigmakin.model.slha import describe_key, read_card
 from sigmakin.model.source import CardKey
-from sigmakin_service.link.fortran_source import FortranSource, read_text
+from sigmakin_service.madgraph.fortran_source import FortranSource, read_text
 from sigmakin_service.madgraph.process_card import ProcessCard, read_process_card
 
 UFO_FOLDER = Path("bin/internal/ufomodel")  # its default restriction is the one that the output used
@@ -52,6 +52,11 @@ def read_parameters(output: Path) -> dict[str, Any]:
     compiled, run = (_constants(output / "Source" / name) for name in ("param_card.inc", "run_card.inc"))
     if run.get("PB1") or run.get("PB2"):
         raise InputError(f"the run card of {output} polarises a beam; set polbeam1 and polbeam2 to 0")
+    if run.get("TMIN_FOR_CHANNEL", -1) != -1:
+        raise InputError(
+            f"the run card of {output} sets tmin_for_channel, which the Fortran bridge cannot honour; "
+            "set it to -1"
+        )
     parameters = {}
     for key, name in _parameter_names(output).items():
         if key not in card or name.upper() not in compiled:

@@ -77,7 +77,7 @@ def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> Process
 
 def _commands(text: str) -> Iterator[str]:
     """MadGraph breaks long lines anywhere, even within a word, so the pieces join with no space."""
-    joined = re.sub(r"\\[ \t]*\n", "", "\n".join(text.removeprefix("\ufeff").splitlines()))
+    joined = re.sub(r"\\[ \t]*(\n|$)", "", "\n".join(text.removeprefix("\ufeff").splitlines()))
     for command in re.split(r"[\n;]", re.sub(r"#.*", "", joined)):
         if words := command.split():
             yield " ".join(words)

@@ -16,7 +16,7 @@ def imbalance(momenta: np.ndarray, incoming: int) -> np.ndarray:
 
 
 def restore(momenta: np.ndarray, masses: np.ndarray, incoming: int) -> np.ndarray:
-    """Nearby momenta that are on shell and conserved, in the rest frame of the incoming particles.
+    """Nearby momenta that are on shell and conserved. A particle at rest stays so.
 
     Each Newton step is the least-squares change of the three-momenta, with every component's freedom in
     proportion to its size, as its rounding error is. Beams thus stay on their axis.
@@ -35,12 +35,19 @@ def restore(momenta: np.ndarray, masses: np.ndarray, incoming: int) -> np.ndarra
         excess = np.column_stack([energies @ signs, signs @ p])
         pull = np.linalg.solve(normal, excess[..., None]).transpose(0, 2, 1)
         p -= signs[:, None] * freedom * (pull[..., :1] * velocity + pull[..., 1:])
-    return _to_rest_frame(p, masses, incoming)
+    p[~momenta[..., 1:].any(axis=2)] = 0  # exactly, or rounding would choose its spin axis
+    return _on_shell(p, masses)
 
 
-def _to_rest_frame(p: np.ndarray, masses: np.ndarray, incoming: int) -> np.ndarray:
-    """MadEvent evaluates there, and both polarisations and the small gauge dependence of widths notice."""
-    energies = _energies(p, masses)
+def is_moving(momenta: np.ndarray, incoming: int) -> np.ndarray:
+    """Whether the incoming particles have more total momentum than rounding explains."""
+    total = momenta[:, :incoming].sum(axis=1)
+    return np.abs(total[:, 1:]).max(axis=1) > TOLERANCE * total[:, 0]
+
+
+def to_rest_frame(momenta: np.ndarray, masses: np.ndarray, incoming: int) -> np.ndarray:
+    """That of the incoming particles. Helicities and the small gauge dependence of widths notice a boost."""
+    energies, p = momenta[..., 0], momenta[..., 1:]
     total_energy = energies[:, :incoming].sum(axis=1, keepdims=True)
     total = p[:, :incoming].sum(axis=1, keepdims=True)
     mass = np.sqrt(total_energy**2 - np.einsum("eik,eik->ei", total, total))
@@ -48,6 +55,10 @@ def _to_rest_frame(p: np.ndarray, masses: np.ndarray, incoming: int) -> np.ndarr
     p = p + total * ((along / (total_energy + mass) - energies) / mass)[..., None]
     if incoming == 1:
         p[:, 0] = 0  # exactly, or rounding would choose the parent's spin axis
+    return _on_shell(p, masses)
+
+
+def _on_shell(p: np.ndarray, masses: np.ndarray) -> np.ndarray:
     return np.concatenate([_energies(p, masses)[..., None], p], axis=2)
 
 

@@ -5,15 +5,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin_service.lhe.banner import ProcessLine
 from sigmakin_service.lhe.reader import Block, EventFileError
+from sigmakin_service.reweight.hypothesis import Bridge
 
 MAX_ASSIGNMENTS = 144  # of one event's identical particles to the legs of a subprocess
 _INCOMING, _FINAL = -1, 1  # statuses; resonances and beam particles have others
+
+Flavours = tuple[tuple[int, ...], tuple[int, ...]]  # incoming and final
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,22 @@ class Group:
     process_number: int
     incoming: tuple[int, ...]
     final: tuple[int, ...]
-    momenta: np.ndarray
+    momenta: np.ndarray  # (events, particles, 4)
+    spins: np.ndarray  # (events, particles): helicities, or 9 where the file has none
+
+
+@dataclass(frozen=True)
+class Events:
+    """What matrix elements need of some events."""
+
+    numbers: np.ndarray  # in the file, counted from 1
+    alpha_s: np.ndarray
+    groups: list[Group]  # in the order of their first events
+
+    @classmethod
+    def of(cls, block: Block) -> "Events":
+        groups = sorted(_flavour_groups(block), key=lambda group: group.rows[0])
+        return cls(block.first + np.arange(len(block.events)), block.events["alpha_s"], groups)
 
 
 class Term(NamedTuple):
@@ -36,7 +53,11 @@ class Term(NamedTuple):
     repeats: int
 
 
-def flavour_groups(block: Block) -> Iterator[Group]:
+def describe_flavours(incoming: Sequence[int], final: Sequence[int]) -> str:
+    return " ".join(map(str, [*incoming, ">", *final]))[:200]
+
+
+def _flavour_groups(block: Block) -> Iterator[Group]:
     particles = block.particles
     owner = np.repeat(np.arange(len(block.events)), block.events["count"].astype(np.intp))
     final = particles["status"] == _FINAL
@@ -56,32 +77,37 @@ def flavour_groups(block: Block) -> Iterator[Group]:
         for members in np.split(by_kind, np.flatnonzero(np.diff(kinds[by_kind])) + 1):
             number, incoming, *pdg_ids = map(int, keys[members[0]])
             flavours = tuple(pdg_ids[:incoming]), tuple(pdg_ids[incoming:])
-            yield Group(rows[members], number, *flavours, momenta[legs[members]])
+            yield Group(
+                rows[members], number, *flavours, momenta[legs[members]], particles["spin"][legs[members]]
+            )
 
 
 class Matcher:
-    def __init__(self, lines: Sequence[ProcessLine], bridges: Sequence[Any]) -> None:
-        self._lines, self._bridges = lines, bridges
-        self._by_flavours: dict[tuple[tuple[int, ...], ...], list[tuple[int, int]]] = defaultdict(list)
+    """`numbers` has the IDPRUP of each bridge's events. Without it, every process that fits counts."""
+
+    def __init__(self, bridges: Sequence[Bridge], numbers: Sequence[int | None] = ()) -> None:
+        self._bridges, self._numbers = bridges, dict(enumerate(numbers))
+        self._by_flavours: dict[Flavours, list[tuple[int, int]]] = defaultdict(list)
         for process, bridge in enumerate(bridges):
             incoming = len(bridge.process.partition(">")[0].split())
             for subprocess, table in enumerate(bridge.subprocesses):
                 key = tuple(table.pdg_ids[:incoming]), tuple(sorted(table.pdg_ids[incoming:]))
                 self._by_flavours[key].append((process, subprocess))
 
+    def __str__(self) -> str:
+        return " or ".join(repr(bridge.process) for bridge in self._bridges)
+
+    def flavours(self) -> set[Flavours]:
+        """The incoming and the final particles of each subprocess, both sorted."""
+        return {(tuple(sorted(incoming)), final) for incoming, final in self._by_flavours}
+
     def terms(self, group: Group, event_number: int) -> list[Term]:
+        """Empty if the group fits no subprocess."""
         beams = tuple(range(len(group.incoming)))
         found = self._by_flavours.get((group.incoming, group.final))
         if not found:
-            beams, found = beams[::-1], self._by_flavours.get((group.incoming[::-1], group.final))
-        if not found:
-            flavours = " ".join(map(str, [*group.incoming, ">", *group.final]))
-            raise EventFileError(
-                f"event {event_number}, {flavours[:200]}, is no subprocess of "
-                f"{' or '.join(repr(bridge.process) for bridge in self._bridges)}; "
-                "give --process with all its final particles, decays included"
-            )
-        numbered = [each for each in found if self._lines[each[0]].number == group.process_number]
+            beams, found = beams[::-1], self._by_flavours.get((group.incoming[::-1], group.final), [])
+        numbered = [each for each in found if self._numbers.get(each[0]) == group.process_number]
         return [term for each in numbered or found for term in self._assign(*each, beams, event_number)]
 
     def _assign(

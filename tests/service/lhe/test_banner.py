@@ -1,8 +1,10 @@
 import pytest
 
+from sigmakin.errors import InputError
+from sigmakin.model.catalog import load_model
 from sigmakin_service.lhe import Run
-from sigmakin_service.lhe.banner import Banner, ProcessLine, read_banner
-from sigmakin_service.lhe.reader import EventFileError
+from sigmakin_service.lhe.banner import Frame, read_banner
+from sigmakin_service.madgraph.labels import ProcessLine
 
 
 def banner(commands, run_card="", release="3.5.7", newline="\n"):
@@ -14,56 +16,40 @@ def banner(commands, run_card="", release="3.5.7", newline="\n"):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_follows_a_process_card(newline):
-    commands = """
-# generate nothing
-define p = g u u~
-define l+ = e+ mu+
-generate e+ e- > z
-import model /home/user/models/heft-full --modelname
-define q = p / g
-define p = p d; define j p
-generate p p > t t~ @0 # inclusive
-add process q q > t t~ 2j QE\\
-D=2
-output somewhere"""
-    assert banner(commands, newline=newline) == Banner(
-        [
-            ProcessLine("p p > t t~ @0", {"p": ["g", "u", "u~", "d"]}, 0),
-            ProcessLine("q q > t t~ 2j QED=2", {"q": ["u", "u~"], "j": ["g", "u", "u~", "d"]}, 2),
-        ],
-        "heft-full",
-        "BLOCK MASS # a < b",
-        zero_tchannel_width=True,
+def test_reads_madevents_header(newline):
+    found = banner(
+        "import model heft\ngenerate g g &gt; h", "0.0e+01 = polbeam1\n# 80 = polbeam2", newline=newline
     )
+    assert (found.model, found.param_card, found.polarised_beam()) == ("heft", "BLOCK MASS # a < b", None)
+    assert found.processes(load_model()) == [ProcessLine("g g > h", {}, 1)]
 
 
 def test_tchannel_widths_follow_the_release_and_the_setting():
+    assert banner("generate u d > u d").zero_tchannel_width
     assert not banner("generate u d > u d", release="2.6.7").zero_tchannel_width
     assert not banner("set zerowidth_tchannel False").zero_tchannel_width
 
 
 @pytest.mark.parametrize(
-    ("commands", "run_card", "message"),
-    [
-        ("set complex_mass_scheme True", "", "complex-mass"),
-        ("generate e+ e- > z h", " -80.0 = polbeam2 ! beam = 2", "polbeam2 = -80.0"),
-        ("generate e+ e- > z{0} h", " 3 = me_frame", "me_frame = 3"),
-        ("define q = u d / 21", "", "define q"),
-    ],
+    ("setting", "legs", "frame"),
+    [("[1, 2]", [4, 5], Frame.INCOMING), ("3, 4", [4], Frame.INCOMING), ("3, 4", [4, 5], Frame.OTHER)],
 )
-def test_settings_that_would_give_wrong_weights_are_refused(commands, run_card, message):
-    with pytest.raises(EventFileError, match=message):
-        banner(commands, run_card)
+def test_the_frame_of_the_helicities(setting, legs, frame):
+    assert banner("generate p p > z z", f"{setting} = me_frame").helicity_frame(legs) is frame
 
 
-def test_harmless_run_cards_pass():
-    assert banner(
-        "generate e+ e- > z{0} h", "0.0e+01 = polbeam1\n# 80 = polbeam2\n[1, 2] = me_frame"
-    ).processes
+def test_an_nlo_run_is_known_by_its_run_card_too():
+    with pytest.raises(InputError, match="NLO"):
+        read_banner(b"<MGRunCard>\nHERWIG6 = parton_shower\n</MGRunCard>")
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(InputError, match="version 99"):
+        read_banner(b'<sigmakin>{"version": 99}</sigmakin>')
 
 
 def test_reads_the_writers_own_header():
     run = Run((11, -11), (45, 45), "e- e+ > q q", "# <&>", 0.118, model="sm-ckm", labels={"q": ["u", "u~"]})
-    expected = Banner([ProcessLine("e- e+ > q q", {"q": ["u", "u~"]})], "sm-ckm", "# <&>")
-    assert read_banner(run.opening(1, 0, 1)) == expected
+    found = read_banner(run.opening(1, 0, 1))
+    assert (found.model, found.param_card, found.frame) == ("sm-ckm", "# <&>", Frame.FILE)
+    assert found.processes(load_model()) == [ProcessLine("e- e+ > q q", {"q": ["u", "u~"]})]

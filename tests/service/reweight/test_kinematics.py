@@ -29,7 +29,7 @@ def test_rounded_events_become_exact_and_keep_their_invariants(digits):
     assert (kinematics.imbalance(printed, 2) < kinematics.TOLERANCE * energy).all()
     assert (kinematics.shell_distance(printed, MASSES).max(axis=1) < kinematics.TOLERANCE * energy).all()
 
-    restored = kinematics.restore(printed, MASSES, 2)
+    restored = kinematics.to_rest_frame(kinematics.restore(printed, MASSES, 2), MASSES, 2)
     assert (kinematics.imbalance(restored, 2) < 1e-13 * energy).all()
     assert not kinematics.shell_distance(restored, MASSES).any()
     assert (np.abs(restored[:, :2, 1:].sum(axis=1)).max(axis=1) < 1e-13 * energy).all()
@@ -39,6 +39,12 @@ def test_rounded_events_become_exact_and_keep_their_invariants(digits):
 
 def test_a_moving_parent_ends_exactly_at_rest():
     decay = np.array([[[5, 0, 0, 3], [2.5, 2, 0, 1.5], [2.5, -2, 0, 1.5]]])
-    restored = kinematics.restore(decay, np.array([4.0, 0, 0]), 1)
+    masses = np.array([4.0, 0, 0])
+    restored = kinematics.to_rest_frame(kinematics.restore(decay, masses, 1), masses, 1)
     assert restored[0, 0].tolist() == [4, 0, 0, 0]
     np.testing.assert_allclose(restored[0, 1:], [[2, 2, 0, 0], [2, -2, 0, 0]], atol=1e-14)
+
+
+def test_a_parent_at_rest_stays_exactly_so():
+    decay = np.array([[[4, 0, 0, 0], [2, 1.2000001, 0, 1.6], [2, -1.2, 0, -1.6000001]]])
+    assert kinematics.restore(decay, np.array([4.0, 0, 0]), 1)[0, 0].tolist() == [4, 0, 0, 0]

@@ -1,39 +1,18 @@
 import gzip
+import json
 import re
 
 import numpy as np
+import pyarrow.parquet as pq
 import pylhe
 import pytest
 
 import sigmakin
+from service.reweight.event_files import document, event, particle, ratios
 from sigmakin.model.catalog import load_model
-from sigmakin_service.cli import main
-from sigmakin_service.lhe import reader
 
 MZ, WZ = 91.188, 2.441404
 ENERGIES = np.linspace(85, 97, 12)
-CARD = load_model().card(load_model().point())
-
-
-def particle(pdg, status, momentum):
-    energy, *p = momentum
-    return f"{pdg} {status} 0 0 0 0 {' '.join(f'{x:.7e}' for x in (*p, energy))} 0. 0. 9."
-
-
-def event(lines, extra=""):
-    return "\n".join(["<event>", f"{len(lines)} 1 2.0 91.0 0.0078 0.118", *lines, extra + "</event>"])
-
-
-def document(events, commands="generate p p > z > l+ l-"):
-    return "\n".join(
-        [
-            '<LesHouchesEvents version="1.0">\n<header>',
-            f"<MG5ProcCard>\ndefine p = u d u~ d~\n{commands}\n</MG5ProcCard>\n<slha>\n{CARD}</slha>",
-            "</header>\n<init>\n2212 2212 6500 6500 0 0 0 0 -4 1\n2.0 0.1 2.0 1\n</init>",
-            *events,
-            "</LesHouchesEvents>\n",
-        ]
-    )
 
 
 def z_events(extra=""):
@@ -54,35 +33,6 @@ CLEAN = document(z_events())
 
 def breit_wigner_ratio(mass, width):
     return ((mass**2 - MZ**2) ** 2 + (MZ * WZ) ** 2) / ((mass**2 - MZ**2) ** 2 + (MZ * width) ** 2)
-
-
-@pytest.fixture
-def reweight(tmp_path, capsys, monkeypatch):
-    """Gives the output's path, or the error's text."""
-    monkeypatch.setattr(reader, "BLOCK_BYTES", 1500)
-
-    def run(text, *options, name="in.lhe", output="out.lhe"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        before = set(tmp_path.iterdir())
-        arguments = [str(tmp_path / name), "-o", str(tmp_path / output), "--backend", "cpu"]
-        if main(["reweight", *arguments, *(options or ["--set", "WZ=3"])]) == 0:
-            return tmp_path / output
-        assert set(tmp_path.iterdir()) == before
-        return capsys.readouterr().err
-
-    return run
-
-
-def ratios(path):
-    return (
-        np.array(
-            [
-                [*map(float, re.findall(r"<wgt.*?>(.*?)<", text))]
-                for text in path.read_text().split("<event>")[1:]
-            ]
-        )
-        / 2
-    )
 
 
 def test_weights_follow_the_breit_wigner_for_points_and_cards(reweight, tmp_path):
@@ -111,8 +61,25 @@ def test_a_second_pass_adds_to_the_first(reweight):
     )
 
 
-def test_the_compact_form_of_weights_is_continued(reweight):
-    text = reweight(document(z_events("<weights>7</weights>\n"))).read_text()
+@pytest.mark.parametrize(
+    ("in_header", "in_init", "declared"),
+    [
+        (
+            "",
+            '<weightinfo name="rwgt_1" mur="2"/>',
+            r'(?s)<init>.*"rwgt_1".*<weightinfo name="rwgt_2">WZ=3<.*</init>',
+        ),
+        ("<initrwgt><weight id='a'/></initrwgt>", "", r"""(?s)id='a'.*<weight id="rwgt_1">.*</initrwgt>"""),
+        ("", "", r'(?s)<weight id="unnamed_1">.*<weight id="rwgt_1">'),
+    ],
+)
+def test_compact_weights_are_continued_in_the_files_own_style(reweight, in_header, in_init, declared):
+    text = document(z_events("<weights>7</weights>\n"), header=in_header).replace(
+        "</init>", in_init + "</init>"
+    )
+    text = reweight(text).read_text()
+    assert re.search(declared, text)
+    assert ("<initrwgt>" in text) == (not in_init)
     found = [float(value) / 2 for value in re.findall(r"<weights>7 (.*)</weights>", text)]
     np.testing.assert_allclose(found, breit_wigner_ratio(ENERGIES, 3), rtol=1e-5)
 
@@ -123,6 +90,10 @@ def test_the_compact_form_of_weights_is_continued(reweight):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", " \n\n").replace(" ", "\t"),
         lambda text: re.sub(r"(\d)e([+-])", r"\1D\2", text),
+        lambda text: re.sub(r"(?s)<event>.*</event>", lambda m: m[0].replace(" ", " , "), text),
+        lambda text: text.replace("\n4 1", "\n+4 +1").replace(" 0 0 0 0 ", " 4*0 "),
+        lambda text: text.replace(" 9.\n", " 9. ! pt < 5\n").replace("0.118\n", "0.118 1 2 3\n"),
+        lambda text: text.replace(" 0. 0. 9.", "\n 0. 0. 9./"),
         lambda text: text.replace(
             "generate p p > z > l+ l-", "generate u u~ > z > l+ l-; add process d~ d > z > l- l+"
         ),
@@ -171,7 +142,10 @@ def damaged(pattern, replacement):
     [
         (damaged(r" 9\.", ""), "event 7, line 2"),
         (damaged(r"2\.0", "NaN"), "event 7, line 1"),
-        (damaged(r"0\.0000000e", "****"), "event 7, line 2"),
+        (damaged(r" 0 0 0 0", ",0,,0,0"), "event 7, line 2"),
+        (damaged(r"\n4 1", "\n0 1"), "event 7 starts with '0'"),
+        (document([*z_events("<weights>7</weights>"), *z_events()]), "event 13 has 0 numbers in <weights>"),
+        (damaged(r"0\.0+e", "****"), "event 7, line 2"),
         (damaged(r"\n4 1", "\n5 1"), "event 7 starts with '5' and has 4 more lines"),
         (damaged("</event>", ""), "event 7 has no </event>"),
         (damaged("<event>", ""), "event 7 has a </event> but no <event>"),
@@ -203,7 +177,10 @@ def test_a_cut_gzip_file_is_refused(reweight):
         (["--set", "WZ=2", "--set", "WZ=3"], "its own --point"),
         (["--set", "WX=2"], "WX=2: model sm has no parameter"),
         (["--model", "sm"], "no new parameter point"),
-        (["--process", "z > e+ e-", "--set", "MZ=91"], "MZ=91 changes the mass of the external particle 23"),
+        (
+            ["--old-process", "z > e+ e-", "--set", "MZ=91"],
+            "MZ=91 changes the mass of the external particle 23",
+        ),
     ],
 )
 def test_changes_that_cannot_be_weighted_are_refused(reweight, options, message):
@@ -214,3 +191,44 @@ def test_the_input_is_never_overwritten(reweight, tmp_path):
     (tmp_path / "link.lhe").symlink_to("in.lhe")
     assert "would overwrite the input" in reweight(CLEAN, output="link.lhe")
     assert (tmp_path / "in.lhe").read_text() == CLEAN
+
+
+def test_a_parquet_output_holds_the_events_and_every_weight(reweight):
+    first = reweight(CLEAN)
+    events = list(pylhe.LHEFile.fromfile(first).events)
+    table = pq.read_table(reweight(first.read_text(), "--set", "WZ=2", output="out.parquet"))
+    np.testing.assert_allclose(table["rwgt_2"], 2 * breit_wigner_ratio(ENERGIES, 2), rtol=1e-5)
+    for row, each in zip(table.to_pylist(), events, strict=True):
+        assert (row["weight"], row["earlier_weights"]) == (2, [each.weights["rwgt_1"]])
+        assert row["momenta"] == [[p.e, p.px, p.py, p.pz] for p in each.particles]
+        assert [*zip(row["pdg_ids"], row["status"], strict=True)] == [
+            (p.id, p.status) for p in each.particles
+        ]
+    record = json.loads(table.schema.metadata[b"sigmakin.reweight"])
+    assert (record["version"], record["weights"], record["earlier_weights"]) == (
+        1,
+        {"rwgt_2": "WZ=2"},
+        ["rwgt_1"],
+    )
+
+
+def test_a_file_without_events_gives_an_empty_table(reweight):
+    assert pq.read_table(reweight(document([]), output="out.parquet")).num_rows == 0
+
+
+def test_other_formats_are_refused_by_name(reweight):
+    assert "cannot write" in reweight(CLEAN, output="out.root")
+    assert "cannot reweight the Parquet file" in reweight(b"PAR1", name="in.parquet")
+
+
+def test_a_weight_that_few_events_carry_gets_a_warning(reweight, capsys):
+    events = list(z_events())
+    text = document([events[0], *events[6:] * 10])
+    reweight(text, "--point", "WZ=2.5", "--point", "MZ=85,WZ=0.1")
+    (warning,) = [line for line in capsys.readouterr().err.splitlines() if "effective" in line]
+    assert "rwgt_2 (MZ=85 WZ=0.1) has only 1 effective events of 61" in warning
+
+
+def test_a_service_gives_the_same_weights(reweight, service):
+    remote = ratios(reweight(CLEAN, "--set", "WZ=3", "--url", service.url))
+    np.testing.assert_allclose(remote[:, 0], breit_wigner_ratio(ENERGIES, 3), rtol=1e-5)

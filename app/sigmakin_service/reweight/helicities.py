@@ -1,0 +1,69 @@
+"""Tries every helicity on a few events, to see whether the file's own can carry a new weight."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sigmakin_service.reweight.densities import Batcher
+from sigmakin_service.reweight.hypothesis import Bridge
+from sigmakin_service.reweight.matching import Events, Group
+
+_SURVEY_ROWS = 4096  # about the cost of one block of events
+_FEWEST_EVENTS = 8
+_RARE = 1e-5  # a helicity with a smaller share of an event's |M|² hardly occurs in a file
+_ROUND_OFF = 1e-9
+
+
+class HelicitySurvey:
+    """`chosen` tells which of `events` have helicities. The first of those are tried."""
+
+    def __init__(self, events: Events, chosen: np.ndarray, old: Batcher, new: Batcher) -> None:
+        every, self._owner = _with_every_helicity(events, np.flatnonzero(chosen), [old, new])
+        self._fixed = np.ones(len(self._owner), bool)
+        self._new = new.batches(every)
+        terms = old.batches(every).densities(old.bridges, self._fixed)
+        self._old_sums = np.bincount(self._owner, np.abs(terms))[self._owner]
+        self._old_shares = self._over_old_sums(terms)
+
+    def has_both_signs(self) -> bool:
+        """In an interference, a helicity is drawn by the size of its term, whatever the event's sign."""
+        positive, negative = (self._owner[sign * self._old_shares > _ROUND_OFF] for sign in (1, -1))
+        return bool(np.isin(positive, negative).any())
+
+    def missing_share(self, bridges: Sequence[Bridge]) -> float:
+        """The part of a new cross section in helicities that the old matrix element all but never gives."""
+        parts = np.abs(self._over_old_sums(self._new.densities(bridges, self._fixed)))
+        return float(parts[np.abs(self._old_shares) < _RARE].sum() / parts.sum()) if parts.any() else 0.0
+
+    def _over_old_sums(self, terms: np.ndarray) -> np.ndarray:
+        return np.divide(terms, self._old_sums, out=np.zeros_like(terms), where=self._old_sums > 0)
+
+
+def _with_every_helicity(
+    events: Events, rows: np.ndarray, batchers: Sequence[Batcher]
+) -> tuple[Events, np.ndarray]:
+    """Copies of events, one for each helicity, and the row of `events` that each is a copy of."""
+    helicities = [_helicities(group, events.numbers[group.rows[0]], batchers) for group in events.groups]
+    rows = rows[: max(_FEWEST_EVENTS, _SURVEY_ROWS // max(map(len, helicities)))]
+    groups: list[Group] = []
+    owners: list[int] = []
+    for group, spins in zip(events.groups, helicities, strict=True):
+        if len(members := np.flatnonzero(np.isin(group.rows, rows))):
+            copies = np.repeat(members, len(spins))
+            new_rows, new_spins = len(owners) + np.arange(len(copies)), np.tile(spins, (len(members), 1))
+            groups.append(replace(group, rows=new_rows, momenta=group.momenta[copies], spins=new_spins))
+            owners += group.rows[copies].tolist()
+    return Events(events.numbers[owners], events.alpha_s[owners], groups), np.array(owners)
+
+
+def _helicities(group: Group, event_number: int, batchers: Sequence[Batcher]) -> np.ndarray:
+    """Those of every subprocess that the group fits, in the order of the group's particles."""
+    tables = [
+        np.array(batcher.bridges[term.process].subprocesses[term.subprocess].helicities)[
+            :, np.argsort(term.order)
+        ]
+        for batcher in batchers
+        for term in batcher.matcher.terms(group, event_number)
+    ]
+    return np.unique(np.concatenate(tables), axis=0)

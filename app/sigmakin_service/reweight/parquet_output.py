@@ -1,0 +1,97 @@
+"""Writes the events of an LHE file as a Parquet table, with a column for each new weight."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sigmakin_service.lhe.list_directed import read_values
+from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
+from sigmakin_service.reweight.declarations import Declarations
+from sigmakin_service.reweight.lhe_output import WriteBlock
+
+FORMAT_VERSION = 1  # of the table, and of its `sigmakin.reweight` metadata
+
+_ROW_GROUP_BYTES = 1 << 24  # the writer keeps every group's statistics, so they must not be small
+_TAGGED = re.compile(rb"""<wgt\s[^<>]*?\bid\s*=\s*["']([^"'<>]*)["'][^<>]*>([^<]*)""")
+
+
+@contextmanager
+def parquet_output(
+    file: BinaryIO, source: LheReader, declarations: Declarations, names: Sequence[str]
+) -> Iterator[WriteBlock]:
+    record = {
+        "version": FORMAT_VERSION,
+        "weights": dict(zip(declarations.ids, names, strict=True)),
+        "earlier_weights": declarations.earlier,
+        "header": source.header.decode(errors="replace"),
+    }
+    nothing = Block(1, [], np.empty(0, EVENT_LINE), np.empty(0, PARTICLE_LINE))
+    schema = _table(nothing, np.empty((0, len(names))), declarations).schema
+    schema = schema.with_metadata({"sigmakin.reweight": json.dumps(record)})
+    waiting: list[pa.Table] = []
+
+    def write(block: Block, weights: np.ndarray) -> None:
+        waiting.append(_table(block, weights, declarations))
+        if sum(table.nbytes for table in waiting) >= _ROW_GROUP_BYTES:
+            writer.write_table(pa.concat_tables(waiting))
+            waiting.clear()
+
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        yield write
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+def _table(block: Block, weights: np.ndarray, declarations: Declarations) -> pa.Table:
+    events, particles = block.events, block.particles
+    offsets = np.concatenate([[0], np.cumsum(events["count"])]).astype("i4")
+    per_particle = {
+        "momenta": np.column_stack([particles["E"], particles["p"]]),
+        "pdg_ids": particles["pdg"].astype("i4"),
+        "helicities": particles["spin"],
+        "colors": particles["colors"].astype("i4"),
+        "status": particles["status"].astype("i4"),
+        "mothers": particles["mothers"].astype("i4"),
+        "masses": particles["mass"],
+        "lifetimes": particles["lifetime"],
+    }
+    earlier = [_earlier_weights(text, n, declarations) for n, text in enumerate(block.texts, block.first)]
+    return pa.table(
+        {"weight": events["weight"], **dict(zip(declarations.ids, weights.T, strict=True))}
+        | {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
+        | {"process": events["process"].astype("i4"), "scale": events["scale"]}
+        | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
+        | {name: _by_event(values, offsets) for name, values in per_particle.items()}
+    )
+
+
+def _by_event(values: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    flat = pa.array(values.ravel())
+    by_particle = flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+    return pa.ListArray.from_arrays(offsets, by_particle)
+
+
+def _earlier_weights(event: bytes, number: int, declarations: Declarations) -> list[float | None]:
+    """In the order of their declarations, with None for one that the event lacks."""
+    if declarations.is_compact:
+        return [_weight(text, number) for text in declarations.compact_weights(event, number)]
+    if not declarations.earlier:
+        return []
+    tagged = {name.decode(errors="replace").strip(): text for name, text in _TAGGED.findall(event)}
+    return [_weight(tagged[name], number) if name in tagged else None for name in declarations.earlier]
+
+
+def _weight(text: bytes, number: int) -> float:
+    try:
+        return float(text)
+    except ValueError as error:
+        if values := read_values([text], 0, 1)[0]:
+            return values[0]
+        shown = text.strip()[:40].decode(errors="replace")
+        raise EventFileError(f"event {number} has the weight {shown!r}; expected a number") from error

@@ -1,0 +1,29 @@
+"""Sums of weights over a file, for the cross sections and for how well the events cover each hypothesis."""
+
+import numpy as np
+
+# With a smaller share of the file's effective events, errors are over four times those of the file.
+_FEWEST_EFFECTIVE = 0.05
+
+
+class Totals:
+    """Each array has the file's own weight first, and then the new ones."""
+
+    def __init__(self, new_weights: int) -> None:
+        self.events = 0
+        self.sums, self._sizes, self._squares = np.zeros((3, 1 + new_weights))
+
+    def add(self, old: np.ndarray, new: np.ndarray) -> None:
+        weights = np.column_stack([old, new])
+        self.events += len(weights)
+        self.sums += weights.sum(axis=0)
+        self._sizes += np.abs(weights).sum(axis=0)
+        self._squares += (weights**2).sum(axis=0)
+
+    def effective_events(self) -> np.ndarray:
+        """(Σ|w|)²/Σw². With sizes, the signs of an interference are not taken for bad coverage."""
+        return np.divide(self._sizes**2, self._squares, out=np.zeros_like(self.sums), where=self._squares > 0)
+
+    def badly_covered(self) -> np.ndarray:
+        effective = self.effective_events()
+        return effective < _FEWEST_EFFECTIVE * effective[0]

@@ -30,6 +30,7 @@ _ENDS_LAUNCH = re.compile(
     r"|set (zerowidth_tchannel|complex_mass_scheme|gauge|ewscheme|default_unset_couplings))\b",
     re.IGNORECASE,
 )
+_TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # development versions write these into their cards
 _UNLIMITED_ORDER = "99"
 _FOUR_FLAVOURS = {"g", "u", "c", "d", "s", "u~", "c~", "d~", "s~"}
 
@@ -78,7 +79,7 @@ def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> Process
 def _commands(text: str) -> Iterator[str]:
     """MadGraph breaks long lines anywhere, even within a word, so the pieces join with no space."""
     joined = re.sub(r"\\[ \t]*(\n|$)", "", "\n".join(text.removeprefix("\ufeff").splitlines()))
-    for command in re.split(r"[\n;]", re.sub(r"#.*", "", joined)):
+    for command in re.split(r"[\n;]", re.sub(r"#.*", "", _TERMINAL_COLOURS.sub("", joined))):
         if words := command.split():
             yield " ".join(words)
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from sigmakin_service.lhe.list_directed import read_values
 from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
+from sigmakin_service.outputs.parquet import nested
 from sigmakin_service.reweight.declarations import Declarations
 from sigmakin_service.reweight.lhe_output import WriteBlock
 
@@ -57,7 +58,7 @@ def _table(block: Block, weights: np.ndarray, declarations: Declarations) -> pa.
         "helicities": particles["spin"],
         "colors": particles["colors"].astype("i4"),
         "status": particles["status"].astype("i4"),
-        "mothers": particles["mothers"].astype("i4"),
+        "mother_lines": particles["mothers"].astype("i4"),
         "masses": particles["mass"],
         "lifetimes": particles["lifetime"],
     }
@@ -67,14 +68,8 @@ def _table(block: Block, weights: np.ndarray, declarations: Declarations) -> pa.
         | {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
         | {"process": events["process"].astype("i4"), "scale": events["scale"]}
         | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
-        | {name: _by_event(values, offsets) for name, values in per_particle.items()}
+        | {name: pa.ListArray.from_arrays(offsets, nested(values)) for name, values in per_particle.items()}
     )
-
-
-def _by_event(values: np.ndarray, offsets: np.ndarray) -> pa.Array:
-    flat = pa.array(values.ravel())
-    by_particle = flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    return pa.ListArray.from_arrays(offsets, by_particle)
 
 
 def _earlier_weights(event: bytes, number: int, declarations: Declarations) -> list[float | None]:

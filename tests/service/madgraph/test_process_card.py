@@ -9,6 +9,7 @@ from sigmakin_service.madgraph.process_card import read_process_card
 
 CARD = """
 # generate nothing
+\x1b[1;31m#* a development version *\x1b[1;0m
 set group_subprocesses Auto
 set lhapdf /opt/bin/lhapdf-config --no_save
 set gauge Feynman

@@ -7,17 +7,14 @@ import shlex
 import shutil
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sigmakin.errors import InputError, ProcessError
 from sigmakin_service.commands.options import add_process_options, bridge_spec
 from sigmakin_service.link import installation, madevent, umami
-from sigmakin_service.link.bridges import Bridges
+from sigmakin_service.link.bridges import AnyBridge, Bridges
 from sigmakin_service.link.fbridge import open_subprocess
 from sigmakin_service.link.library import NATIVE, build_library
-
-if TYPE_CHECKING:
-    from sigmakin_service.link.bridges import AnyBridge
 
 _SERVICE_NOTE = "Set SIGMAKIN_URL to use a service. Without it, events are evaluated on this machine."
 
@@ -144,7 +141,7 @@ def _link_process(arguments: argparse.Namespace) -> None:
     print(f"{tables} has the tables that its indices refer to.")
 
 
-def _build_fbridge(path: Path, bridge: "AnyBridge", spec: dict[str, Any], models: str | None) -> None:
+def _build_fbridge(path: Path, bridge: AnyBridge, spec: dict[str, Any], models: str | None) -> None:
     diagrams = list(range(1, len(bridge.channels()[0]) + 1))
     subprocess = {"spec": spec, "pdg_ids": list(bridge.subprocesses[0].pdg_ids), "diagrams": diagrams}
     build_library(path, "fbridge", {"subprocess": subprocess, "models": models})
@@ -153,7 +150,7 @@ def _build_fbridge(path: Path, bridge: "AnyBridge", spec: dict[str, Any], models
     print(f"Link your program with {path}. Beside it, sigmakin.h and sigmakin.f90 declare its routines.")
 
 
-def _tables(bridge: "AnyBridge") -> dict[str, Any]:
+def _tables(bridge: AnyBridge) -> dict[str, Any]:
     described = zip(bridge.describe()["subprocesses"], bridge.channels(), strict=True)
     return {
         "process": bridge.process,

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,9 +15,7 @@ import sigmakin
 import sigmakin_service  # its Client loads Arrow, which is slow, only when a service is used
 from sigmakin.errors import InputError
 
-if TYPE_CHECKING:
-    AnyBridge = sigmakin.Bridge | sigmakin_service.RemoteBridge
-
+AnyBridge: TypeAlias = "sigmakin.Bridge | sigmakin_service.RemoteBridge"  # as text, so that neither is loaded
 Spec = dict[str, Any]  # the fields of a `BridgeSpec`, as JSON carries them
 Columns = dict[str, np.ndarray]
 
@@ -32,7 +30,7 @@ class Bridges:
         self._lock = threading.Lock()
         self._open: WeakValueDictionary[str, AnyBridge] = WeakValueDictionary()
 
-    def open(self, spec: Spec, models: str | None) -> "AnyBridge":
+    def open(self, spec: Spec, models: str | None) -> AnyBridge:
         key = json.dumps([spec, models])
         with self._lock:
             bridge = self._open.get(key)
@@ -41,7 +39,7 @@ class Bridges:
                 self._open[key] = bridge
             return bridge
 
-    def precompile(self, bridge: "AnyBridge") -> None:
+    def precompile(self, bridge: AnyBridge) -> None:
         """Otherwise each of a generator's parallel jobs would compile the per-diagram kernels itself."""
         if not self._url and isinstance(bridge, sigmakin.Bridge):
             sigmakin.precompile(bridge.resolved, bridge.backend.target, diagrams=True)
@@ -52,7 +50,7 @@ class Bridges:
         return sigmakin_service.Client(self._url, retry_for=retry_for)
 
 
-def sequence(bridge: "AnyBridge", columns: Columns, amp2: bool = False) -> Columns:
+def sequence(bridge: AnyBridge, columns: Columns, amp2: bool = False) -> Columns:
     """`bridge.sequence`, from columns by name to those of its results that were asked for."""
     result = bridge.sequence(amp2=amp2, **columns)
     names = ("me", "amp2", "helicity_index", "color_index", "diagram_index")

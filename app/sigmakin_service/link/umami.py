@@ -4,19 +4,16 @@ import os
 import sys
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.commands.options import read_card
-from sigmakin_service.link.bridges import Bridges, Spec
+from sigmakin_service.link.bridges import AnyBridge, Bridges, Spec
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.umami_events import INDEX_INPUTS, INPUTS, OUTPUTS, UmamiEvaluator
 from sigmakin_service.link.umami_parameters import Parameters
-
-if TYPE_CHECKING:
-    from sigmakin_service.link.bridges import AnyBridge
 
 
 class _Operation(IntEnum):
@@ -40,7 +37,7 @@ _HELICITY_SUMMED = "interference_helicity_summed"
 _RUN_SETTINGS = {"bwcutoff": 15.0, _HELICITY_SUMMED: 0.0}
 
 
-def metadata(bridge: "AnyBridge") -> list[int]:
+def metadata(bridge: AnyBridge) -> list[int]:
     """The answers of umami_get_meta, by key: device, particles, diagrams, helicities and colour flows."""
     return [
         _DEVICE_CPU,

@@ -1,15 +1,11 @@
 """What UMAMI's inputs and outputs mean, in terms of a bridge's `sequence`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sigmakin.errors import BatchError
-from sigmakin_service.link.bridges import Columns, sequence
-
-if TYPE_CHECKING:
-    from sigmakin_service.link.bridges import AnyBridge
+from sigmakin_service.link.bridges import AnyBridge, Columns, sequence
 
 # Both in the order of the interface's keys.
 INPUTS = (
@@ -23,7 +19,7 @@ _NO_RANDOM_NUMBER = 0.5  # stands in for one that the caller left out, as in Mad
 
 
 class UmamiEvaluator:
-    def __init__(self, bridge: "AnyBridge") -> None:
+    def __init__(self, bridge: AnyBridge) -> None:
         self._bridge = bridge
         self._diagram_counts = np.array([len(table) for table in bridge.channels()])
         self._helicity_counts = np.array([len(each.helicities) for each in bridge.subprocesses])

@@ -65,6 +65,7 @@ def test_parameters_are_those_the_fortran_uses(output):
         ("Cards/proc_card_mg5.dat", "unitary", "Feynman", "gauge feynman"),
         ("Cards/proc_card_mg5.dat", "gauge unitary", "complex_mass_scheme True", "complex_mass_scheme"),
         ("Source/run_card.inc", "PB1 = 0.0D+00", "PB1 = -8.0D+01", "polarises a beam"),
+        ("Source/run_card.inc", "PB1 = 0.0D+00", "TMIN_FOR_CHANNEL = -1.0D-02", "tmin_for_channel"),
         (f"{FOLDER}/fbridge.inc", ", HELONLY", "", "SELCOL\\), which is not the bridge"),
         (f"{FOLDER}/coloramps.inc", "(I,3,1)", "(I,4,1)", "do not fit each other"),
         (f"{FOLDER}/leshouche.inc", "21,21", "21,g", "IDUP .* is damaged"),

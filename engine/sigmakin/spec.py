@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.rules import coupling_traits
 from sigmakin.process.size import check_size
 from sigmakin.process.syntax import parse_process
+from sigmakin.widths.auto import point_with_widths
+from sigmakin.widths.chains import excesses
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
     model = load_model(spec.model, None if models is None else Path(models))
     definition = parse_process(spec.process, model, spec.labels)
     check_size(model.interactions, definition)
-    point = model.point(spec.param_card, spec.parameters)
+    point = point_with_widths(model, spec.param_card, spec.parameters)
+    too_narrow = [excess.message for excess in excesses(model, point, definition)]
+    point = replace(point, warnings=(*point.warnings, *too_narrow))
     traits = coupling_traits([*model.generic_points(), point])
     source = Source(
         model.interactions,

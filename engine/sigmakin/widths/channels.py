@@ -1,0 +1,156 @@
+"""Which decays make up a particle's width. The rules are those of MadWidth (arXiv:1402.1178).
+
+A diagram is left out if it only corrects a decay into fewer particles: if one of its propagators can be on
+shell, or if it radiates a particle from a line that goes on.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sigmakin.errors import ComplexityError, ProcessError
+from sigmakin.model.model import FERMION
+from sigmakin.process.definition import ProcessDefinition
+from sigmakin.process.diagrams import propagators
+from sigmakin.process.selection import Selection
+from sigmakin.widths.diagrams import Diagram, Physics, Products, decay_diagrams, steps
+
+PION_SCALE = 0.1  # GeV; a lighter propagator cannot give hadrons
+MAX_STATES = 500_000  # that the search for one particle's decays may try
+MAX_DIAGRAMS = 20_000
+
+
+class Channel(NamedTuple):
+    products: Products
+    diagrams: list[Diagram]
+    # Those that start with a decay which is closed, or have one vertex. Others merely dress an open decay.
+    leading: list[Diagram]
+
+
+class Channels:
+    """The decays of one particle."""
+
+    def __init__(self, physics: Physics, parent: int) -> None:
+        self._physics, self._parent, self._mass = physics, parent, physics.masses[parent]
+        self._splittings = _splittings(physics)
+        self._selection = Selection(physics.index.interactions, ProcessDefinition((), ()), 0, False, ())
+        self._states_tried = self._diagrams_drawn = 0
+        self._states = functools.cache(self._find_states)
+        for partner, *others in self._splittings[parent]:
+            if not others:
+                raise ProcessError(f"a vertex of two legs mixes it with {physics.names([partner])}")
+
+    @functools.cached_property
+    def unstable(self) -> set[int]:
+        """The particles that some chain of vertices, on shell or not, takes to lighter ones."""
+        masses = self._physics.masses
+        lightest, changed = dict(masses), True
+        while changed:
+            changed = False
+            for pdg, options in self._splittings.items():
+                for products in options if lightest[pdg] else ():
+                    if (total := sum(lightest[product] for product in products)) < lightest[pdg]:
+                        lightest[pdg], changed = total, True
+        return {pdg for pdg, mass in masses.items() if lightest[pdg] < mass}
+
+    def with_products(self, count: int) -> Iterator[Channel]:
+        for products in sorted(self._states(count)):
+            if self._is_open(products) and not self._is_radiative(products):
+                channel = self._channel(products)
+                if channel.diagrams:
+                    yield channel
+
+    def _is_open(self, products: Sequence[int]) -> bool:
+        return self._physics.threshold(products) < self._mass
+
+    def _find_states(self, count: int) -> set[Products]:
+        """The sets of `count` particles that the parent reaches. Of four, only those that are open."""
+        states = {products for products in self._splittings[self._parent] if len(products) == count}
+        for fewer in range(2, count):
+            for state in self._states(fewer):
+                if count == 3 or not self._is_open(state):
+                    states.update(self._extended(state, count))
+        return states
+
+    def _extended(self, state: Products, count: int) -> Iterator[Products]:
+        """With one particle replaced by its products."""
+        physics, is_open = self._physics, self._is_open(state)
+        for position, pdg in enumerate(state):
+            rest = state[:position] + state[position + 1 :]
+            room = self._mass - physics.threshold(rest)
+            for products in self._splittings[pdg] if pdg in self.unstable else ():
+                threshold = physics.threshold(products)
+                if threshold >= room and (is_open or count > 3):
+                    break
+                self._states_tried += 1
+                if self._states_tried > MAX_STATES:
+                    raise ComplexityError(f"it has more than {MAX_STATES:,} final states to consider")
+                if len(rest) + len(products) == count and not (is_open and threshold < physics.masses[pdg]):
+                    yield tuple(sorted(rest + products))
+
+    def _is_radiative(self, products: Products) -> bool:
+        """Whether it is another decay with a photon or a gluon added, which diverges when that is soft."""
+        return len(products) > 2 and any(
+            products[:n] + products[n + 1 :] in self._states(len(products) - 1)
+            for n, pdg in enumerate(products)
+            if not self._physics.masses[pdg] and self._physics.particles[pdg].spin != FERMION
+        )
+
+    def _channel(self, products: Products) -> Channel:
+        drawn = decay_diagrams(self._physics, self._parent, products, self._selection)
+        self._diagrams_drawn += len(drawn)
+        if self._diagrams_drawn > MAX_DIAGRAMS:
+            raise ComplexityError(f"its decays have more than {MAX_DIAGRAMS:,} diagrams")
+        kept, left_out = [], set()
+        for diagram in drawn:
+            if self._is_new_decay(products, diagram):
+                kept.append(diagram)
+            else:
+                left_out.add(self._orders(diagram))
+        # Gauge invariance ties a contact vertex to the diagrams of its own order. Alone it is too large.
+        kept = [diagram for diagram in kept if propagators(diagram) or self._orders(diagram) not in left_out]
+        return Channel(products, kept, [diagram for diagram in kept if self._is_leading(products, diagram)])
+
+    def _is_new_decay(self, products: Products, diagram: Diagram) -> bool:
+        physics = self._physics
+        for pdg, join in steps(self._parent, diagram):
+            if _radiates(pdg, [part.particle.pdg for part in join.parts]):
+                return False
+        for current in propagators(diagram):
+            particle, parts = current.particle, current.joins[0].parts
+            if particle.pdg not in self.unstable or physics.can_be_on_shell(self._parent, products, current):
+                return False
+            _, greatest = physics.mass_range(self._parent, products, current.legs)
+            if greatest < PION_SCALE and any(each.particle.color != 1 for each in (current, *parts)):
+                return False
+        return len(products) < 4 or self._is_leading(products, diagram)
+
+    def _is_leading(self, products: Products, diagram: Diagram) -> bool:
+        physics = self._physics
+        return all(
+            physics.masses[current.particle.pdg]
+            >= physics.mass_range(self._parent, products, current.legs)[1]
+            for current in propagators(diagram)
+        )
+
+    def _orders(self, diagram: Diagram) -> frozenset[tuple[str, int]]:
+        total: dict[str, int] = defaultdict(int)
+        for _, join in steps(self._parent, diagram):
+            for name, power in join.vertex.orders:
+                total[name] += power
+        return frozenset(total.items())
+
+
+def _radiates(pdg: int, products: Sequence[int]) -> bool:
+    return pdg in products or -pdg in products
+
+
+def _splittings(physics: Physics) -> dict[int, list[Products]]:
+    """What each particle turns into at one vertex, lightest first, without radiation."""
+    found: dict[int, set[Products]] = {pdg: set() for pdg in physics.particles}
+    for products, options in physics.index.open.items():
+        for vertex, particle in options:
+            if not _radiates(particle.pdg, products) and physics.acts(vertex):
+                found[particle.pdg].add(products)
+    return {pdg: sorted(sorted(options), key=physics.threshold) for pdg, options in found.items()}

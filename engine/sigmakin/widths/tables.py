@@ -1,0 +1,137 @@
+"""A particle's decay table, with the conventions of MadGraph's `compute_widths`."""
+
+import math
+from typing import NamedTuple
+
+from sigmakin.errors import ProcessError
+from sigmakin.model.model import DecayTable, ParameterPoint, Particle
+from sigmakin.model.restricted import Model
+from sigmakin.widths.channels import Channels
+from sigmakin.widths.diagrams import Physics, Products
+from sigmakin.widths.quadrature import ESTIMATE, MOST_PRODUCTS, partial_width
+from sigmakin.widths.strong_coupling import running_alpha_s
+
+PRECISION = 0.0025  # decays into more particles count if together they add this share; MadGraph's default
+SMALLEST_SHARE = 1e-4  # of one such decay, to be listed
+QCD_SCALE = 0.1  # GeV; a coloured particle hadronises before a slower decay, and MadGraph leaves those out
+HADRONIC_ENERGY = 1.5  # GeV; a decay that releases less gives single hadrons, and not quarks
+# Two propagators off shell keep a four-body width below about 10⁻⁶ of the mass. That is within PRECISION of
+# any width above this share of the mass, so the thousands of such decays need not be tried.
+_BROAD = 1e-3
+_ROUND_OFF = 1e-24  # the share of a width that a vanishing amplitude may leave
+
+
+class Decays(NamedTuple):
+    table: DecayTable  # the largest partial width first
+    warnings: tuple[str, ...]
+
+
+class _AtMass(Physics):
+    """With α_s at the decaying particle's mass. Propagators that lack a width get their two-body one."""
+
+    def __init__(self, model: Model, point: ParameterPoint, parent: int, unknown: frozenset[str]) -> None:
+        mass = abs(point.masses.get(model.interactions.particles[parent].mass or "", 0.0))
+        super().__init__(model, point, running_alpha_s(point.alpha_s, mass))
+        self._model, self._unknown = model, unknown
+        self._widths: dict[int, float] = {}
+
+    def width(self, particle: Particle) -> float:
+        if (given := super().width(particle)) and particle.width not in self._unknown:
+            return given
+        code = abs(particle.pdg)
+        if code not in self._widths:
+            self._widths[code] = sum(two_body_decays(self._model, self._point, particle.pdg).values())
+        return self._widths[code]
+
+
+def two_body_decays(model: Model, point: ParameterPoint, parent: int) -> dict[Products, float]:
+    physics = _AtMass(model, point, parent, frozenset())
+    return _two_body(physics, parent, Channels(physics, parent))
+
+
+def _two_body(physics: Physics, parent: int, channels: Channels) -> dict[Products, float]:
+    return {
+        c.products: partial_width(physics, parent, c.products, c.diagrams) for c in channels.with_products(2)
+    }
+
+
+def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: frozenset[str]) -> Decays:
+    """`unknown` names the widths whose values in `point` mean nothing yet."""
+    particle = model.interactions.particles[parent]
+    if particle.unsupported:
+        raise ProcessError(f"{particle.unsupported} is not supported")
+    physics = _AtMass(model, point, parent, unknown)
+    channels = Channels(physics, parent)
+    if parent not in channels.unstable:
+        return Decays({}, ())
+    widths = _two_body(physics, parent, channels)
+    for count in range(3, MOST_PRODUCTS + 1):
+        if count == 3 or sum(widths.values()) < _BROAD * physics.masses[parent]:
+            widths |= _many_body(physics, parent, channels, count, sum(widths.values()))
+    total = sum(widths.values())
+    if not widths:
+        raise ProcessError(f"it decays, but not into {MOST_PRODUCTS} particles or fewer")
+    if not math.isfinite(total):
+        raise ProcessError("the result is not finite, as when α_s has its Landau pole above the mass")
+    ranked = sorted(widths.items(), key=lambda item: (-float(f"{item[1]:.6e}"), item[0]))
+    table = {products[::-1]: width for products, width in ranked if width > _ROUND_OFF * total}
+    kept, warnings = _without_slow_decays(particle, table)
+    return Decays(kept, warnings + _hadronic_warning(physics, parent, kept))
+
+
+def _many_body(
+    physics: Physics, parent: int, channels: Channels, count: int, known: float
+) -> dict[Products, float]:
+    """The decays into `count` particles, if they matter beside the width that is `known`."""
+    found = list(channels.with_products(count))
+    leading = {
+        c.products: partial_width(physics, parent, c.products, c.leading, ESTIMATE)
+        for c in found
+        if c.leading
+    }
+    added = sum(leading.values())
+    if added < PRECISION * known:
+        return {}
+    widths = {}
+    for products, diagrams, first in found:
+        is_estimated = len(first) == len(diagrams)
+        estimate = (
+            leading[products]
+            if is_estimated
+            else partial_width(physics, parent, products, diagrams, ESTIMATE)
+        )
+        if not estimate < SMALLEST_SHARE * (known + added):
+            widths[products] = partial_width(physics, parent, products, diagrams)
+    return widths
+
+
+def _hadronic_warning(physics: Physics, parent: int, table: DecayTable) -> tuple[str, ...]:
+    for products, width in table.items():
+        released = physics.masses[parent] - physics.threshold(products)
+        is_colored = any(physics.particles[pdg].color != 1 for pdg in products)
+        if is_colored and released < HADRONIC_ENERGY and width > PRECISION * sum(table.values()):
+            name = physics.names([parent])
+            return (
+                f"the Auto width of {name} is unreliable: {name} > {physics.names(products)} releases only "
+                f"{released:.3g} GeV, where hadrons take the place of quarks and gluons",
+            )
+    return ()
+
+
+def _without_slow_decays(particle: Particle, table: DecayTable) -> Decays:
+    """Where MadGraph would leave no decay at all, and so make the particle stable, all are kept."""
+    if particle.color == 1:
+        return Decays(table, ())
+    kept = {products: width for products, width in table.items() if width >= QCD_SCALE}
+    whole, rest = sum(table.values()), sum(kept.values())
+    if not kept:
+        warning = (
+            f"the Auto width of {particle.name} is {whole:.7g} GeV, and each of its decays is slower than "
+            f"hadronisation; MadGraph would give 0, which {particle.width}=0 does too"
+        )
+        return Decays(table, (warning,) if table else ())
+    warning = (
+        f"the Auto width of {particle.name} is {rest:.7g} GeV: as in MadGraph, a coloured particle's partial "
+        f"widths below {QCD_SCALE} GeV are left out. To count them, set {particle.width}={whole:.7g}"
+    )
+    return Decays(kept, (warning,) if rest < (1 - PRECISION) * whole else ())

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import sigmakin
-from sigmakin.errors import ParameterError
 from sigmakin.model.inputs import AUTO, is_auto
+from sigmakin_service.madgraph.param_card import read_param_card
 
 BACKENDS = ("auto", "cuda", "cpu")
+read_card = read_param_card
 
 
 class Group(Protocol):
@@ -25,7 +26,9 @@ def add_process_options(parser: argparse.ArgumentParser, zero_tchannel_width: bo
     group = parser.add_argument_group("model and parameters")
     group.add_argument("--model", default="sm", help="a built-in or UFO model, with an optional -restriction")
     add_models_option(group)
-    group.add_argument("--param-card", type=Path, metavar="FILE", help="an SLHA card or an LHE banner")
+    group.add_argument(
+        "--param-card", type=Path, metavar="FILE", help="an SLHA card, a banner or an LHE file"
+    )
     add_set_option(group, "a parameter by its UFO name, applied after the card; a width may be Auto")
     add_define_option(group)
     group.add_argument("--precision", choices=("double", "single"), default="double")
@@ -75,19 +78,12 @@ def bridge_spec(process: str, arguments: argparse.Namespace) -> sigmakin.BridgeS
     return sigmakin.BridgeSpec(
         process,
         model=arguments.model,
-        param_card=read_card(arguments.param_card) if arguments.param_card else None,
+        param_card=read_param_card(arguments.param_card) if arguments.param_card else None,
         parameters=dict(arguments.parameters),
         precision=arguments.precision,
         zero_tchannel_width=arguments.zero_tchannel_width,
         labels=dict(arguments.labels),
     )
-
-
-def read_card(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")  # only comments hold more than ASCII
-    except OSError as error:
-        raise ParameterError(f"cannot read the param card {path}: {error.strerror}") from error
 
 
 def backend_name(text: str) -> str:
@@ -97,7 +93,7 @@ def backend_name(text: str) -> str:
     return text
 
 
-def parameter_assignment(text: str) -> tuple[str, Any]:
+def parameter_assignment(text: str) -> tuple[str, float | str]:
     name, _, value = text.partition("=")
     if name.strip() and is_auto(value):
         return name.strip(), AUTO

@@ -78,6 +78,8 @@ def _link_madevent(arguments: argparse.Namespace) -> None:
 
     (output / "lib").mkdir(exist_ok=True)
     models = madevent.copy_model(output, output / installation.MODELS)
+    if copies:  # they outlast --undo, and so must their model
+        models = madevent.copy_model(output, copies / "models")
     for name, subprocesses in libraries.items():
         path = installation.library_path(output, name)
         description = {"madevent": subprocesses, "output": str(output), "models": _text(models)}
@@ -86,8 +88,6 @@ def _link_madevent(arguments: argparse.Namespace) -> None:
         if copies:
             (copies / name).unlink(missing_ok=True)  # a program may have the old file loaded
             shutil.copy(path, copies / name)
-    if copies:
-        madevent.copy_model(output, copies / "models")
     installation.install(output)
     print(
         "\nMadEvent now runs on sigmakin, unless the run card says cudacpp_backend = fortran.\n"

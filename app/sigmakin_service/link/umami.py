@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.commands.options import read_card
 from sigmakin_service.link.bridges import AnyBridge, Bridges, Spec
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.umami_events import INDEX_INPUTS, INPUTS, OUTPUTS, UmamiEvaluator
 from sigmakin_service.link.umami_parameters import Parameters
+from sigmakin_service.madgraph.param_card import read_param_card
 
 
 class _Operation(IntEnum):
@@ -53,7 +53,7 @@ class UmamiHandle:
         self._bridges, self._description = bridges, description
         self._is_format_1 = description["format"] == 1
         self._settings = dict(_RUN_SETTINGS)
-        card = {"param_card": read_card(Path(os.fsdecode(argument)))} if argument else {}
+        card = {"param_card": read_param_card(Path(os.fsdecode(argument)))} if argument else {}
         self._open(description["spec"] | card)
 
     def _open(self, spec: Spec) -> None:

@@ -12,6 +12,7 @@ from sigmakin.model.source import ModelSource
 
 _ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
 _ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is not a fault
+_LAST_DIGITS = 1e-15  # a few roundings of a number near 1
 
 
 class Fault(NamedTuple):
@@ -59,7 +60,7 @@ class Derivation:
                     self.not_real.add(name)
                 allowed = truncated is None or name in truncated or name not in self.not_real
                 value = value.real if allowed else Fault(name, "is not real")
-            if isinstance(value, Laurent) and abs(value.terms.get(1, 0) - 1) < 1e-15:
+            if isinstance(value, Laurent) and abs(value.terms.get(1, 0) - 1) < _LAST_DIGITS:
                 value = Laurent({**value.terms, 1: 1.0})  # G = 2√(π aS) is g_s, whatever the rounding
             if isinstance(value, Fault):
                 self._faults[name] = value
@@ -94,5 +95,6 @@ class Derivation:
             return Fault(name, f"cannot be computed ({error})")
         return value if finite else Fault(name, "is not finite")
 
-    def spoilt(self) -> set[str]:
+    def invalid_parameters(self) -> set[str]:
+        """The parameters that have no value here, or a complex one although they are declared real."""
         return self.not_real | self._faults.keys()

@@ -53,7 +53,7 @@ def with_defaults(inputs: Inputs, text: str) -> Inputs:
     values = _card_values(text, inputs.source)
     values |= {name: _FREE_SPELLINGS[value] for name, value in values.items() if value in _FREE_SPELLINGS}
     defaults = {name: values.get(name, default) for name, default in inputs.defaults.items()}
-    return replace(inputs, defaults=defaults)
+    return replace(inputs, defaults=defaults, default_card=text)
 
 
 def _card_values(text: str, source: ModelSource) -> dict[str, float | None]:

@@ -12,9 +12,13 @@ from sigmakin.model.source import ZERO
 
 ROUND_OFF = 1e-10  # the most that is left of a coupling whose terms cancel
 
-_GENERIC_POINTS = 3
-_SPREADS = (0.05, 5e-3, 5e-4, 5e-5)  # the largest at which the model's formulas hold is taken
+_GENERIC_POINTS = 3  # round-off can be exactly zero at one point, but hardly at three
+# Relative distances from the defaults. The largest at which the model's formulas hold is taken.
+_SPREADS = (0.05, 5e-3, 5e-4, 5e-5)
+# A relative change of the parameters this small redraws round-off, and leaves a true coupling the same
+# to within _SMOOTH.
 _NUDGE = 1e-10
+_SMOOTH = 1e-3
 
 _Terms = Mapping[int, complex]
 
@@ -39,15 +43,16 @@ def generic_values(inputs: Inputs) -> list[dict[str, float]]:
                 name: value * (1 + spread * rng.uniform(-1, 1)) if value else spread * rng.uniform(2, 8)
                 for name, value in inputs.defaults.items()
             }
-            spoilt = Derivation(inputs.source, inputs.complete(values)).spoilt()
-            candidates.append((len(spoilt), values))
-            if not spoilt:
+            invalid = Derivation(inputs.source, inputs.complete(values)).invalid_parameters()
+            candidates.append((len(invalid), values))
+            if not invalid:
                 break
         points.append(min(candidates, key=lambda candidate: candidate[0])[1])
     return points
 
 
 def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
+    """Which masses and couplings are zero, which cannot be computed, and how each depends on g_s."""
     source = inputs.source
     running = running_parameters(inputs)
     derivations = [Derivation(source, inputs.complete(point), withheld=running) for point in points]
@@ -89,7 +94,11 @@ def _nudged(point: Mapping[str, float]) -> dict[str, float]:
 
 
 def _is_round_off(name: str, samples: Sequence[_Terms], nudged: Sequence[Derivation]) -> bool:
-    """Size alone would not do: a coupling suppressed by 1/Λ⁴ is as small, but it varies smoothly."""
+    """Whether the coupling's terms cancel, so that its value is only round-off.
+
+    Size alone does not tell, since a coupling suppressed by 1/Λ⁴ is as small. But that one varies smoothly
+    with the parameters, and round-off does not.
+    """
     if any(abs(value) > ROUND_OFF for terms in samples for value in terms.values()):
         return False
     if len({any(terms.values()) for terms in samples}) > 1:
@@ -97,7 +106,7 @@ def _is_round_off(name: str, samples: Sequence[_Terms], nudged: Sequence[Derivat
     for terms, derivation in zip(samples, nudged, strict=True):
         nearby = derivation.coupling(name)
         if not isinstance(nearby, Fault) and not cmath.isclose(
-            sum(terms.values()), sum(nearby.values()), rel_tol=1e-3
+            sum(terms.values()), sum(nearby.values()), rel_tol=_SMOOTH
         ):
             return True
     return False

@@ -40,7 +40,7 @@ CLASSES = {
 
 
 class Record:
-    """Any UFO object."""
+    """Any UFO object. It keeps its arguments as attributes, and adds itself to its class's collection."""
 
     collection: ClassVar[list["Record"]]
     positional: ClassVar[list[str]]
@@ -66,6 +66,8 @@ class Record:
 
 
 class SkippedModule(ModuleType):
+    """Stands for a file that is not run. Every list that the model asks it for is empty."""
+
     def __getattr__(self, name: str) -> list[Any]:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -196,6 +198,7 @@ def parameter_row(parameter: Any) -> tuple[Any, ...]:
 
 
 def distinct(kind: str, rows: Iterable[tuple[Any, ...]], key: int = 0) -> list[tuple[Any, ...]]:
+    """The rows without repeats. Two that agree in the column `key` must agree in all."""
     seen: dict[Any, tuple[Any, ...]] = {}
     for row in rows:
         if seen.setdefault(row[key], row) != row:
@@ -207,7 +210,7 @@ def explain(error: Exception, folder: Path) -> str:
     if isinstance(error, SyntaxError):
         return (
             f"line {error.lineno} of {Path(error.filename or '').name} is not Python 3 ({error.msg}); "
-            "convert a Python 2 model with MadGraph's `convert model`"
+            "if it is Python 2, rewrite that line"
         )
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(folder)]
     place = f"line {frames[-1].lineno} of {Path(frames[-1].filename).name}: " if frames else ""

@@ -1,131 +1,75 @@
-"""Refuses a process whose cross section is infinite within its cuts, and names the cuts that it needs."""
+"""Refuses a process that cannot be integrated within its cuts, and names the fewest cuts that it needs."""
 
 import json
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sigmakin.errors import InputError
-from sigmakin.generation.collision import Collision
-from sigmakin.generation.topology import Line, Propagator, Topology, members
-from sigmakin.model.model import VECTOR
+from sigmakin.generation.cuts import Cut, Limits
+from sigmakin.generation.poles import Pole, poles
+from sigmakin.generation.topology import Topology
 
-_NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
-_EXAMPLES = {"pt_min": 20, "delta_r_min": 0.4, "mass_min": 20}
+# The values in the example are customary ones, or a share of the energy that leaves room for events.
+_USUAL_GEV, _MOST_OF_ENERGY, _USUAL_DELTA_R = 20, 0.05, 0.4
+_CLEARANCE = 1.2  # times what a cut must exceed; just beyond a pole, the cross section is still huge
 
 
-class Need(NamedTuple):
-    cut: str
+class _Need(NamedTuple):
+    cut: Cut
     particles: str
     reason: str
+    is_finite: bool
 
 
 def require_finite(topologies: Sequence[Topology]) -> None:
-    needs: dict[tuple[str, str], Need] = {}
-    for topology in topologies:
-        for propagator in topology.propagators:
-            _require_width(topology, propagator)
-            for need in (_exchange if propagator.exchanged else _splitting)(topology, propagator):
-                needs.setdefault((need.cut, need.particles), need)
+    needs: dict[tuple[str, str], _Need] = {}
+    singular = [topology for topology in topologies if any(poles(topology))]
+    for topology in singular:
+        # One cut at a time, since it may remove other poles or change which cut suits them.
+        while found := _remaining(topology, needs.values()):
+            need = _need(topology, min(found, key=_urgency))
+            key = need.cut.name, need.particles
+            if key in needs and need.cut.value <= needs[key].cut.value:  # too small to count at this energy
+                need = need._replace(cut=replace(need.cut, value=10 * needs[key].cut.value))
+            needs[key] = need
+    for key in reversed(list(needs)):
+        others = [need for other, need in needs.items() if other != key]
+        cut = needs[key].cut
+        if not any(_remaining(each, others) for each in singular if any(cut.legs(each.pdg_ids))):
+            del needs[key]
     if needs:
-        example: dict[str, dict[str, float]] = {}
-        for cut, particles in needs:
-            example.setdefault(cut, {})[particles] = _EXAMPLES[cut]
-        reasons = [f"{cut} on '{particles}' ({reason})" for cut, particles, reason in needs.values()]
-        raise InputError(
-            f"the process diverges without a cut: it needs {', '.join(reasons)}; "
-            f"for example, add the cuts {json.dumps(example)}"
-        )
+        raise InputError(_refusal(list(needs.values())))
 
 
-def _require_width(topology: Topology, propagator: Propagator) -> None:
-    line, legs = topology.lines[propagator.pdg], propagator.legs
-    if propagator.exchanged or legs == topology.everything:
-        return
-    narrow = line.mass * line.width < _NARROWEST * topology.collision.energy**2
-    if narrow and topology.lightest(legs) < line.mass < topology.heaviest(legs):
-        name = line.particle.name
-        raise InputError(
-            f"the process diverges where {' '.join(topology.names(legs))} have the mass of {name}, "
-            f"{line.mass:g} GeV, whose width of {line.width:g} GeV is too small to integrate over; "
-            f"give it a width, make it a final particle, exclude it with '/ {name}', "
-            "or cut it away with mass_min or mass_max"
-        )
+def _remaining(topology: Topology, needs: Iterable[_Need]) -> list[Pole]:
+    cuts = [*topology.limits.cuts, *(need.cut for need in needs)]
+    return list(poles(topology.within(Limits(cuts, topology.pdg_ids, topology.limits.windows))))
 
 
-def _splitting(topology: Topology, propagator: Propagator) -> Iterator[Need]:
-    """An s-channel propagator reaches its pole when a gauge boson is soft, or massless legs are collinear."""
-    line, legs, limits = topology.lines[propagator.pdg], propagator.legs, topology.limits
-    if legs == topology.everything or topology.lightest(legs) != line.mass:
-        return
-    own = members(legs)
-    if len(own) == 2:
-        yield from (need for leg in own for need in _soft(topology, leg))
-    # A gauge boson that could be soft is refused for that.
-    hard = (limits.pt_min > 0) | [_is_gauge_boson(leg) for leg in topology.final]
-    if line.mass or any(limits.delta_r_min[i, j] and hard[[i, j]].any() for i, j in topology.pairs(legs)):
-        return
-    # A larger set is safe once a pair within it is, and such a pair is named in its own right.
-    if any(
-        other.legs != legs and other.legs & legs == other.legs for other in _massless_splittings(topology)
-    ):
-        return
-    names = topology.names(legs)
-    cut = "delta_r_min" if hard[own[:2]].any() else "mass_min"
-    yield Need(cut, " ".join(names[:2]), "they can be collinear")
+def _urgency(pole: Pole) -> tuple[bool, bool, float]:
+    """First what no cut removes; then cuts on single legs, which decide what pairs need."""
+    return pole.cut is not None, pole.cut != "pt_min", -pole.above
 
 
-def _massless_splittings(topology: Topology) -> Iterator[Propagator]:
-    return (p for p in topology.propagators if not p.exchanged and not topology.lines[p.pdg].mass)
+def _need(topology: Topology, pole: Pole) -> _Need:
+    if pole.cut is None:
+        raise InputError(f"the process diverges where {pole.reason}")
+    usual = min(_USUAL_GEV, float(f"{_MOST_OF_ENERGY * topology.collision.energy:.1g}"))
+    value = _USUAL_DELTA_R if pole.cut == "delta_r_min" else float(f"{_CLEARANCE * pole.above:.2g}") or usual
+    particles = [topology.final[leg].particle for leg in pole.legs]
+    cut = Cut(pole.cut, tuple(frozenset([particle.pdg]) for particle in particles), value)
+    reason = pole.reason + (f", up to {pole.above:.3g} GeV" if pole.above else "")
+    return _Need(cut, " ".join(particle.name for particle in particles), reason, pole.is_finite)
 
 
-def _exchange(topology: Topology, propagator: Propagator) -> Iterator[Need]:
-    """A t-channel propagator reaches its pole when a beam radiates softly, or scatters through no angle."""
-    line, limits, collision = topology.lines[propagator.pdg], topology.limits, topology.collision
-    sides = topology.everything ^ propagator.legs, propagator.legs
-    for side, beam in zip(sides, collision.masses, strict=True):
-        if side.bit_count() == 1 and line.mass == beam:
-            yield from _soft(topology, members(side)[0])
-    masses = [topology.lightest(side) for side in sides]
-    if line.width or line.mass**2 - _largest_transfer(collision, masses) > _NARROWEST * collision.energy**2:
-        return
-    off_axis = (limits.pt_min > 0) | (limits.eta_max < math.inf)
-    if any(side.bit_count() == 1 and limits.pt_min[members(side)[0]] for side in sides):
-        return
-    if len(topology.final) == 2 and off_axis.any():
-        return
-    # A side that can be as light as its beam reaches the pole whatever the other side does.
-    margin = math.sqrt(_NARROWEST) * collision.energy
-    light = [
-        side
-        for side, mass, beam in zip(sides, masses, collision.masses, strict=True)
-        if mass <= beam + margin
-    ]
-    for own in map(members, light or sides):
-        if not off_axis[own].any():
-            bosons = [leg for leg in own if _is_gauge_boson(topology.final[leg])]
-            yield Need("pt_min", topology.final[(bosons or own)[0]].particle.name, "it can run along a beam")
-
-
-def _largest_transfer(collision: Collision, masses: Sequence[float]) -> float:
-    """Mandelstam t when the beams turn into bodies of these masses without deflection."""
-    transfer = collision.beams[0] - Collision(collision.energy, tuple(masses)).beams[0]
-    return float(transfer[0] ** 2 - transfer[3] ** 2)
-
-
-def _soft(topology: Topology, leg: int) -> Iterator[Need]:
-    """Asked only of a leg whose emitter keeps its mass."""
-    line, limits = topology.final[leg], topology.limits
-    hard = limits.pt_min[leg] or any(limits.mass_min[leg] > [other.mass for other in topology.final])
-    rest = topology.everything ^ 1 << leg
-    if (
-        _is_gauge_boson(line)
-        and not hard
-        and topology.heaviest(rest) == topology.collision.energy
-        and rest.bit_count() > 1
-    ):
-        yield Need("pt_min", line.particle.name, "it can be soft")
-
-
-def _is_gauge_boson(line: Line) -> bool:
-    return line.particle.spin == VECTOR and not line.mass
+def _refusal(needs: Sequence[_Need]) -> str:
+    example: dict[str, dict[str, float]] = {}
+    for cut, particles, *_ in needs:
+        example.setdefault(cut.name, {})[particles] = int(cut.value) if cut.value % 1 == 0 else cut.value
+    reasons = ", ".join(f"{cut.name} on '{particles}' ({reason})" for cut, particles, reason, _ in needs)
+    verdict = "cannot be integrated" if all(need.is_finite for need in needs) else "diverges"
+    return (
+        f"the process {verdict} without a cut: it needs {reasons}; "
+        f"for example, add the cuts {json.dumps(example)}"
+    )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sigmakin.kernel.trace import Buffer, Value, apply, select
+from sigmakin.kernel.trace import Buffer, Value, apply, cast, select
 
 Vector = list[Value]  # (E, px, py, pz), or (px, py, pz) for a direction
 
@@ -19,6 +19,26 @@ def dot(first: Sequence[Value], second: Sequence[Value]) -> Value:
 
 def minkowski(first: Vector, second: Vector) -> Value:
     return first[0] * second[0] - dot(first[1:], second[1:])
+
+
+def summed(momenta: Sequence[Vector], legs: Value) -> Vector:
+    """The total of those momenta whose bits are set in `legs`."""
+    present = [cast(legs >> leg & 1, "f64") for leg in range(len(momenta))]
+    terms = [[component * factor for component in p] for p, factor in zip(momenta, present, strict=True)]
+    return [sum(column[1:], column[0]) for column in zip(*terms, strict=True)]
+
+
+def transfer(beam: Vector, beam_mass: Value, leg: Vector, leg_mass: Value) -> Value:
+    """t = (beam − leg)² for a beam along z, accurate even where t is 1e-25 of the squared energy.
+
+    With z the share of the beam's light-cone momentum that the leg keeps,
+    −z t = pT² + (1 − z) (m_leg² − z m_beam²), in which no large terms cancel.
+    """
+    along, across = select(beam[3] < 0, -leg[3], leg[3]), leg[1] * leg[1] + leg[2] * leg[2]
+    larger = leg[0] + abs(along)
+    z = select(along < 0, (across + leg_mass * leg_mass) / larger, larger) / (beam[0] + abs(beam[3]))
+    gained = (leg_mass - beam_mass) * (leg_mass + beam_mass)
+    return -(across + (1 - z) * (gained + (1 - z) * beam_mass * beam_mass)) / z
 
 
 def breakup_momentum(mass: Value, first: Value, second: Value) -> Value:

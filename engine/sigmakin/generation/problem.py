@@ -3,65 +3,67 @@
 import functools
 import hashlib
 import threading
-from collections import OrderedDict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+
+import cachetools
+import numpy as np
 
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.cuts import Cut, Limits, parse_cuts
 from sigmakin.generation.divergences import require_finite
-from sigmakin.generation.grammar import Grammar
+from sigmakin.generation.evaluator import Evaluator
 from sigmakin.generation.launch import whole_number
 from sigmakin.generation.tables import Tables
-from sigmakin.generation.topology import Line, Topology
+from sigmakin.generation.topology import Arithmetic, Line, Topology
+from sigmakin.generation.windows import MassWindows, chain_resonances
 from sigmakin.process.syntax_legs import Vocabulary
+from sigmakin.spec import Resolved
 
-if TYPE_CHECKING:
-    from sigmakin.bridge import Bridge
-
-_KEPT = 32
-_recent: OrderedDict[object, "Problem"] = OrderedDict()
-_lock = threading.Lock()
+_KEPT = 32  # problems, of a few megabytes at most
 
 
 class Problem:
     """Holds nothing of a device or of the bridge, so it may outlive both."""
 
-    def __init__(
-        self, bridge: "Bridge", collision: Collision, cuts: Sequence[Cut], chosen: Sequence[int]
-    ) -> None:
-        values = bridge.resolved.point.masses
-        lines = {
-            pdg: Line(
-                particle, *(abs(values[name]) if name else 0.0 for name in (particle.mass, particle.width))
-            )
-            for pdg, particle in bridge.resolved.model.interactions.particles.items()
-        }
-        self.collision, self.incoming = collision, len(collision.masses)
-        channels, topologies = bridge.channels(), {}
-        for index in chosen:
-            final = bridge.subprocesses[index].pdg_ids[self.incoming :]
-            legs = [lines[pdg] for pdg in final]
-            topologies[index] = Topology(collision, legs, channels[index], lines, Limits(cuts, final))
-        collision.require_open(min(([leg.mass for leg in t.final] for t in topologies.values()), key=sum))
-        self.subprocesses = [index for index in chosen if topologies[index].is_open]
+    def __init__(self, bridge_id: str, candidates: Mapping[int, Topology]) -> None:
+        """`candidates` are the subprocesses by their index. Those that the cuts close are left out."""
+        self._bridge_id, self._candidates = bridge_id, candidates
+        self.collision = next(iter(candidates.values())).collision
+        self.subprocesses = [index for index, topology in candidates.items() if topology.is_open]
+        self.topologies = [candidates[index] for index in self.subprocesses]
         if not self.subprocesses:
-            raise InputError(f"no event at {collision.energy:g} GeV can pass these cuts; loosen them")
-        self.topologies = [topologies[index] for index in self.subprocesses]
-        self.outgoing, self.has_cuts = len(self.topologies[0].final), bool(cuts)
-        require_finite(self.topologies)
-        limits = [topology.limits.table().tolist() for topology in self.topologies]
-        identity = bridge.id, collision.energy, self.subprocesses, limits
+            has_windows = any(topology.limits.windows for topology in candidates.values())
+            advice = " and the resonances' mass windows; loosen them, or widen mass_window"
+            raise InputError(
+                f"no event at {self.collision.energy:g} GeV can pass these cuts"
+                + (advice if has_windows else "; loosen them")
+            )
+        self.incoming, self.outgoing = len(self.collision.masses), len(self.topologies[0].final)
+        limits = [topology.limits for topology in self.topologies]
+        self.has_cuts = any(each.cuts or each.windows for each in limits)
+        # Stored samplers hold this digest, so what goes into it must never change.
+        of_legs = [each.of_legs_and_pairs().tolist() for each in limits]
+        windows = [[tuple(window) for window in each.windows] for each in limits]
+        identity = bridge_id, self.collision.energy, self.subprocesses, of_legs, *filter(any, [windows])
         self.digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     @functools.cached_property
     def tables(self) -> Tables:
-        return Tables([Grammar(topology) for topology in self.topologies])
+        return Tables(self.topologies)
+
+    @functools.cached_property
+    def without_windows(self) -> "Problem":
+        """What a sampler of format version 1 was adapted to."""
+        candidates = {
+            index: topology.within(Limits(topology.limits.cuts, topology.pdg_ids))
+            for index, topology in self._candidates.items()
+        }
+        return Problem(self._bridge_id, candidates)
 
 
-def pose(bridge: "Bridge", energy: object, cuts: object, subprocess: object) -> Problem:
-    """Checks the caller's input. Recent problems are kept, since workers repeat them with every call."""
+def pose(bridge: Evaluator, energy: object, cuts: object, subprocess: object) -> Problem:
+    """Checks the caller's input, and that the integral is finite."""
     incoming, subprocesses = len(bridge.resolved.source.definition.initial), bridge.subprocesses
     chosen = list(range(len(subprocesses)))
     if subprocess is not None:
@@ -74,12 +76,40 @@ def pose(bridge: "Bridge", energy: object, cuts: object, subprocess: object) -> 
     collision = Collision.of(subprocesses[chosen[0]].masses[:incoming], energy)
     vocabulary = Vocabulary(bridge.resolved.model, bridge.resolved.spec.labels)
     parsed = parse_cuts(cuts, vocabulary, [each.pdg_ids[incoming:] for each in subprocesses])
-    key = bridge.id, collision, parsed, tuple(chosen)
-    with _lock:
-        problem = _recent.pop(key, None)
-    problem = problem or Problem(bridge, collision, parsed, chosen)
-    with _lock:
-        _recent[key] = problem
-        if len(_recent) > _KEPT:
-            _recent.popitem(last=False)
+    windows = MassWindows.parse(cuts if isinstance(cuts, Mapping) else None, vocabulary)
+    return _problem(bridge, collision, parsed, windows, tuple(chosen))
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_KEPT), key=lambda bridge, *rest: (bridge.id, *rest), lock=threading.Lock()
+)
+def _problem(
+    bridge: Evaluator, collision: Collision, cuts: Sequence[Cut], windows: MassWindows, chosen: Sequence[int]
+) -> Problem:
+    """Recent ones are kept, since workers repeat them with every call."""
+    resolved, channels = bridge.resolved, bridge.channels()
+    lines, resonances = _lines(resolved), chain_resonances(resolved.source)
+    windows.require_used(resonances)
+    real = np.float64 if resolved.spec.precision == "double" else np.float32
+    arithmetic = Arithmetic(resolved.spec.zero_tchannel_width, float(np.finfo(real).epsneg))
+    topologies, closed = {}, []
+    for index in chosen:
+        final = bridge.subprocesses[index].pdg_ids[len(collision.masses) :]
+        legs, chain = [lines[pdg] for pdg in final], resonances[index] if resonances else ()
+        limits = Limits(cuts, final, windows.ranges(chain, lines, legs))
+        topologies[index] = Topology(collision, legs, channels[index], lines, limits, arithmetic)
+        closed.append(windows.closed_decay(chain, lines, legs))
+    if all(closed):
+        raise InputError(closed[0])
+    collision.require_open(min(([leg.mass for leg in each.final] for each in topologies.values()), key=sum))
+    problem = Problem(bridge.id, topologies)
+    require_finite(problem.topologies)
     return problem
+
+
+def _lines(resolved: Resolved) -> dict[int, Line]:
+    values = resolved.point.masses
+    return {
+        pdg: Line(particle, *(abs(values[name]) if name else 0.0 for name in (particle.mass, particle.width)))
+        for pdg, particle in resolved.model.interactions.particles.items()
+    }

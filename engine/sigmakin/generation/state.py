@@ -1,5 +1,6 @@
 """What adaptation learns, and its JSON form. Every valid state gives the same cross section."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,15 +16,19 @@ from sigmakin.generation.tables import Tables
 # Numbers are whole, so that they survive any JSON library, and at least 1, so that no region is left out.
 LARGEST = 99_999
 
+# Version 1 has no key "version". It predates mass windows, so its grids span each resonance's whole range.
+VERSION = 2
+
 
 @dataclass(frozen=True)
 class State:
     """Relative weights; none needs to be normalised."""
 
     subprocesses: np.ndarray
-    splittings: np.ndarray  # for each kind of rule
-    grids: np.ndarray  # (kinds, 3, knots)
+    splittings: np.ndarray  # for each group of splittings
+    grids: np.ndarray  # (groups, 3, knots)
     max_weight: float | None = None
+    own_tables: Tables | None = None  # if the grids refer to other ranges of masses than the problem's
 
     @classmethod
     def initial(cls, problem: Problem) -> "State":
@@ -31,19 +36,22 @@ class State:
         return cls(np.ones(len(problem.subprocesses)), np.ones(kinds), np.ones((kinds, 3, len(GRID_KNOTS))))
 
     def rule_shares(self, tables: Tables) -> np.ndarray:
-        """The probability of each rule, given its parent."""
+        """The probability of each splitting, given its parent."""
         weights = self.splittings[tables.rule_kinds]
         return weights / np.bincount(tables.rule_owners, weights)[tables.rule_owners]
 
     def arrays(self, tables: Tables) -> dict[str, np.ndarray]:
-        return {
+        """What the kernels read, in addition to the problem's arrays or in their place."""
+        tables = self.own_tables or tables
+        return (tables.arrays if self.own_tables else {}) | {
             "subprocess_shares": self.subprocesses / self.subprocesses.sum(),
-            "rule_shares": self.rule_shares(tables),
+            "splitting_shares": self.rule_shares(tables),
             "grids": tabulate(GRID_KNOTS, self.grids),
         }
 
     def to_json(self, problem: Problem) -> dict[str, Any]:
         return {
+            "version": VERSION,
             "problem": problem.digest,
             "subprocesses": _whole(self.subprocesses),
             "splittings": _whole(self.splittings),
@@ -54,21 +62,30 @@ class State:
     def from_json(cls, data: object, problem: Problem) -> "State":
         if not isinstance(data, Mapping):
             raise InputError(f'sampler is {data!r:.40}; give what `adapt` returned, "flat", or nothing')
-        if data.get("problem") != problem.digest:
+        version = data.get("version", 1)
+        if version not in (1, VERSION):
+            raise InputError(
+                f"the sampler has format version {version!r:.20}, and this sigmakin reads 1 to {VERSION}; "
+                "upgrade it, or call `adapt` again"
+            )
+        adapted = problem if version == VERSION else problem.without_windows
+        if data.get("problem") != adapted.digest:
             raise InputError(
                 "the sampler was not adapted to this bridge, energy, cuts and subprocess; "
                 "call `adapt` with the same ones as `generate`"
             )
-        initial, shaped = cls.initial(problem), problem.tables.shaped
+        initial, shaped = cls.initial(adapted), adapted.tables.shaped
         initial.grids[shaped] = _read(data, "grids", initial.grids[shaped].shape)
         subprocesses = _read(data, "subprocesses", initial.subprocesses.shape)
         splittings = _read(data, "splittings", initial.splittings.shape)
-        return cls(
-            subprocesses,
-            splittings,
-            initial.grids,
-            positive("the sampler's max_weight", data.get("max_weight")),
-        )
+        bound = positive("the sampler's max_weight", data.get("max_weight"))
+        if adapted is problem:
+            return cls(subprocesses, splittings, initial.grids, bound)
+        # The windows then act as cuts, and a subprocess that they close is left out.
+        kept = np.isin(adapted.subprocesses, problem.subprocesses)
+        groups = kept[adapted.tables.group_subprocesses]
+        tables = adapted.tables if kept.all() else Tables(list(itertools.compress(adapted.topologies, kept)))
+        return cls(subprocesses[kept], splittings[groups], initial.grids[groups], bound, tables)
 
 
 def positive(name: str, value: object) -> float | None:

@@ -1,6 +1,6 @@
-"""The layout of the tables that the importance-sampling kernels read, and how grammars fill them.
+"""The tables that the importance-sampling kernels read, filled from each subprocess's splittings.
 
-Nodes and rules of all subprocesses share one numbering.
+Nodes and splittings of all subprocesses share one numbering.
 """
 
 from collections.abc import Hashable, Sequence
@@ -8,88 +8,115 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmakin.generation.curves import COLUMNS, SPECTRUM_INTERVALS, spectrum
-from sigmakin.generation.grammar import Grammar, Node, Rule
+from sigmakin.generation.curves import COLUMNS, GRID_KNOTS, SPECTRUM_INTERVALS, spectrum
+from sigmakin.generation.forward import ForwardPeak, forward_peaks
+from sigmakin.generation.rounding import rounding_tables
+from sigmakin.generation.splittings import Node, Splitting, SplittingGraph
+from sigmakin.generation.topology import Topology, members
 
 _SMALLEST_SCALE = 1e-6  # of the energy; the square of a smaller one drowns in the rounding of invariants
 
 
-class Record(NamedTuple):
-    """The columns of a node. The last two are real, and stand in a table of their own."""
+class NodeRow(NamedTuple):
+    """The columns of a node: numbers on the host, traced values in a kernel. The last two are real."""
 
     legs: Any
     lowest_leg: Any
     slot: Any  # for its density in scratch memory
-    first_rule: Any
-    rules: Any  # 0 for a final particle
+    first_splitting: Any
+    splittings: Any  # 0 for a final particle
     lightest: Any
     span: Any
 
 
-class Splitting(NamedTuple):
-    """The columns of a rule. The last two are real, and stand in a table of their own."""
+class SplittingRow(NamedTuple):
+    """The columns of a splitting, likewise."""
 
     first: Any
     second: Any
-    kind: Any
+    group: Any  # splittings of one group share their grids and their probability
     exchanged: Any
     mass_squared: Any  # of the exchanged particle
-    softness_squared: Any
+    cutoff_squared: Any  # the pole in t is followed down to here, where the cuts stop it
 
 
 class Tables:
-    def __init__(self, grammars: Sequence[Grammar]) -> None:
-        nodes: list[Record] = []
-        rules: list[Splitting] = []
-        spectra, ranges, owners = [], [], []
-        kinds: dict[Hashable, int] = {}
-        for subprocess, grammar in enumerate(grammars):
-            topology = grammar.topology
+    def __init__(self, topologies: Sequence[Topology]) -> None:
+        nodes: list[NodeRow] = []
+        splittings: list[SplittingRow] = []
+        spectra, ranges, parents = [], [], []
+        groups: dict[tuple[int, Hashable], int] = {}
+        all_peaks = [list(forward_peaks(topology)) for topology in topologies]
+        for subprocess, (topology, peaks) in enumerate(zip(topologies, all_peaks, strict=True)):
+            graph = SplittingGraph(topology)
             leaves = [Node(1 << leg) for leg in range(len(topology.final))]
-            composites = list(grammar.rules)
+            composites = list(graph.splittings)
             numbers = {node: len(nodes) + place for place, node in enumerate(leaves + composites)}
             ranges.append((len(nodes) + len(leaves), len(composites)))
             for slot, node in enumerate(leaves + composites):
-                own = grammar.rules.get(node, [])
-                lightest, lowest_leg = topology.lightest(node.legs), (node.legs & -node.legs).bit_length() - 1
+                own = graph.splittings.get(node, [])
+                lightest, lowest_leg = topology.lightest(node.legs), members(node.legs)[0]
                 span = 0.0 if node.is_leaf else topology.heaviest(node.legs) - lightest
-                nodes.append(Record(node.legs, lowest_leg, slot, len(rules), len(own), lightest, span))
-                spectra.append(_spectrum(grammar, node))
-                for rule in own:
-                    kind = kinds.setdefault((subprocess, grammar.kind(rule)), len(kinds))
-                    rules.append(_splitting(grammar, rule, numbers, kind))
-                    owners.append(numbers[node])
+                nodes.append(NodeRow(node.legs, lowest_leg, slot, len(splittings), len(own), lightest, span))
+                spectra.append(_spectrum(graph, node, peaks))
+                for each in own:
+                    group = groups.setdefault((subprocess, graph.signature(each)), len(groups))
+                    exchanged, mass = each.exchanged_mass is not None, each.exchanged_mass or 0.0
+                    row = numbers[each.first], numbers[each.second], group, exchanged
+                    splittings.append(SplittingRow(*row, mass**2, _cutoff(topology, each, peaks) ** 2))
+                    parents.append(numbers[node])
         self.slots = 1 + max(node.slot for node in nodes)
-        self.kinds = len(kinds)
-        self.rule_kinds, self.rule_owners = np.array([rule.kind for rule in rules]), np.array(owners)
-        # Which of a kind's grids (first mass, second mass, polar angle) have a variable to shape.
-        self.shaped = np.ones((self.kinds, 3), bool)
-        for each in rules:
-            self.shaped[each.kind, :2] = nodes[each.first].rules > 0, nodes[each.second].rules > 0
+        self.kinds = len(groups)
+        self.group_subprocesses = np.array([subprocess for subprocess, _ in groups])
+        self.rule_kinds = np.array([each.group for each in splittings])
+        self.rule_owners = np.array(parents)
+        # Which of a group's grids (first mass, second mass, polar angle) have a variable to shape.
+        self.shaped = np.ones((len(groups), 3), bool)
+        for first, second, group, *_ in splittings:
+            self.shaped[group, :2] = nodes[first].splittings > 0, nodes[second].splittings > 0
         self.arrays: dict[str, np.ndarray] = {
             "node_ranges": np.array(ranges, np.int32),
             "nodes": np.array([node[:-2] for node in nodes], np.int32),
             "node_reals": np.array([node[-2:] for node in nodes], np.float64),
-            "rules": np.array([rule[:-2] for rule in rules], np.int32),
-            "rule_reals": np.array([rule[-2:] for rule in rules], np.float64),
+            "splittings": np.array([each[:-2] for each in splittings], np.int32),
+            "splitting_reals": np.array([each[-2:] for each in splittings], np.float64),
             "spectra": np.array(spectra),
+            "beam_masses": np.array(topologies[0].collision.masses),
+            **rounding_tables(topologies[0].collision, all_peaks),
         }
 
 
-def _splitting(grammar: Grammar, rule: Rule, numbers: dict[Node, int], kind: int) -> Splitting:
-    topology = grammar.topology
-    softness = max(topology.softest, _SMALLEST_SCALE * topology.collision.energy)
-    exchanged, mass = rule.exchanged_mass is not None, rule.exchanged_mass or 0.0
-    return Splitting(numbers[rule.first], numbers[rule.second], kind, exchanged, mass**2, softness**2)
+def _cutoff(topology: Topology, splitting: Splitting, peaks: Sequence[ForwardPeak]) -> float:
+    """The transverse momentum below which a t-channel pole is no longer followed."""
+    exchanged, legs = splitting.exchanged_mass, splitting.second.legs
+    if exchanged == 0 and (own := [peak.least_transfer for peak in peaks if peak.exchange.legs == legs]):
+        return min(own)
+    cutoff = topology.softest
+    sides = (members(side) for side in (legs, topology.everything ^ legs))
+    if exchanged and any(len(side) == 1 and topology.can_follow_beam(side[0]) for side in sides):
+        # The cuts are on other legs, and only the mass stops this one.
+        cutoff = 0.0 if _is_unresolved(exchanged, cutoff) else cutoff
+    return max(cutoff, _SMALLEST_SCALE * topology.collision.energy)
 
 
-def _spectrum(grammar: Grammar, node: Node) -> np.ndarray:
-    if node.is_leaf or node == grammar.root:
+def _spectrum(graph: SplittingGraph, node: Node, peaks: Sequence[ForwardPeak]) -> np.ndarray:
+    if node.is_leaf or node == graph.root:
         return np.zeros((SPECTRUM_INTERVALS, COLUMNS))
-    topology = grammar.topology
+    topology, energy = graph.topology, graph.topology.collision.energy
     lightest, heaviest = topology.lightest(node.legs), topology.heaviest(node.legs)
-    softness = heaviest - lightest
-    if poles := [line.mass for line in grammar.lines(node) if line.mass <= lightest]:
-        softness = lightest - max(poles) or topology.softest or softness / 100
-    softness = max(softness, _SMALLEST_SCALE * topology.collision.energy)
-    return spectrum(lightest, heaviest, softness, grammar.resonances(node))
+    # The continuum falls from this far above the lightest mass on.
+    scale = heaviest - lightest
+    if poles := [line.mass for line in graph.lines(node) if line.mass <= lightest]:
+        scale = lightest - max(poles) or topology.softest or scale / 100
+        if lightest == max(poles) > 0 and _is_unresolved(lightest, energy):
+            scale *= lightest / energy  # the dead cone of a light particle that radiates
+    # An almost real photon has the spectrum dx / x, and so has the squared mass of what it makes.
+    scale = min([scale, *(peak.threshold for peak in peaks if peak.rest == node.legs)])
+    # Invariants resolve a mass m to the rounding of s / 2m, which is finer than that of a massless set.
+    finest = _SMALLEST_SCALE * energy
+    return spectrum(lightest, heaviest, max(scale, finest**2 / (finest + lightest)), graph.resonances(node))
+
+
+def _is_unresolved(mass: float, scale: float) -> bool:
+    """Whether a peak this narrow would lie within the first interval of a grid over `scale`."""
+    return bool(mass < GRID_KNOTS[1] * scale)

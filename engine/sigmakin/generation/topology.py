@@ -1,5 +1,6 @@
 """What a subprocess's diagrams and cuts say about its phase space. Sets of final legs are bit masks."""
 
+import copy
 import functools
 import itertools
 import math
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.cuts import Limits
-from sigmakin.model.model import Particle
+from sigmakin.model.model import FERMION, Particle
 
 
 class Line(NamedTuple):
@@ -17,6 +18,10 @@ class Line(NamedTuple):
     particle: Particle
     mass: float
     width: float
+
+    @property
+    def is_massless_boson(self) -> bool:
+        return self.particle.spin != FERMION and not self.mass
 
 
 class Propagator(NamedTuple):
@@ -29,7 +34,16 @@ def members(legs: int) -> list[int]:
     return [leg for leg in range(legs.bit_length()) if legs >> leg & 1]
 
 
+class Arithmetic(NamedTuple):
+    """How the bridge evaluates the matrix element, as far as that decides which peaks are integrable."""
+
+    zero_tchannel_width: bool
+    rounding: float  # the relative error of one operation on amplitudes
+
+
 class Topology:
+    """The diagrams of one subprocess, and the range of masses that the cuts leave to each set of legs."""
+
     def __init__(
         self,
         collision: Collision,
@@ -37,13 +51,34 @@ class Topology:
         channels: Sequence[Mapping[str, Any]],
         lines: Mapping[int, Line],
         limits: Limits,
+        arithmetic: Arithmetic,
     ) -> None:
         self.collision, self.final, self.lines, self.limits = collision, final, lines, limits
+        self.arithmetic = arithmetic
         self.everything = (1 << len(final)) - 1
         trees = (channel["propagators"] for channel in channels if channel["propagators"] is not None)
         self.trees = {frozenset(map(self._propagator, tree)) for tree in trees} or {frozenset()}
         self.propagators = sorted(frozenset().union(*self.trees))
         self.lightest = functools.cache(self._lightest)
+
+    @property
+    def pdg_ids(self) -> list[int]:
+        return [leg.particle.pdg for leg in self.final]
+
+    def within(self, limits: Limits) -> "Topology":
+        """The same diagrams under other cuts."""
+        other = copy.copy(self)
+        other.limits, other.lightest = limits, functools.cache(other._lightest)
+        return other
+
+    def width(self, propagator: Propagator) -> float:
+        """As the matrix element has it."""
+        dropped = propagator.exchanged and self.arithmetic.zero_tchannel_width
+        return 0.0 if dropped else self.lines[propagator.pdg].width
+
+    def sides(self, exchange: Propagator) -> tuple[int, int]:
+        """The final legs at the first beam's end of a t-channel propagator, and those at the second's."""
+        return self.everything ^ exchange.legs, exchange.legs
 
     def _propagator(self, entry: Mapping[str, Any]) -> Propagator:
         incoming = len(self.collision.masses)
@@ -64,6 +99,7 @@ class Topology:
             return self.final[own[0]].mass
         parts = (part for part in range(1, legs) if part & legs == part and part < legs ^ part)
         lightest = max(self.lightest(part) + self.lightest(legs ^ part) for part in parts)
+        lightest = max([lightest, *(window.lowest for window in self.limits.windows if window.legs == legs)])
         if len(own) > 2:
             return lightest
         one, other = own
@@ -76,20 +112,27 @@ class Topology:
 
     def heaviest(self, legs: int) -> float:
         """No event that passes the cuts gives these legs a larger mass."""
-        rest = self.everything ^ legs
-        heaviest = self.collision.energy - (self.lightest(rest) if rest else 0)
+        enclosing = [(window.legs, window.highest) for window in self.limits.windows]
+        heaviest = min(
+            highest - (self.lightest(whole ^ legs) if whole != legs else 0)
+            for whole, highest in [(self.everything, self.collision.energy), *enclosing]
+            if whole & legs == legs
+        )
         own = members(legs)
         return min(heaviest, float(self.limits.mass_max[own[0], own[1]])) if len(own) == 2 else heaviest
+
+    def lightest_along_beam(self, legs: int) -> float:
+        """The same as `lightest`, for legs whose transverse momenta add up to nothing."""
+        transverse = (math.hypot(self.final[leg].mass, self.limits.pt_min[leg]) for leg in members(legs))
+        return max(self.lightest(legs), sum(transverse))
 
     @property
     def is_open(self) -> bool:
         """False if the cuts or the energy plainly leave no room."""
         energy, limits = self.collision.energy, self.limits
-        transverse = sum(
-            math.hypot(line.mass, pt) for line, pt in zip(self.final, limits.pt_min, strict=True)
-        )
         return (
-            max(self.lightest(self.everything), transverse) < energy <= self.heaviest(self.everything)
+            self.lightest_along_beam(self.everything) < energy <= self.heaviest(self.everything)
+            and all(self.lightest(window.legs) < self.heaviest(window.legs) for window in limits.windows)
             and bool((limits.pt_min < limits.pt_max).all() and limits.eta_max.all())
             and all(
                 self.lightest(1 << one | 1 << other) < self.heaviest(1 << one | 1 << other)
@@ -104,6 +147,18 @@ class Topology:
         scales += [self.collision.energy * math.exp(-eta) / 2 for eta in self.limits.eta_max]
         by_pt = [pt for pt in self.limits.pt_min if pt]
         return float(min(by_pt or [scale for scale in scales if scale] or [0]))
+
+    def can_follow_beam(self, leg: int) -> bool:
+        """Whether the cuts let this leg run along the beam axis. Of two legs, each balances the other."""
+        legs = [0, 1] if len(self.final) == 2 else [leg]
+        return not self.limits.pt_min[legs].any() and bool((self.limits.eta_max[legs] == math.inf).all())
+
+    def can_be_soft(self, legs: int) -> bool:
+        """Whether the cuts let these massless legs have no energy."""
+        rest, limits, own = self.everything ^ legs, self.limits, members(legs)
+        masses = [leg.mass for leg in self.final]
+        hard = limits.pt_min[own].any() or (limits.mass_min[own] > masses).any()
+        return not hard and rest.bit_count() > 1 and self.heaviest(rest) == self.collision.energy
 
     def names(self, legs: int) -> list[str]:
         return [self.final[leg].particle.name for leg in members(legs)]

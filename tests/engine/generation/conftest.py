@@ -8,7 +8,8 @@ import sigmakin
 @pytest.fixture(scope="session")
 def bridge_of(backend):
     @functools.cache
-    def make(process, model="sm", **parameters):
-        return sigmakin.Bridge(process, model=model, parameters=parameters, backend=backend)
+    def make(process, model="sm", zero_tchannel_width=False, **parameters):
+        options = {"model": model, "parameters": parameters, "zero_tchannel_width": zero_tchannel_width}
+        return sigmakin.Bridge(process, backend=backend, **options)
 
     return make

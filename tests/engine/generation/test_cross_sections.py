@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sigmakin
+from estimates import assert_agrees, estimate
 from sigmakin.generation.collision import PICOBARN_GEV2
 from sigmakin.generation.generate import adapt, generate
 
@@ -13,18 +14,6 @@ RADIATIVE = {
     "energy": 200,
     "cuts": {"pt_min": {"a": 10}, "delta_r_min": {"a *": 0.4}, "mass_min": {"l+ l-": 20}},
 }
-
-
-def estimate(bridge, events, **settings):
-    summary = generate(bridge, events=events, **{"seed": 1, "max_weight": 1e30} | settings).summary
-    mean = summary.sum_weights / events
-    return mean, math.sqrt((summary.sum_weights_squared / events - mean**2) / events)
-
-
-def assert_agrees(found, expected, expected_error=0.0, precision=0.01):
-    value, error = found
-    assert error < precision * expected
-    assert abs(value - expected) < 4 * math.hypot(error, expected_error)
 
 
 @pytest.mark.parametrize("sampler", ["flat", None])

@@ -1,13 +1,9 @@
-import json
-import re
-
 import numpy as np
 import pytest
 
+from estimates import KEEP_ALL
 from sigmakin.errors import InputError
 from sigmakin.generation.generate import adapt, generate
-
-KEEP_ALL = 1e-300  # a bound that accepts every event with a weight
 
 
 def test_exactly_the_events_within_the_cuts_are_kept(bridge_of):
@@ -59,44 +55,3 @@ def test_adaptation_says_when_nothing_passes(bridge_of):
     cuts = {"pt_max": 10, "eta_max": 1}
     with pytest.raises(InputError, match="passed the cuts"):
         adapt(bridge_of("e+ e- > mu+ mu-"), energy=1000, cuts=cuts, events=10_000)
-
-
-@pytest.mark.parametrize(
-    ("process", "cuts", "needed"),
-    [
-        ("g g > t t~ g", None, "pt_min on 'g'"),
-        ("g g > t t~ g", {"eta_max": 2}, "pt_min on 'g' (it can be soft)"),
-        ("g g > t t~ g", {"mass_min": {"t g": 200}}, "pt_min on 'g' (it can run along a beam)"),
-        ("e+ e- > e+ e-", None, "pt_min on 'e"),
-        ("e+ e- > mu+ mu- a", {"pt_min": 10}, "delta_r_min on 'mu+ a'"),
-        ("z > b b~ g", None, "pt_min on 'g' (it can be soft)"),
-        ("e- z > z e-", None, "pt_min on"),
-        ("e+ e- > h mu+ mu-", None, None),
-        ("e+ e- > z mu+ mu-", {"pt_min": 10}, "delta_r_min on 'mu+ mu-'"),
-        ("e+ e- > z mu+ mu-", None, "mass_min on 'mu+ mu-'"),
-        ("e+ e- > e+ e-", {"eta_max": {"e+": 3}}, None),
-        ("e+ e- > z a", {"pt_min": {"z": 5}}, None),
-        ("e+ e- > w+ w-", None, None),
-    ],
-)
-def test_a_divergent_process_names_cuts_that_cure_it(bridge_of, process, cuts, needed):
-    bridge = bridge_of(process)
-    settings = {"energy": 1000 if process.index(">") > 2 else None, "events": 200}
-    if needed:
-        with pytest.raises(InputError, match=re.escape(needed)) as refusal:
-            generate(bridge, cuts=cuts, **settings)
-        advised = json.loads(str(refusal.value).partition("add the cuts")[2])
-        cuts = (cuts or {}) | advised
-    assert generate(bridge, cuts=cuts, **settings).summary.sum_weights > 0
-
-
-def test_a_resonance_without_a_width_is_refused(bridge_of):
-    bridge = bridge_of("t > b e+ ve", "sm-no_b_mass", WW=0.0)
-    with pytest.raises(InputError, match="e\\+ ve have the mass of w"):
-        generate(bridge, events=1)
-    assert generate(bridge, events=100, cuts={"mass_max": {"e+ ve": 60}}).summary.sum_weights > 0
-
-
-def test_a_peak_that_only_a_tiny_mass_keeps_finite_needs_a_cut_too(bridge_of):
-    with pytest.raises(InputError, match="pt_min on 'e-'"):
-        generate(bridge_of("e- a > e- z z", "sm-lepton_masses"), energy=10_000, events=1)

@@ -13,6 +13,8 @@ from sigmakin.generation.topology import Line, Propagator, Topology, members
 
 
 class Node(NamedTuple):
+    """A set of final legs whose total momentum is drawn."""
+
     legs: int
     chain: bool = False  # what is left of a t-channel chain, as opposed to a propagator's decay products
 
@@ -21,14 +23,16 @@ class Node(NamedTuple):
         return self.legs.bit_count() == 1
 
 
-class Rule(NamedTuple):
+class Splitting(NamedTuple):
+    """One way to divide a node in two."""
+
     parent: Node
     first: Node  # its mass is drawn first
     second: Node  # the polar angle is this one's
-    exchanged_mass: float | None
+    exchanged_mass: float | None  # of the t-channel propagator between them; None for a decay
 
 
-class Grammar:
+class SplittingGraph:
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
         self.root = Node(topology.everything)
@@ -36,12 +40,17 @@ class Grammar:
         for legs, exchanged, pdg in topology.propagators:
             if not exchanged:
                 self._lines[Node(legs)].append(topology.lines[pdg])
-        self.rules: dict[Node, list[Rule]] = defaultdict(list)  # daughters come before their parents
-        found: set[Rule] = set()
+        self.splittings: dict[Node, list[Splitting]] = defaultdict(
+            list
+        )  # daughters come before their parents
+        found: set[Splitting] = set()
         for tree in topology.trees:
             self._add(tree, found)
-        for rule in sorted(found, key=lambda rule: (rule.parent.legs.bit_count(), *rule[:3], str(rule[3]))):
-            self.rules[rule.parent].append(rule)
+        for splitting in sorted(
+            found,
+            key=lambda splitting: (splitting.parent.legs.bit_count(), *splitting[:3], str(splitting[3])),
+        ):
+            self.splittings[splitting.parent].append(splitting)
 
     def lines(self, node: Node) -> list[Line]:
         """The particles that can decay into the node's legs."""
@@ -55,16 +64,16 @@ class Grammar:
             if line.width and lightest < line.mass < heaviest + 10 * line.width
         ]
 
-    def kind(self, rule: Rule) -> Hashable:
-        """Rules that differ only by a swap of identical particles learn together."""
-        return self._kind(rule.first), self._kind(rule.second), rule.exchanged_mass
+    def signature(self, splitting: Splitting) -> Hashable:
+        """Equal for splittings that differ only by a swap of identical particles, which share their grids."""
+        return self._signature(splitting.first), self._signature(splitting.second), splitting.exchanged_mass
 
-    def _kind(self, node: Node) -> tuple[bool, bool, bool, tuple[int, ...], tuple[int, ...]]:
+    def _signature(self, node: Node) -> tuple[bool, bool, bool, tuple[int, ...], tuple[int, ...]]:
         particles = sorted(self.topology.final[leg].particle.pdg for leg in members(node.legs))
         lines = tuple(line.particle.pdg for line in self.lines(node))
         return not self.resonances(node), not node.is_leaf, node.chain, tuple(particles), lines
 
-    def _add(self, tree: frozenset[Propagator], found: set[Rule]) -> None:
+    def _add(self, tree: frozenset[Propagator], found: set[Splitting]) -> None:
         exchanges = {legs: self.topology.lines[pdg].mass for legs, exchanged, pdg in tree if exchanged}
         clusters = {propagator.legs for propagator in tree}
 
@@ -77,8 +86,8 @@ class Grammar:
             part = max(inner, key=lambda other: (other.bit_count(), other), default=legs & -legs)
             daughters = [split(legs ^ part), split(part)]
             node = Node(legs, bool(chain) and legs != self.root.legs)
-            first, second = daughters if chain else sorted(daughters, key=lambda d: (self._kind(d), d))
-            found.add(Rule(node, first, second, exchanges[part] if chain else None))
+            first, second = daughters if chain else sorted(daughters, key=lambda d: (self._signature(d), d))
+            found.add(Splitting(node, first, second, exchanges[part] if chain else None))
             return node
 
         split(self.root.legs)

@@ -19,6 +19,7 @@ from sigmakin.generation.topology import Arithmetic, Line, Topology
 from sigmakin.generation.windows import MassWindows, chain_resonances
 from sigmakin.process.syntax_legs import Vocabulary
 from sigmakin.spec import Resolved
+from sigmakin.widths.chains import check_chain
 
 _KEPT = 32  # problems, of a few megabytes at most
 
@@ -90,6 +91,7 @@ def _problem(
     resolved, channels = bridge.resolved, bridge.channels()
     lines, resonances = _lines(resolved), chain_resonances(resolved.source)
     windows.require_used(resonances)
+    check_chain(resolved.model, resolved.point, resolved.source.definition)  # its warnings are the bridge's
     real = np.float64 if resolved.spec.precision == "double" else np.float32
     arithmetic = Arithmetic(resolved.spec.zero_tchannel_width, float(np.finfo(real).epsneg))
     topologies, closed = {}, []

@@ -68,6 +68,11 @@ def test_a_closed_decay_is_refused_unless_the_user_opens_the_window(bridge_of):
     assert mass_of(sample, 3, 4).min() > 160
 
 
+def test_a_width_far_too_small_for_the_decay_is_refused(bridge_of):
+    with pytest.raises(InputError, match="WH=Auto"):
+        generate(bridge_of("e+ e- > z h, h > w+ w-", MH=400.0), energy=1000, events=1)
+
+
 def test_a_closed_decay_among_open_ones_is_left_out(backend):
     bridge = sigmakin.Bridge("e+ e- > z h, h > x x", labels={"x": ["w+", "w-", "b", "b~"]}, backend=backend)
     sample = generate(bridge, energy=300, events=500, max_weight=KEEP_ALL)

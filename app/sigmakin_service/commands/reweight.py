@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ import sigmakin
 import sigmakin_service
 from sigmakin.errors import InputError, ParameterError
 from sigmakin.model.catalog import Model, list_models, load_model
+from sigmakin.model.inputs import CARD_PRECISION
+from sigmakin.model.slha import read_card
 from sigmakin_service.commands import options
 from sigmakin_service.lhe.banner import read_banner
 from sigmakin_service.lhe.reader import Block, LheReader, open_lhe
@@ -26,11 +29,13 @@ from sigmakin_service.reweight.origin import Choices, Origin
 from sigmakin_service.reweight.parquet_output import parquet_output
 from sigmakin_service.reweight.ratios import Ratios
 from sigmakin_service.reweight.totals import Totals
+from sigmakin_service.reweight.widths import Widths
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
 Assignments = list[tuple[str, float | str]]
 
+_ALPHA_S = "SMINPUTS", (3,)  # its place in every SLHA card
 # Outputs with other names are LHE text, as `events.lhe.1` or `events.txt` would be.
 _OTHER_FORMAT = re.compile(
     r"\.(parquet\.gz|pq|arrow|feather|root|h5|hdf5|hepmc3?|csv|json|npz|pdf|png|svg|bz2|xz|zst|zip)$",
@@ -59,6 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--sum-helicities",
         action=argparse.BooleanOptionalAction,
         help="sum over helicities, instead of keeping each event's own",
+    )
+    new.add_argument(
+        "--keep-widths", action="store_true", help="leave every width that a point does not set as it is"
     )
 
     old = parser.add_argument_group("how the events were made (by default, what the file's header says)")
@@ -124,8 +132,34 @@ def _prepare(
     origin = Origin(banner, choices, open_bridge, partial(_vocabulary, arguments.models), _warn)
     old, changed = origin.hypotheses(Events.of(first) if first else None)
     new = [_point(old, changed, given, arguments.parameters) for given in arguments.points or [[]]]
+    if first:
+        new = _with_widths(arguments, old, new, first, open_bridge, banner.narrowest_width())
     ratios = Ratios(banner, old, new, open_bridge, arguments.sum_helicities, _warn)
     return ratios, [hypothesis.name for hypothesis in new]
+
+
+def _with_widths(
+    arguments: argparse.Namespace,
+    old: Hypothesis,
+    new: list[Hypothesis],
+    first: Block,
+    open_bridge: OpenBridge,
+    narrowest: float,
+) -> list[Hypothesis]:
+    """Widths are computed here even if a service evaluates the events."""
+    if arguments.url and not {old.model, new[0].model} <= set(list_models(arguments.models)):
+        if not arguments.keep_widths:
+            _warn(
+                "widths stay as they are, since only the service has the model; give --models to follow them"
+            )
+        return new
+    old_model, model = (load_model(each.model, arguments.models) for each in (old, new[0]))
+    widths = Widths(old, old_model, first, open_bridge, narrowest)
+    if not arguments.keep_widths:
+        new = [widths.updated(each, model, _warn) for each in new]
+    for each in new:
+        widths.check_narrow(each, model)
+    return new
 
 
 def _vocabulary(models: Path | None, name: str) -> Model:
@@ -156,7 +190,15 @@ def _point(
     if not words:
         raise ParameterError("there is no new parameter point; give --set, --point or --param-card")
     param_card = read_param_card(card) if card else old.param_card
+    if card and _has_other_alpha_s(old.param_card, param_card):
+        _warn(f"{card} has another aS than the file's card, but each event keeps the α_s that it has")
     return replace(changed, name=" ".join(words), param_card=param_card, parameters=parameters)
+
+
+def _has_other_alpha_s(*cards: str | None) -> bool:
+    entries = [entry for card in cards if card for entry in read_card(card, {}).get(_ALPHA_S, [])]
+    values = [entry.number("aS") for entry in entries]
+    return bool(values) and not math.isclose(min(values), max(values), rel_tol=CARD_PRECISION)
 
 
 def _report(output: Path, totals: Totals, ratios: Ratios, ids: Sequence[str], names: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,14 @@ class Events:
     def of(cls, block: Block) -> "Events":
         groups = sorted(_flavour_groups(block), key=lambda group: group.rows[0])
         return cls(block.first + np.arange(len(block.events)), block.events["alpha_s"], groups)
+
+    def one_of_each_group(self) -> "Events":
+        rows = [group.rows[0] for group in self.groups]
+        groups = [
+            replace(group, rows=np.array([row]), momenta=group.momenta[:1], spins=group.spins[:1])
+            for row, group in enumerate(self.groups)
+        ]
+        return Events(self.numbers[rows], self.alpha_s[rows], groups)
 
 
 class Term(NamedTuple):

@@ -232,3 +232,11 @@ def test_a_weight_that_few_events_carry_gets_a_warning(reweight, capsys):
 def test_a_service_gives_the_same_weights(reweight, service):
     remote = ratios(reweight(CLEAN, "--set", "WZ=3", "--url", service.url))
     np.testing.assert_allclose(remote[:, 0], breit_wigner_ratio(ENERGIES, 3), rtol=1e-5)
+
+
+def test_a_card_may_come_from_an_event_file_but_not_its_alpha_s(reweight, tmp_path, capsys):
+    card = load_model().card(load_model().point(None, {"WZ": 3, "aS": 0.13}))
+    (tmp_path / "other.lhe.gz").write_bytes(gzip.compress(document(z_events(), card=card).encode()))
+    found = ratios(reweight(CLEAN, "--param-card", tmp_path / "other.lhe.gz"))[:, 0]
+    np.testing.assert_allclose(found, breit_wigner_ratio(ENERGIES, 3), rtol=1e-5)
+    assert "another aS" in capsys.readouterr().err

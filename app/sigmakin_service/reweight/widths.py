@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from sigmakin.widths.auto import point_with_widths
 
 from sigmakin.errors import ParameterError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import AUTO, CARD_PRECISION
 from sigmakin.model.model import ParameterPoint, Particle
+from sigmakin.widths.auto import point_with_widths
 from sigmakin_service.lhe.banner import Frame
 from sigmakin_service.lhe.reader import Block
 from sigmakin_service.reweight.densities import Batcher

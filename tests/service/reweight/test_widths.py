@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from sigmakin.widths.auto import point_with_widths
 
 import sigmakin
 from service.reweight.event_files import CARD, document, event, events_of, particle, ratios
 from sigmakin.model.catalog import load_model
+from sigmakin.widths.auto import point_with_widths
 from support import random_events
 
 PROCESS = "e+ e- > mu+ mu-"

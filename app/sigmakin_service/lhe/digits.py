@@ -1,16 +1,28 @@
 """Formats whole arrays of numbers by table look-up, over ten times as fast as one `%e` at a time."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 # " +1.2345678901e+02 ": MadEvent's eleven digits. The last byte is for a three-digit exponent.
-REAL = np.dtype([("lead", "S4"), ("high", "S5"), ("low", "S5"), ("exponent", "S5")])
+# The pieces are typed as integers, which NumPy copies several times as fast as strings.
+REAL = np.dtype(
+    [("lead", "u4"), ("high", "u4"), ("middle", "u4"), ("low", "u2"), ("exponent", "u4"), ("last", "u1")]
+)
+
+
+def _pieces(texts: Iterable[str], field: str) -> np.ndarray:
+    return np.frombuffer("".join(texts).encode(), REAL[field])
+
 
 _LARGEST_EXPONENT = 308
 _EXPONENTS = range(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
 _POWERS = np.array([float(f"1e{exponent}") for exponent in _EXPONENTS])
-_EXPONENT_TEXT = np.array([f"e{exponent:+03d}".ljust(5) for exponent in _EXPONENTS], "S5")
-_LEAD_TEXT = np.array([f" {sign}{digit}." for sign in "+-" for digit in range(10)], "S4")
-_FIVE_DIGITS = (np.indices((10,) * 5, np.uint8).reshape(5, -1).T + ord("0")).copy().view("S5").ravel()
+_EXPONENT_TEXT = _pieces((f"e{exponent:+03d}"[:4] for exponent in _EXPONENTS), "exponent")
+_LAST_TEXT = _pieces((f"e{exponent:+03d} "[4] for exponent in _EXPONENTS), "last")
+_LEAD_TEXT = _pieces((f" {sign}{digit}." for sign in "+-" for digit in range(10)), "lead")
+_FOUR_DIGITS = _pieces((f"{number:04d}" for number in range(10_000)), "high")
+_TWO_DIGITS = _pieces((f"{number:02d}" for number in range(100)), "low")
 
 
 def format_reals(values: np.ndarray, out: np.ndarray) -> None:
@@ -21,12 +33,12 @@ def format_reals(values: np.ndarray, out: np.ndarray) -> None:
     digits = np.rint(size / _POWERS[place] * 1e10).astype(np.int64)
     rounded_up = digits >= 10**11
     digits[rounded_up] = 10**10
-    upper = digits // 10**5
-    lead = upper // 10**5
-    out["lead"] = _LEAD_TEXT[lead + 10 * (values < 0)]
-    out["high"] = _FIVE_DIGITS[upper - lead * 10**5]
-    out["low"] = _FIVE_DIGITS[digits - upper * 10**5]
-    out["exponent"] = _EXPONENT_TEXT[place + rounded_up]
+    place += rounded_up
+    out["exponent"], out["last"] = _EXPONENT_TEXT.take(place), _LAST_TEXT.take(place)
+    for field, table in (("low", _TWO_DIGITS), ("middle", _FOUR_DIGITS), ("high", _FOUR_DIGITS)):
+        rest = digits // len(table)
+        out[field], digits = table.take(digits - rest * len(table)), rest
+    out["lead"] = _LEAD_TEXT.take(digits + 10 * (values < 0))
 
 
 def format_integers(values: np.ndarray, width: int) -> np.ndarray:

@@ -42,15 +42,21 @@ class _EventText:
         counts = np.count_nonzero(events["resonances"]["legs"], axis=1)
         reals = np.broadcast_arrays(events["weight"], events["scale"], self._run.alpha_qed, events["alpha_s"])
         external, incoming = self._external_lines(events), self._run.incoming
-        text = _side_by_side(
+        head = (
             self._openings[counts],
             _joined(_real_text(np.stack(reals, axis=1))),
             _joined(external[:, :incoming]),
-            *([self._resonance_lines(events, counts)] if counts.any() else []),
-            _joined(external[:, incoming:]),
-            b"\n</event>\n",
-        ).tobytes()
-        return text if counts.min() == counts.max() else text.translate(None, b"\0")
+        )
+        tail = _joined(external[:, incoming:]), b"\n</event>\n"
+        if not counts.any():
+            return _side_by_side(*head, *tail).tobytes()
+        resonances = self._resonance_lines(events, counts)
+        text = _side_by_side(*head, _joined(resonances), *tail)
+        # Each event has room for the most resonances that any has. The unused room is cut out.
+        starts = np.arange(len(events)) * text.itemsize + sum(part.itemsize for part in head)
+        gaps = starts + counts * resonances.itemsize, starts + counts.max() * resonances.itemsize
+        kept = map(slice, [0, *gaps[1].tolist()], [*gaps[0].tolist(), None])
+        return b"".join(map(text.tobytes().__getitem__, kept))
 
     def _external_lines(self, events: np.ndarray) -> np.ndarray:
         store, subprocess = self._store, events["subprocess"]
@@ -67,7 +73,7 @@ class _EventText:
         )
 
     def _resonance_lines(self, events: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Events with fewer resonances than the others are padded with zero bytes."""
+        """One row for each event, filled from the left."""
         slots = counts.max()
         used = np.arange(slots) < counts[:, None]
         resonances, momenta = events["resonances"][:, :slots][used], four_momenta(events, slots)[used]
@@ -83,7 +89,7 @@ class _EventText:
         )
         lines = np.zeros(used.shape, text.dtype)
         lines[used] = text
-        return _joined(lines)
+        return lines
 
 
 def _real_text(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from sigmakin_service.samples import mean_and_error
 # Above this Σw / Σ|w|, dividing by Σw adds less noise than the count of accepted events has.
 _MOSTLY_ONE_SIGN = 0.9
 _SIGNIFICANT = 5  # standard errors
+_ROUGHEST = 10  # an error of more times the samples' own is taken as a sign of another unit
 
 
 class Normalisation:
@@ -51,10 +52,12 @@ class Normalisation:
 def _change_of_unit(tried: Summary, cross_section: float, error: float) -> float:
     """The caller's weights may lack a constant factor that the cross section has, such as GeV⁻² to pb."""
     own, own_error = mean_and_error(tried)
-    if error and own_error > 0 and math.isclose(cross_section * own_error, own * error, rel_tol=1e-6):
-        return error / own_error  # the samples' own estimate, times a constant
-    if not abs(cross_section - own) > _SIGNIFICANT * math.hypot(error, own_error):
-        return 1.0  # another estimate of the same quantity
+    rounding = 1e-6 + 1 / tried.events  # a variance may be divided by n or by n − 1
+    if error and own_error > 0 and math.isclose(cross_section * own_error, own * error, rel_tol=rounding):
+        return cross_section / own if own else error / own_error  # the samples' estimate, times a constant
+    spread = math.hypot(min(error, _ROUGHEST * own_error), own_error)
+    if not abs(cross_section - own) > _SIGNIFICANT * spread:
+        return 1.0  # another estimate in the same unit
     if cross_section * own > 0 and abs(own) > _SIGNIFICANT * own_error:
         return cross_section / own
     raise InputError(

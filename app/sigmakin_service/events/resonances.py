@@ -16,6 +16,7 @@ from sigmakin.errors import ComplexityError, InputError
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
 from sigmakin.runtime.random import philox
+from sigmakin.store import diagram_lists
 from sigmakin_service.events.candidates import Candidates
 
 NO_MOTHER = -1  # of a particle that comes straight from the collision
@@ -113,7 +114,9 @@ class ResonanceChooser:
 
     @functools.cached_property
     def _bridge(self) -> DiagramSource:
-        bridge = self._given_bridge or sigmakin.Bridge(self._resolved, backend="cpu")
+        if (bridge := self._given_bridge) is None:
+            diagram_lists(self._resolved)  # refuses too many diagrams before minutes go into compiling
+            bridge = sigmakin.Bridge(self._resolved, backend="cpu")
         if [s.color_flows for s in bridge.subprocesses] != [s.color_flows for s in self._subprocesses]:
             raise InputError(
                 "the run numbers its colour flows differently from the subprocesses; "

@@ -41,9 +41,10 @@ def test_a_vanishing_cross_section_may_come_from_elsewhere(given):
     assert normalisation.factor(*given) * abs(weights).mean() == pytest.approx(0.5, rel=NOISE)
 
 
-def test_a_clear_cross_section_from_elsewhere_sets_the_unit():
+@pytest.mark.parametrize("error", [0, 200])
+def test_a_clear_cross_section_from_elsewhere_sets_the_unit(error):
     normalisation, weights, _ = unweighted(0.5, seed=1)
-    assert normalisation.factor(500, 0) * abs(weights).mean() == pytest.approx(625, rel=NOISE)
+    assert normalisation.factor(500, error) * abs(weights).mean() == pytest.approx(625, rel=NOISE)
 
 
 @pytest.mark.parametrize("offset", [1, -2])

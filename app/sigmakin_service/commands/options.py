@@ -12,7 +12,6 @@ from sigmakin.model.inputs import AUTO, is_auto
 from sigmakin_service.madgraph.param_card import read_param_card
 
 BACKENDS = ("auto", "cuda", "cpu")
-read_card = read_param_card
 
 
 class Group(Protocol):

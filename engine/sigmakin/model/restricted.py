@@ -1,7 +1,9 @@
 """A model with its restriction applied: its interactions, and its numbers for any param card."""
 
+import functools
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -12,7 +14,7 @@ from sigmakin.model.card_writer import quantum_numbers, write_card
 from sigmakin.model.derivation import Derivation, Fault
 from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
-from sigmakin.model.model import FERMION, ParameterPoint
+from sigmakin.model.model import FERMION, ParameterPoint, Vertex
 from sigmakin.model.names import default_labels
 from sigmakin.model.slha import Card, describe_key
 from sigmakin.model.source import CardKey, ExternalParameter
@@ -94,6 +96,25 @@ class Model:
         particles = self.interactions.particles
         declared = [quantum_numbers(p, particles) for p in self._inputs.source.particles]
         return write_card(entries, filter(None, declared), point.decay_tables, point.card or Card())
+
+    def vanishes(self, vertex: Vertex, point: ParameterPoint) -> bool:
+        """Whether all its couplings are zero at this point. It need not be supported."""
+        names = (
+            self._couplings[vertex.particles] if vertex.unsupported else [t.coupling for t in vertex.terms]
+        )
+        return all(name in point.couplings and not any(point.couplings[name].values()) for name in names)
+
+    @functools.cached_property
+    def _couplings(self) -> dict[tuple[int, ...], list[str]]:
+        """By a vertex's particles, its couplings that can differ from zero or have no known value."""
+        found: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        for particles, terms in self._inputs.source.vertices:
+            found[particles] += [
+                name
+                for *_, name in terms
+                if self._survey.powers.get(name) or name in self._survey.faulty_couplings
+            ]
+        return found
 
     def describe(self) -> dict[str, Any]:
         inputs = self._inputs

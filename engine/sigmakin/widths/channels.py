@@ -17,6 +17,9 @@ from sigmakin.process.selection import Selection
 from sigmakin.widths.diagrams import Diagram, Physics, Products, decay_diagrams, steps
 
 PION_SCALE = 0.1  # GeV; a lighter propagator cannot give hadrons
+# Two propagators off shell keep a four-body width below this share of the mass, times the square of the first
+# coupling. Each costs Γ/(πm) or less, which is 3·10⁻³ for a strong decay, and the first decay 1/(8π).
+_FOUR_BODY_CEILING = 1e-6
 MAX_STATES = 500_000  # that the search for one particle's decays may try
 MAX_DIAGRAMS = 20_000
 
@@ -26,6 +29,7 @@ class Channel(NamedTuple):
     diagrams: list[Diagram]
     # Those that start with a decay which is closed, or have one vertex. Others merely dress an open decay.
     leading: list[Diagram]
+    is_partial: bool  # whether other diagrams of this final state are left out
 
 
 class Channels:
@@ -54,8 +58,12 @@ class Channels:
                         lightest[pdg], changed = total, True
         return {pdg for pdg, mass in masses.items() if lightest[pdg] < mass}
 
-    def with_products(self, count: int) -> Iterator[Channel]:
-        for products in sorted(self._states(count)):
+    def with_products(self, count: int, negligible: float = 0.0) -> Iterator[Channel]:
+        """Four-body decays come in thousands, so those certainly below `negligible` GeV are not drawn."""
+        starts = tuple(self._splittings[self._parent])
+        if count == 4:
+            starts = tuple(start for start in starts if self._four_body_ceiling(start) >= negligible)
+        for products in sorted(self._states(count, starts)):
             if self._is_open(products) and not self._is_radiative(products):
                 channel = self._channel(products)
                 if channel.diagrams:
@@ -64,11 +72,21 @@ class Channels:
     def _is_open(self, products: Sequence[int]) -> bool:
         return self._physics.threshold(products) < self._mass
 
-    def _find_states(self, count: int) -> set[Products]:
-        """The sets of `count` particles that the parent reaches. Of four, only those that are open."""
-        states = {products for products in self._splittings[self._parent] if len(products) == count}
+    def _four_body_ceiling(self, start: Products) -> float:
+        """For the decays whose first vertex gives `start`, in GeV."""
+        physics = self._physics
+        if len(start) < 4 and self._is_open(start):
+            return -1.0  # these only dress the decay into `start`
+        vertices = (v for v, p in physics.index.open[start] if p.pdg == self._parent and physics.acts(v))
+        strength = max(physics.strength(vertex, self._mass) for vertex in vertices)
+        distance = max(1, physics.threshold(start) / self._mass)
+        return _FOUR_BODY_CEILING * self._mass * (strength / distance) ** 2
+
+    def _find_states(self, count: int, starts: tuple[Products, ...]) -> set[Products]:
+        """The sets of `count` particles that follow from the first decays `starts`."""
+        states = {products for products in starts if len(products) == count}
         for fewer in range(2, count):
-            for state in self._states(fewer):
+            for state in self._states(fewer, starts):
                 if count == 3 or not self._is_open(state):
                     states.update(self._extended(state, count))
         return states
@@ -91,8 +109,9 @@ class Channels:
 
     def _is_radiative(self, products: Products) -> bool:
         """Whether it is another decay with a photon or a gluon added, which diverges when that is soft."""
+        starts = tuple(self._splittings[self._parent])
         return len(products) > 2 and any(
-            products[:n] + products[n + 1 :] in self._states(len(products) - 1)
+            products[:n] + products[n + 1 :] in self._states(len(products) - 1, starts)
             for n, pdg in enumerate(products)
             if not self._physics.masses[pdg] and self._physics.particles[pdg].spin != FERMION
         )
@@ -110,7 +129,8 @@ class Channels:
                 left_out.add(self._orders(diagram))
         # Gauge invariance ties a contact vertex to the diagrams of its own order. Alone it is too large.
         kept = [diagram for diagram in kept if propagators(diagram) or self._orders(diagram) not in left_out]
-        return Channel(products, kept, [diagram for diagram in kept if self._is_leading(products, diagram)])
+        leading = [diagram for diagram in kept if self._is_leading(products, diagram)]
+        return Channel(products, kept, leading, len(kept) < len(drawn))
 
     def _is_new_decay(self, products: Products, diagram: Diagram) -> bool:
         physics = self._physics

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sigmakin.errors import ProcessError
-from sigmakin.model.model import ParameterPoint, Particle, Structure, Vertex
+from sigmakin.model.model import FERMION, VECTOR, ParameterPoint, Particle, Structure, Vertex
 from sigmakin.model.restricted import Model
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, members
 from sigmakin.process.diagrams import propagators
 from sigmakin.process.fermion_order import is_ambiguous
-from sigmakin.process.lorentz import Monomial, normal_form
+from sigmakin.process.lorentz import Monomial, momentum_count, normal_form
 from sigmakin.process.selection import Selection
 
 Products = tuple[int, ...]  # PDG codes
@@ -30,7 +30,7 @@ class Physics:
         self.particles = model.interactions.particles
         self.index: VertexIndex = vertex_index(model)
         self.masses = {pdg: abs(point.masses.get(p.mass or "", 0.0)) for pdg, p in self.particles.items()}
-        self._point, self._g_s = point, math.sqrt(4 * math.pi * alpha_s)
+        self._model, self._point, self._g_s = model, point, math.sqrt(4 * math.pi * alpha_s)
         self._rules: dict[int, FeynmanRule] = {}
 
     def signed_mass(self, particle: Particle) -> float:
@@ -44,9 +44,21 @@ class Physics:
         return sum(self.masses[pdg] for pdg in products)
 
     def acts(self, vertex: Vertex) -> bool:
-        """False if all its couplings are zero here. Of a vertex that is not supported, that is not known."""
-        couplings = self._point.couplings
-        return bool(vertex.unsupported) or any(any(couplings[t.coupling].values()) for t in vertex.terms)
+        return not self._model.vanishes(vertex, self._point)
+
+    def strength(self, vertex: Vertex, energy: float) -> float:
+        """Its coupling without dimension at that energy, with longitudinal vectors at their largest."""
+        if vertex.unsupported:
+            return math.inf
+        legs = [self.particles[pdg] for pdg in vertex.particles]
+        power = sum(1.5 if leg.spin == FERMION else 1 for leg in legs) - 4
+        sizes = (
+            abs(number) * energy ** (power + momentum_count(monomial))
+            for polynomial in self.rule(vertex).values()
+            for monomial, number in polynomial.items()
+        )
+        vectors = (self.masses[leg.pdg] for leg in legs if leg.spin == VECTOR)
+        return max(sizes, default=0) * math.prod(energy / mass for mass in vectors if 0 < mass < energy)
 
     def rule(self, vertex: Vertex) -> FeynmanRule:
         if id(vertex) not in self._rules:

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from sigmakin.errors import ProcessError
-from sigmakin.model.model import DecayTable, ParameterPoint, Particle
+from sigmakin.model.model import VECTOR, DecayTable, ParameterPoint, Particle
 from sigmakin.model.restricted import Model
-from sigmakin.widths.channels import Channels
+from sigmakin.widths.channels import Channel, Channels
 from sigmakin.widths.diagrams import Physics, Products
 from sigmakin.widths.quadrature import ESTIMATE, MOST_PRODUCTS, partial_width
 from sigmakin.widths.strong_coupling import running_alpha_s
@@ -15,9 +15,9 @@ PRECISION = 0.0025  # decays into more particles count if together they add this
 SMALLEST_SHARE = 1e-4  # of one such decay, to be listed
 QCD_SCALE = 0.1  # GeV; a coloured particle hadronises before a slower decay, and MadGraph leaves those out
 HADRONIC_ENERGY = 1.5  # GeV; a decay that releases less gives single hadrons, and not quarks
-# Two propagators off shell keep a four-body width below about 10⁻⁶ of the mass. That is within PRECISION of
-# any width above this share of the mass, so the thousands of such decays need not be tried.
-_BROAD = 1e-3
+# A vector lighter than this share of its parent grows with energy unless all its diagrams cancel. A warning
+# comes when decays with only some of them make up the second share of the width.
+_LIGHT_VECTOR, _GAUGE_DEPENDENT_SHARE = 0.2, 0.05
 _ROUND_OFF = 1e-24  # the share of a width that a vanishing amplitude may leave
 
 
@@ -32,7 +32,7 @@ class _AtMass(Physics):
     def __init__(self, model: Model, point: ParameterPoint, parent: int, unknown: frozenset[str]) -> None:
         mass = abs(point.masses.get(model.interactions.particles[parent].mass or "", 0.0))
         super().__init__(model, point, running_alpha_s(point.alpha_s, mass))
-        self._model, self._unknown = model, unknown
+        self._unknown = unknown
         self._widths: dict[int, float] = {}
 
     def width(self, particle: Particle) -> float:
@@ -65,9 +65,12 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     if parent not in channels.unstable:
         return Decays({}, ())
     widths = _two_body(physics, parent, channels)
+    partial = []
     for count in range(3, MOST_PRODUCTS + 1):
-        if count == 3 or sum(widths.values()) < _BROAD * physics.masses[parent]:
-            widths |= _many_body(physics, parent, channels, count, sum(widths.values()))
+        known = sum(widths.values())
+        found = list(channels.with_products(count, PRECISION * known))
+        widths |= _many_body(physics, parent, found, known)
+        partial += [channel.products for channel in found if channel.is_partial]
     total = sum(widths.values())
     if not widths:
         raise ProcessError(f"it decays, but not into {MOST_PRODUCTS} particles or fewer")
@@ -76,14 +79,12 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     ranked = sorted(widths.items(), key=lambda item: (-float(f"{item[1]:.6e}"), item[0]))
     table = {products[::-1]: width for products, width in ranked if width > _ROUND_OFF * total}
     kept, warnings = _without_slow_decays(particle, table)
-    return Decays(kept, warnings + _hadronic_warning(physics, parent, kept))
+    warnings += _hadronic_warning(physics, parent, kept) + _gauge_warning(physics, parent, kept, partial)
+    return Decays(kept, warnings)
 
 
-def _many_body(
-    physics: Physics, parent: int, channels: Channels, count: int, known: float
-) -> dict[Products, float]:
-    """The decays into `count` particles, if they matter beside the width that is `known`."""
-    found = list(channels.with_products(count))
+def _many_body(physics: Physics, parent: int, found: list[Channel], known: float) -> dict[Products, float]:
+    """The widths of these decays, if together they matter beside the width that is `known`."""
     leading = {
         c.products: partial_width(physics, parent, c.products, c.leading, ESTIMATE)
         for c in found
@@ -93,7 +94,7 @@ def _many_body(
     if added < PRECISION * known:
         return {}
     widths = {}
-    for products, diagrams, first in found:
+    for products, diagrams, first, _ in found:
         is_estimated = len(first) == len(diagrams)
         estimate = (
             leading[products]
@@ -116,6 +117,23 @@ def _hadronic_warning(physics: Physics, parent: int, table: DecayTable) -> tuple
                 f"{released:.3g} GeV, where hadrons take the place of quarks and gluons",
             )
     return ()
+
+
+def _gauge_warning(
+    physics: Physics, parent: int, table: DecayTable, partial: list[Products]
+) -> tuple[str, ...]:
+    light = _LIGHT_VECTOR * physics.masses[parent]
+    vectors = {
+        pdg for pdg, p in physics.particles.items() if p.spin == VECTOR and 0 < physics.masses[pdg] < light
+    }
+    doubtful, total = sum(table.get(p[::-1], 0) for p in partial if vectors & set(p)), sum(table.values())
+    if doubtful <= _GAUGE_DEPENDENT_SHARE * total:
+        return ()
+    return (
+        f"{doubtful / total:.0%} of the Auto width of {physics.names([parent])} depends on the gauge: it "
+        "comes from many-body decays into a light vector, of which, as in MadGraph, only some diagrams "
+        f"count. Without them the width is {total - doubtful:.7g} GeV",
+    )
 
 
 def _without_slow_decays(particle: Particle, table: DecayTable) -> Decays:

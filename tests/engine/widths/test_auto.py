@@ -1,6 +1,7 @@
 import math
 import pickle
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -182,3 +183,26 @@ def test_what_a_changed_parameter_outdates_gives_a_warning(card, parameters, war
 def test_the_manuals_example_runs(capsys):
     exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "widths.md").read_text(), re.DOTALL)[0], {})
     assert "400 GeV: 27.2 GeV, 61% into W pairs" in capsys.readouterr().out
+
+
+def test_a_vertex_that_is_not_supported_does_no_harm_while_its_coupling_is_zero():
+    point = computed(load_model("toy", DATA / "models"), WS="Auto", MS=400, yuk=0)
+    assert (21, 21) in point.decay_tables[9000001]
+
+
+def test_a_width_that_depends_on_the_gauge_gives_a_warning():
+    """h > t t~ is just closed, and h > t b~ w- lacks the diagram with a W that can be on shell."""
+    point = computed(MH=990, MT=500, ymt=4000, WT=40, WH="Auto")
+    assert "of the Auto width of h depends on the gauge" in point.warnings[0]
+
+
+def test_a_restriction_card_makes_auto_the_default(tmp_path):
+    folder = shutil.copytree(DATA / "models" / "toy", tmp_path / "toy")
+    card = (folder / "restrict_simple.dat").read_text().replace("9000001 2.0", "9000001 Auto")
+    (folder / "restrict_default.dat").write_text(card)
+    light, heavy = (
+        resolve(BridgeSpec("e+ e- > chi chi", "toy", parameters=parameters), tmp_path).point
+        for parameters in ({"MS": 20}, {"MS": 40})
+    )
+    assert light.masses["WS"] == pytest.approx(sum(light.decay_tables[9000001].values()), rel=1e-6)
+    assert heavy.masses["WS"] == pytest.approx(2 * light.masses["WS"], rel=0.01)

@@ -198,8 +198,8 @@ def test_a_width_that_depends_on_the_gauge_gives_a_warning():
 
 def test_a_restriction_card_makes_auto_the_default(tmp_path):
     folder = shutil.copytree(DATA / "models" / "toy", tmp_path / "toy")
-    card = (folder / "restrict_simple.dat").read_text().replace("9000001 2.0", "9000001 Auto")
-    (folder / "restrict_default.dat").write_text(card)
+    toy = load_model("toy", DATA / "models")
+    (folder / "restrict_default.dat").write_text(toy.card(toy.point()).replace("2.000000e+00", "Auto"))
     light, heavy = (
         resolve(BridgeSpec("e+ e- > chi chi", "toy", parameters=parameters), tmp_path).point
         for parameters in ({"MS": 20}, {"MS": 40})

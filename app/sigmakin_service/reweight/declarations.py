@@ -68,7 +68,9 @@ def compact_weights(event: bytes) -> list[bytes] | None:
 
 
 def _names(pattern: re.Pattern[bytes], header: bytes) -> list[str]:
-    return [name.decode(errors="replace").strip() for name in pattern.findall(header)]
+    """A weight that is declared twice is still one weight. Those without a name each count."""
+    names = (name.decode(errors="replace").strip() for name in pattern.findall(header))
+    return list(dict.fromkeys(name or f"unnamed_{place}" for place, name in enumerate(names, 1)))
 
 
 def _encoded(lines: Sequence[str]) -> bytes:

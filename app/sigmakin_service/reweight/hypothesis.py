@@ -2,12 +2,35 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Protocol
 
 from sigmakin.errors import ParameterError
+from sigmakin.results import Array, Evaluation
 from sigmakin_service.madgraph.labels import ProcessLine
 
-Bridge = Any  # local or remote
+
+class Subprocess(Protocol):
+    @property
+    def pdg_ids(self) -> Sequence[int]: ...
+    @property
+    def masses(self) -> Sequence[float]: ...
+    @property
+    def helicities(self) -> Sequence[Sequence[int]]: ...
+
+
+class Bridge(Protocol):
+    """What reweighting needs of a local or a remote bridge."""
+
+    @property
+    def process(self) -> str: ...
+    @property
+    def warnings(self) -> Sequence[str]: ...
+    @property
+    def subprocesses(self) -> Sequence[Subprocess]: ...
+    def sequence(self, momenta: Array, **columns: Array) -> Evaluation: ...
+    def flat_momenta(self, events: int, energy: float | None, *, subprocess: int) -> tuple[Array, Array]: ...
+
+
 OpenBridge = Callable[..., Bridge]  # `sigmakin.Bridge`, or a client's `bridge`
 
 
@@ -36,6 +59,10 @@ class Hypothesis:
             ]
         except ParameterError as error:
             raise ParameterError(f"{self.name}: {error}") from error
+
+
+def incoming_count(bridge: Bridge) -> int:
+    return len(bridge.process.partition(">")[0].split())
 
 
 def describe_assignments(parameters: Mapping[str, float | str]) -> list[str]:

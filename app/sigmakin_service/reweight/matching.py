@@ -4,13 +4,13 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sigmakin_service.lhe.reader import Block, EventFileError
-from sigmakin_service.reweight.hypothesis import Bridge
+from sigmakin_service.reweight.hypothesis import Bridge, incoming_count
 
 MAX_ASSIGNMENTS = 144  # of one event's identical particles to the legs of a subprocess
 _INCOMING, _FINAL = -1, 1  # statuses; resonances and beam particles have others
@@ -42,14 +42,6 @@ class Events:
     def of(cls, block: Block) -> "Events":
         groups = sorted(_flavour_groups(block), key=lambda group: group.rows[0])
         return cls(block.first + np.arange(len(block.events)), block.events["alpha_s"], groups)
-
-    def one_of_each_group(self) -> "Events":
-        rows = [group.rows[0] for group in self.groups]
-        groups = [
-            replace(group, rows=np.array([row]), momenta=group.momenta[:1], spins=group.spins[:1])
-            for row, group in enumerate(self.groups)
-        ]
-        return Events(self.numbers[rows], self.alpha_s[rows], groups)
 
 
 class Term(NamedTuple):
@@ -97,7 +89,7 @@ class Matcher:
         self._bridges, self._numbers = bridges, dict(enumerate(numbers))
         self._by_flavours: dict[Flavours, list[tuple[int, int]]] = defaultdict(list)
         for process, bridge in enumerate(bridges):
-            incoming = len(bridge.process.partition(">")[0].split())
+            incoming = incoming_count(bridge)
             for subprocess, table in enumerate(bridge.subprocesses):
                 key = tuple(table.pdg_ids[:incoming]), tuple(sorted(table.pdg_ids[incoming:]))
                 self._by_flavours[key].append((process, subprocess))

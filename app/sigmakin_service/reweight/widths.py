@@ -11,32 +11,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmakin.errors import ParameterError
+from sigmakin.errors import InputError, ParameterError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import AUTO, CARD_PRECISION
 from sigmakin.model.model import ParameterPoint, Particle
 from sigmakin.widths.auto import point_with_widths
-from sigmakin_service.lhe.banner import Frame
 from sigmakin_service.lhe.reader import Block
-from sigmakin_service.reweight.densities import Batcher
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
-from sigmakin_service.reweight.matching import Events
+from sigmakin_service.reweight.hypothesis import Bridge, Hypothesis, OpenBridge, incoming_count
 
 _AS_IF_AUTO = 0.03  # MadGraph integrates three-body decays to about 1%
 _WARNED_CHANGE = 1e-3  # a resonance's cross section is off by as much as its width is
 _REFUSED_FACTOR = 2.0  # when the particle's own mass moves
 _PROBING_WIDTH = 0.1  # over the mass; so wide that it shows even far from the resonance
+_PROBING_ENERGY = 100.0  # GeV, on top of the masses; any would do
 _RESONANCE = 2  # the status of one that an event lists
 
 
 class Widths:
-    """The widths that the events of `block` depend on, and how the file's card came by them."""
+    """The widths that the old processes depend on. `block` shows which resonances the events have."""
 
     def __init__(
         self, old: Hypothesis, model: Model, block: Block, open_bridge: OpenBridge, narrowest: float
     ) -> None:
         self._old, self._model = old, model
-        self._events, self._open_bridge = Events.of(block).one_of_each_group(), open_bridge
+        self._open_bridge = open_bridge
         self._point = _point(model, old)
         self._unstable = [
             particle
@@ -110,9 +108,18 @@ class Widths:
     def _in_propagators(self) -> list[Particle]:
         """Found by trial, which needs no list of diagrams and works with a service's bridges too."""
         bridges = self._old.bridges(self._open_bridge)
-        batches = Batcher(bridges, Frame.INCOMING).batches(self._events)
-        summed = np.zeros(batches.size, bool)
-        densities = batches.densities(bridges, summed)
+        try:
+            events = [_one_event_for_each_subprocess(bridge) for bridge in bridges]
+        except InputError:  # some subprocess has no phase space
+            return self._unstable
+
+        def values(bridges: list[Bridge]) -> list[float]:
+            return [
+                me
+                for bridge, momenta in zip(bridges, events, strict=True)
+                if len(momenta)
+                for me in bridge.sequence(momenta, subprocess=np.arange(len(momenta))).me
+            ]
 
         def matters(particle: Particle) -> bool:
             wider = _width(self._point, particle) + _PROBING_WIDTH * _mass(self._point, particle)
@@ -120,8 +127,9 @@ class Widths:
                 probe = replace(self._old, parameters={str(particle.width): wider}).bridges(self._open_bridge)
             except ParameterError:  # the model's couplings depend on this width
                 return True
-            return bool((batches.densities(probe, summed) != densities).any())
+            return values(probe) != unchanged
 
+        unchanged = values(bridges)
         return list(filter(matters, self._unstable))
 
     def _has_decay_table(self, particle: Particle) -> bool:
@@ -129,6 +137,18 @@ class Widths:
         return particle.pdg in self._point.decay_tables or (
             card is not None and particle.pdg in card.decay_rows()
         )
+
+
+def _one_event_for_each_subprocess(bridge: Bridge) -> np.ndarray:
+    """Empty for a process of three particles, which has no propagator."""
+    by_masses: dict[tuple[float, ...], np.ndarray] = {}
+    for index, subprocess in enumerate(bridge.subprocesses):
+        if len(masses := tuple(subprocess.masses)) == 3:
+            return np.empty(0)
+        if masses not in by_masses:
+            energy = _PROBING_ENERGY + 2 * sum(map(abs, masses)) if incoming_count(bridge) == 2 else None
+            by_masses[masses] = bridge.flat_momenta(1, energy, subprocess=index)[0]
+    return np.concatenate([by_masses[tuple(each.masses)] for each in bridge.subprocesses])
 
 
 def _point(model: Model, hypothesis: Hypothesis) -> ParameterPoint:

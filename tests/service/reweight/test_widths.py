@@ -76,3 +76,11 @@ def test_a_resonance_that_madevent_widened_cannot_change(reweight, momenta):
     )
     assert "small_width_treatment" in reweight(text, "--set", "WZ=3")
     assert ratios(reweight(text, "--set", "MH=120")).tolist() == [[1]]
+
+
+def test_a_width_is_followed_though_the_first_events_do_not_need_it(reweight, momenta):
+    photons = sigmakin.Bridge("e+ e- > a a", backend="cpu", zero_tchannel_width=True)
+    events = [*events_of(photons, random_events(photons, 20, 91.5)), *events_of(bridge(), momenta)]
+    text = document(events, f"generate e+ e- > a a\nadd process {PROCESS}", card=auto_card())
+    right = expected(momenta, {"WZ": "Auto"}, {"MZ": 92, "WZ": "Auto"})
+    np.testing.assert_allclose(ratios(reweight(text, "--set", "MZ=92"))[20:, 0], right, rtol=1e-6)

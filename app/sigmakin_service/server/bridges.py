@@ -15,8 +15,8 @@ import sigmakin
 from sigmakin import store
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
-from sigmakin.errors import InputError
-from sigmakin.model.catalog import load_model
+from sigmakin.errors import InputError, ModelError
+from sigmakin.model.catalog import list_models, load_model
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError
 from sigmakin_service.server.compiler import Compiler
 from sigmakin_service.server.long_batches import step_rows
@@ -111,6 +111,23 @@ class Bridges:
         loaded = await self.get(bridge_id)
         await self.list_diagrams(loaded)
         return await self._in_thread(loaded.bridge.channels)
+
+    async def describe_model(self, name: str) -> dict[str, Any]:
+        return await self._in_thread(lambda: load_model(name, self._settings.models).describe())
+
+    async def describe_models(self) -> list[dict[str, Any]]:
+        """One model at a time, since a folder of them can take minutes to load."""
+        names = await self._in_thread(lambda: list_models(self._settings.models))
+        descriptions = []
+        for name in names:
+            if f"{name}-full" in names:  # every model has that restriction, and no restriction has
+                try:
+                    description = await self.describe_model(name)
+                except ModelError as error:  # one broken folder must not hide the others
+                    description = {"name": name, "error": str(error)}
+                restrictions = [other for other in names if other.startswith(f"{name}-")]
+                descriptions.append(description | {"restrictions": restrictions})
+        return descriptions
 
     async def close(self) -> None:
         tasks = [pending.task for pending in self._pending.values()]

@@ -10,8 +10,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import Receive, Scope, Send
 
-from sigmakin.errors import DeviceError, ModelError
-from sigmakin.model import catalog
+from sigmakin.errors import DeviceError
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import UnavailableError
 from sigmakin_service.server import generation, openapi
@@ -25,7 +24,6 @@ from sigmakin_service.server.schemas import (
     GenerateRequest,
 )
 from sigmakin_service.server.service import Service
-from sigmakin_service.server.settings import Settings
 
 router = APIRouter()
 
@@ -128,30 +126,15 @@ async def adapt(id: BridgeId, body: AdaptRequest, service: TheService, request: 
 
 
 @router.get("/v1/models", responses=openapi.errors(422, 429))
-async def list_models(service: TheService) -> list[dict[str, Any]]:
+async def list_models(service: TheService, request: Request) -> list[dict[str, Any]]:
     """Each model's particles and parameters, and the names of its restrictions."""
-    return await asyncio.to_thread(_describe_models, service.settings)
-
-
-def _describe_models(settings: Settings) -> list[dict[str, Any]]:
-    names = catalog.list_models(settings.models)
-    descriptions = []
-    for name in names:
-        if f"{name}-full" in names:  # every model has that restriction, and no restriction has
-            try:
-                description = catalog.load_model(name, settings.models).describe()
-            except ModelError as error:  # one broken folder must not hide the others
-                description = {"name": name, "error": str(error)}
-            descriptions.append(
-                description | {"restrictions": [n for n in names if n.startswith(f"{name}-")]}
-            )
-    return descriptions
+    return await while_connected(service.bridges.describe_models(), request.receive)
 
 
 @router.get("/v1/models/{name}", responses=openapi.errors(422, 429))
-async def get_model(name: str, service: TheService) -> dict[str, Any]:
+async def get_model(name: str, service: TheService, request: Request) -> dict[str, Any]:
     """The particles and parameters of one model or restriction."""
-    return await asyncio.to_thread(lambda: catalog.load_model(name, service.settings.models).describe())
+    return await while_connected(service.bridges.describe_model(name), request.receive)
 
 
 @router.get("/v1/device")

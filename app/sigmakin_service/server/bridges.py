@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,6 @@ from sigmakin_service.server.settings import MIB, Settings
 
 MAX_PENDING = 64  # distinct bridges that compile, load or wait to
 REMEMBERED_BYTES = 32 * MIB
-_AUTO_WIDTH = re.compile(r"\bdecay[ \t]+\S+[ \t]+auto", re.IGNORECASE)
 
 
 class LoadedBridge(BridgeQueue):
@@ -141,9 +139,11 @@ class Bridges:
     async def _resolve(self, spec: sigmakin.BridgeSpec) -> sigmakin.Resolved:
         """Computing widths can take seconds, so it is capped and stopped as a compilation is."""
         models = self._settings.models
-        if not _asks_for_widths(spec):
+        model = await self._in_thread(lambda: load_model(spec.model, models))
+        choice = await self._in_thread(lambda: model.choose(spec.param_card, spec.parameters))
+        if None not in choice.values.values():  # no width is Auto
             return await self._in_thread(lambda: sigmakin.resolve(spec, models))
-        key = await self._in_thread(lambda: (_creation_json(spec), load_model(spec.model, models).digest))
+        key = _creation_json(spec), model.digest
         if key not in self._with_widths:
             task = f"computing the widths for {spec.process!r}"
             self._with_widths[key] = await self._once(
@@ -191,11 +191,6 @@ class Bridges:
 
 def _creation_json(spec: sigmakin.BridgeSpec) -> bytes:
     return json.dumps(vars(spec)).encode()
-
-
-def _asks_for_widths(spec: sigmakin.BridgeSpec) -> bool:
-    has_text = any(isinstance(value, str) for value in spec.parameters.values())
-    return has_text or bool(_AUTO_WIDTH.search(spec.param_card or ""))
 
 
 def _unknown(bridge_id: str) -> UnknownBridgeError:

@@ -4,10 +4,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 import sigmakin
+from service.wire import fixed_lists
 from sigmakin.errors import BatchError, InputError, ParameterError, ProcessError
 from sigmakin.generation.samples import SAMPLE_COLUMNS
 from sigmakin.results import Request
@@ -127,6 +129,22 @@ def test_errors_are_those_of_the_library(client, remote_tops, top_events):
     )
     assert_array_equal(good.me, top_events[2][:4])
     assert isinstance(bad, BatchError)
+
+
+def test_auto_widths_and_numpy_numbers_give_the_bridge_of_the_library(client, top_events):
+    parameters = {"WT": "Auto", "MT": np.float32(173), "aS": np.float64(0.11)}
+    remote = client.bridge("g g > t t~", parameters=parameters)
+    local = sigmakin.Bridge("g g > t t~", parameters=parameters, backend=remote.describe()["backend"])
+    assert remote.id == local.id == client.bridge("g g > t t~", parameters=parameters).id
+    assert_array_equal(remote.sequence(top_events[0][:5]).me, local.sequence(top_events[0][:5]).me)
+    with pytest.raises(ParameterError, match="wide"):
+        client.bridge("g g > t t~", parameters={"WT": "wide"})
+
+
+def test_momenta_as_pyarrow_and_pandas_read_them_from_parquet(remote_tops, top_events):
+    column = pa.chunked_array([fixed_lists(top_events[0][:3]), fixed_lists(top_events[0][3:5])])
+    for given in (column, column.to_pandas()):
+        assert_array_equal(remote_tops.sequence(given).me, top_events[2][:5])
 
 
 def test_a_dead_service_is_named(caplog, monkeypatch):

@@ -89,6 +89,13 @@ def test_the_least_recently_used_bridge_goes_first(guarded, trusted, top_events)
     assert revived.table()["me"].to_pylist() == expected.tolist()
 
 
+def test_widths_and_diagrams_are_computed_under_the_same_caps(trusted):
+    with pytest.raises(ComplexityError, match=r"computing the widths.*--compile-timeout"):
+        trusted.bridge("g g > t t~", parameters={"WT": "Auto"})
+    with pytest.raises(ComplexityError, match=r"listing the diagrams.*--compile-timeout"):
+        trusted.bridge("g g > t t~").adapt(energy=1000)
+
+
 def test_a_compilation_is_cut_off_in_time(trusted):
     with pytest.raises(ComplexityError, match="--compile-timeout"):
         trusted.bridge("g g > b b~ g g g")

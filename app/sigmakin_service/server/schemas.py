@@ -95,7 +95,7 @@ class _PhaseSpaceRequest(Input):
     cuts: dict[str, Any] | None = Field(
         None,
         description="pt_min, pt_max, eta_max, delta_r_min, mass_min and mass_max: a number, or numbers "
-        "by particle or pair.",
+        "by particle or pair. mass_window: how many widths a resonance may be off its mass, or `off`.",
         examples=[{"pt_min": {"j": 20}, "delta_r_min": {"j j": 0.4}}],
     )
     subprocess: Count | None = Field(None, description="Only this one. Default: the sum of all.")

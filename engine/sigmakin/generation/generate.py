@@ -7,6 +7,9 @@
 
 The names are pt_min, pt_max, eta_max (on |η|), delta_r_min, mass_min and mass_max. A bare number, as in
 {"pt_min": 20}, or the name `*`, means every quark up to the bottom, charged lepton, gluon and photon.
+
+`mass_window` is how many widths a decay chain's resonance may lie from its mass: a number, "off", or those by
+particle.
 """
 
 import math
@@ -76,7 +79,7 @@ def generation_steps(
     """
     whole = Span.checked(secrets.randbits(53) if seed is None else seed, first_event, events)
     bound = positive("max_weight", max_weight)
-    problem = pose(cast(Any, bridge), energy, cuts, subprocess)
+    problem = pose(bridge, energy, cuts, subprocess)
     state = _state(problem, sampler)
     bound = bound or (state.max_weight if state else None)
     source = Sampler(cast(Any, bridge), problem, state)
@@ -125,7 +128,7 @@ def adaptation_steps(
     grows with the number of channels.
     """
     seed = Span.checked(seed or 0, 0, 0).seed
-    problem = pose(cast(Any, bridge), energy, cuts, subprocess)
+    problem = pose(bridge, energy, cuts, subprocess)
     budget = (
         _default_events(bridge, problem) if events is None else whole_number("events", events, *ADAPT_EVENTS)
     )

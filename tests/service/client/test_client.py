@@ -137,7 +137,7 @@ def test_auto_widths_and_numpy_numbers_give_the_bridge_of_the_library(client, to
     local = sigmakin.Bridge("g g > t t~", parameters=parameters, backend=remote.describe()["backend"])
     assert remote.id == local.id == client.bridge("g g > t t~", parameters=parameters).id
     assert_array_equal(remote.sequence(top_events[0][:5]).me, local.sequence(top_events[0][:5]).me)
-    with pytest.raises(ParameterError, match="wide"):
+    with pytest.raises(ParameterError, match="WT must be"):
         client.bridge("g g > t t~", parameters={"WT": "wide"})
 
 

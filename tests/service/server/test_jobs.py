@@ -34,7 +34,7 @@ def sliced(stock_server):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(long_batches, "STEP_SECONDS", 0)
         patch.setattr(jobs, "SLICE_SECONDS", 0)
-        with stock_server(max_tried_events=1 << 24) as url:
+        with stock_server() as url:
             yield url
 
 
@@ -51,9 +51,11 @@ def test_rows_pass_between_long_jobs_which_stop_with_their_clients(
     bridge = Client(url).bridge("g g > t t~")
     gone = metric(url, "sigmakin_requests_total", status="499")
     with ExitStack() as stack:
-        for verb in ["adapt"] * 10 + ["generate"] * 2:
-            order = {"energy": 1500, "events": 1 << 24} | ({"max_weight": 1e9} if verb == "generate" else {})
-            post(stack.enter_context(connect(url)), f"/v1/bridges/{bridge.id}/{verb}", order)
+        adapt, generate = {"events": 1 << 24}, {"events": 1 << 30, "max_weight": 1e9}
+        for verb, order in [("adapt", adapt)] * 10 + [("generate", generate)] * 2:
+            post(
+                stack.enter_context(connect(url)), f"/v1/bridges/{bridge.id}/{verb}", order | {"energy": 1500}
+            )
         eventually(lambda: metric(url, "sigmakin_long_jobs") == 12)
         eventually(lambda: metric(url, "sigmakin_queue_waiting") >= 10)
         assert_array_equal(bridge.sequence(top_events[0][:1]).me, top_events[2][:1])
@@ -65,7 +67,7 @@ def test_rows_pass_between_long_jobs_which_stop_with_their_clients(
 
 def test_adapt_is_held_to_the_limit_on_events(sliced_tops):
     with pytest.raises(TooLargeError, match="train on fewer"):
-        sliced_tops.adapt(energy=1500, events=(1 << 24) + 1)
+        sliced_tops.adapt(energy=1500, events=(1 << 30) + 1)
 
 
 def test_a_long_sequence_gives_the_rows_of_one_call(sliced, sliced_tops, remote_tops, top_events):

@@ -101,8 +101,8 @@ def test_a_client_that_half_closes_within_its_body_is_dropped(service, remote_to
 
 
 def test_a_job_outlives_a_half_close_but_not_its_client(service, remote_tops):
-    body = json.dumps({"energy": 1500, "events": 1 << 30, "max_weight": 1e12}).encode()
-    path = f"/v1/bridges/{remote_tops.id}/generate"
+    body = json.dumps({"energy": 1500, "events": 1 << 24}).encode()
+    path = f"/v1/bridges/{remote_tops.id}/adapt"
     gone = metric(service.url, "sigmakin_requests_total", status="499")
     with connect(service.url) as connection:
         connection.sendall(head(path, len(body), "Content-Type: application/json\r\n") + body)

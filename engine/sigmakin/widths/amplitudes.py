@@ -13,20 +13,20 @@ from sigmakin.process.color_sum import overlaps
 from sigmakin.process.color_words import OPEN, Word
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
-from sigmakin.widths.diagrams import Diagram, Physics, Products
+from sigmakin.widths.diagrams import Diagram, Products, Theory
 from sigmakin.widths.fields import Field, probe, propagated, spin_states, vertex_value
 
 
 def squared_amplitudes(
-    physics: Physics,
+    theory: Theory,
     parent: int,
     products: Products,
     groups: Sequence[Sequence[Diagram]],
     momenta: np.ndarray,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Of all diagrams together, and of each group alone. `momenta` goes by product, component and point."""
-    currents = _Currents(physics, [physics.particles[pdg] for pdg in products], momenta)
-    decaying = physics.particles[parent]
+    currents = _Currents(theory, [theory.particles[pdg] for pdg in products], momenta)
+    decaying = theory.particles[parent]
     states = list(currents.states(decaying, -momenta.sum(axis=0), axis=len(products)))
 
     def square(amplitudes: Mapping[Word, Any]) -> np.ndarray:
@@ -54,19 +54,19 @@ def _by_word(terms: Iterable[tuple[Word, Any]]) -> dict[Word, Any]:
 class _Currents:
     """Arrays have an axis for the spin of each product, one for the parent's, and one for the points."""
 
-    def __init__(self, physics: Physics, products: Sequence[Particle], momenta: np.ndarray) -> None:
-        self._physics, self._products = physics, products
+    def __init__(self, theory: Theory, products: Sequence[Particle], momenta: np.ndarray) -> None:
+        self._theory, self._products = theory, products
         self._dimensions = len(products) + 2
         self._known: dict[Current, dict[Word, Field]] = {}
         self._momentum = functools.cache(lambda legs: momenta[members(legs)].sum(axis=0))
 
     def states(self, particle: Particle, momentum: np.ndarray, axis: int) -> np.ndarray:
-        states = spin_states(particle.spin, self._physics.signed_mass(particle), momentum)
+        states = spin_states(particle.spin, self._theory.signed_mass(particle), momentum)
         return np.expand_dims(states, [1 + other for other in range(self._dimensions - 1) if other != axis])
 
     def joined(self, join: Join, remaining: Field) -> Iterator[tuple[Word, Any]]:
         """The vertex's value for each colour word, with the field `remaining` at its open slot."""
-        particles = [self._physics.particles[pdg] for pdg in join.vertex.particles]
+        particles = [self._theory.particles[pdg] for pdg in join.vertex.particles]
         spins, colors = [p.spin for p in particles], tuple(p.color for p in particles)
         (open_slot,) = set(range(len(spins))) - set(join.slots)
         slots = [open_slot, *join.slots]
@@ -82,7 +82,7 @@ class _Currents:
         sign *= parity([leg for leg in legs if self._products[leg].spin == FERMION])
         for choice in itertools.product(*(self._current(part).items() for part in join.parts)):
             words, fields = zip(*choice, strict=True)
-            for color, polynomial in self._physics.rule(join.vertex).items():
+            for color, polynomial in self._theory.rule(join.vertex).items():
                 value = vertex_value(polynomial, spins, by_slot([remaining, *fields]), momenta)
                 for phase, tensor in color_words.vertex_tensors(color, colors):
                     for word, weight in color_words.join(tensor, join.slots, words):
@@ -101,7 +101,7 @@ class _Currents:
     def _off_shell(self, current: Current) -> dict[Word, Field]:
         particle, momentum = current.particle, self._momentum(current.legs)
         sources = _by_word(self.joined(current.joins[0], list(probe(particle.spin, self._dimensions))))
-        mass, width = self._physics.signed_mass(particle), self._physics.width(particle)
+        mass, width = self._theory.signed_mass(particle), self._theory.width(particle)
         return {
             word: propagated(particle.spin, mass, width, momentum, list(source))
             for word, source in sources.items()

@@ -16,16 +16,17 @@ from sigmakin.model.model import FERMION, ParameterPoint
 from sigmakin.model.restricted import Model
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
-from sigmakin.process.flavours import Flavours, expand
+from sigmakin.process.flavours import expand
 from sigmakin.process.selection import Selection
-from sigmakin.widths.diagrams import Diagram, Physics, Products, decay_diagrams
-from sigmakin.widths.quadrature import ESTIMATE, PRECISE, partial_width
+from sigmakin.widths.diagrams import Diagram, Products, Theory, decay_diagrams
+from sigmakin.widths.quadrature import ESTIMATE, PRECISE, Resolution, partial_width
 from sigmakin.widths.stale import TOLERATED_RATIO
 
 REFUSED_RATIO = 2.0
 # Evaluated for one decay, by its number of products. Its other flavours could only raise the partial width.
 MOST_DIAGRAMS = {2: 2000, 3: 200, 4: 40}
-_UNCLEAR = 0.5, 4.0  # an estimated branching ratio in this range is computed again, precisely
+_UNCLEAR = 0.5, 4.0  # an estimated branching ratio in this range is computed again, more precisely
+_SECOND_LOOK = {**PRECISE, 4: Resolution(5, 3)}  # resonances make four-body decays slow to integrate
 
 
 class Excess(NamedTuple):
@@ -62,65 +63,64 @@ def _excesses(
     if len(decay.final) not in MOST_DIAGRAMS:
         return ()
     point = model.derive(dict(values))
-    physics = Physics(model, point, point.alpha_s)
+    theory = Theory(model, point, point.alpha_s)
     found = []
     try:
-        for parent, channels in _open_channels(physics, decay).items():
-            total = physics.width(physics.particles[parent])
-            for resolutions in (ESTIMATE, PRECISE):
-                partial = sum(partial_width(physics, parent, *each, resolutions) for each in channels)
+        for parent, channels in _open_channels(theory, decay).items():
+            total = theory.width(theory.particles[parent])
+            for resolutions in (ESTIMATE, _SECOND_LOOK):
+                partial = sum(partial_width(theory, parent, *each, resolutions) for each in channels)
                 if len(decay.final) == 2 or not _UNCLEAR[0] * total < partial < _UNCLEAR[1] * total:
                     break
             if partial > TOLERATED_RATIO * total:
-                found.append(_excess(physics, point, parent, decay, partial, abs(parent) in auto))
+                found.append(_excess(theory, point, parent, decay, partial, abs(parent) in auto))
     except ProcessError:  # no diagram, or one that is not supported: compiling the process says so
         return ()
     return tuple(found)
 
 
 def _open_channels(
-    physics: Physics, decay: ProcessDefinition
+    theory: Theory, decay: ProcessDefinition
 ) -> dict[int, list[tuple[Products, list[Diagram]]]]:
     """By parent, the flavours of a decay that are open and have a finite width without cuts."""
     channels = defaultdict(list)
     seen, count = set(), 0
-    subprocesses: list[Flavours] = expand(physics.index, decay)
-    for flavours in subprocesses:
+    for flavours in expand(theory.index, decay):
         parent, products = flavours.initial[0].pdg, tuple(sorted(slot.pdg for slot in flavours.final))
-        if (parent, products) in seen or physics.threshold(products) >= physics.masses[parent]:
+        if (parent, products) in seen or theory.threshold(products) >= theory.masses[parent]:
             continue
         seen.add((parent, products))  # other polarisations may repeat it, and all are summed here
-        selection = Selection(physics.index.interactions, decay, 0, flavours.lowest)
-        diagrams = decay_diagrams(physics, parent, products, selection)
-        if (count := count + len(diagrams)) > MOST_DIAGRAMS[len(products)]:
-            break
-        if diagrams and not any(_is_singular(physics, parent, products, each) for each in diagrams):
+        selection = Selection(theory.index.interactions, decay, 0, flavours.lowest)
+        diagrams = decay_diagrams(theory, parent, products, selection)
+        is_finite = not any(_is_singular(theory, parent, products, each) for each in diagrams)
+        if is_finite and 0 < len(diagrams) <= MOST_DIAGRAMS[len(products)] - count:
+            count += len(diagrams)
             channels[parent].append((products, diagrams))
     return channels
 
 
-def _is_singular(physics: Physics, parent: int, products: Products, diagram: Diagram) -> bool:
+def _is_singular(theory: Theory, parent: int, products: Products, diagram: Diagram) -> bool:
     """Whether a soft or collinear particle, or a resonance without a width, can make it infinite."""
     currents = propagators(diagram)
-    if currents and any(not physics.masses[p] and physics.particles[p].spin != FERMION for p in products):
+    if currents and any(not theory.masses[p] and theory.particles[p].spin != FERMION for p in products):
         return True
     for current in currents:
-        least, greatest = physics.mass_range(parent, products, current.legs)
-        if least <= physics.masses[current.particle.pdg] <= greatest and not physics.width(current.particle):
+        least, greatest = theory.mass_range(parent, products, current.legs)
+        if least <= theory.masses[current.particle.pdg] <= greatest and not theory.width(current.particle):
             return True
     return False
 
 
 def _excess(
-    physics: Physics,
+    theory: Theory,
     point: ParameterPoint,
     parent: int,
     decay: ProcessDefinition,
     partial: float,
     is_auto: bool,
 ) -> Excess:
-    particle = physics.particles[parent]
-    name, total = particle.width, physics.width(particle)
+    particle = theory.particles[parent]
+    name, total = particle.width, theory.width(particle)
     if name not in point.external:
         advice = "the model fixes that width, so take a restriction that leaves it free, such as -full"
     elif is_auto:

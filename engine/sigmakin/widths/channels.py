@@ -14,7 +14,7 @@ from sigmakin.model.model import FERMION
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
 from sigmakin.process.selection import Selection
-from sigmakin.widths.diagrams import Diagram, Physics, Products, decay_diagrams, steps
+from sigmakin.widths.diagrams import Diagram, Products, Theory, decay_diagrams, steps
 
 PION_SCALE = 0.1  # GeV; a lighter propagator cannot give hadrons
 # Two propagators off shell keep a four-body width below this share of the mass, times the square of the first
@@ -35,20 +35,20 @@ class Channel(NamedTuple):
 class Channels:
     """The decays of one particle."""
 
-    def __init__(self, physics: Physics, parent: int) -> None:
-        self._physics, self._parent, self._mass = physics, parent, physics.masses[parent]
-        self._splittings = _splittings(physics)
-        self._selection = Selection(physics.index.interactions, ProcessDefinition((), ()), 0, False, ())
+    def __init__(self, theory: Theory, parent: int) -> None:
+        self._theory, self._parent, self._mass = theory, parent, theory.masses[parent]
+        self._splittings = _splittings(theory)
+        self._selection = Selection(theory.index.interactions, ProcessDefinition((), ()), 0, False, ())
         self._states_tried = self._diagrams_drawn = 0
         self._states = functools.cache(self._find_states)
         for partner, *others in self._splittings[parent]:
             if not others:
-                raise ProcessError(f"a vertex of two legs mixes it with {physics.names([partner])}")
+                raise ProcessError(f"a vertex of two legs mixes it with {theory.names([partner])}")
 
     @functools.cached_property
     def unstable(self) -> set[int]:
         """The particles that some chain of vertices, on shell or not, takes to lighter ones."""
-        masses = self._physics.masses
+        masses = self._theory.masses
         lightest, changed = dict(masses), True
         while changed:
             changed = False
@@ -70,16 +70,16 @@ class Channels:
                     yield channel
 
     def _is_open(self, products: Sequence[int]) -> bool:
-        return self._physics.threshold(products) < self._mass
+        return self._theory.threshold(products) < self._mass
 
     def _four_body_ceiling(self, start: Products) -> float:
         """For the decays whose first vertex gives `start`, in GeV."""
-        physics = self._physics
+        theory = self._theory
         if len(start) < 4 and self._is_open(start):
             return -1.0  # these only dress the decay into `start`
-        vertices = (v for v, p in physics.index.open[start] if p.pdg == self._parent and physics.acts(v))
-        strength = max(physics.strength(vertex, self._mass) for vertex in vertices)
-        distance = max(1, physics.threshold(start) / self._mass)
+        vertices = (v for v, p in theory.index.open[start] if p.pdg == self._parent and theory.acts(v))
+        strength = max(theory.strength(vertex, self._mass) for vertex in vertices)
+        distance = max(1, theory.threshold(start) / self._mass)
         return _FOUR_BODY_CEILING * self._mass * (strength / distance) ** 2
 
     def _find_states(self, count: int, starts: tuple[Products, ...]) -> set[Products]:
@@ -93,18 +93,18 @@ class Channels:
 
     def _extended(self, state: Products, count: int) -> Iterator[Products]:
         """With one particle replaced by its products."""
-        physics, is_open = self._physics, self._is_open(state)
+        theory, is_open = self._theory, self._is_open(state)
         for position, pdg in enumerate(state):
             rest = state[:position] + state[position + 1 :]
-            room = self._mass - physics.threshold(rest)
+            room = self._mass - theory.threshold(rest)
             for products in self._splittings[pdg] if pdg in self.unstable else ():
-                threshold = physics.threshold(products)
+                threshold = theory.threshold(products)
                 if threshold >= room and (is_open or count > 3):
                     break
                 self._states_tried += 1
                 if self._states_tried > MAX_STATES:
                     raise ComplexityError(f"it has more than {MAX_STATES:,} final states to consider")
-                if len(rest) + len(products) == count and not (is_open and threshold < physics.masses[pdg]):
+                if len(rest) + len(products) == count and not (is_open and threshold < theory.masses[pdg]):
                     yield tuple(sorted(rest + products))
 
     def _is_radiative(self, products: Products) -> bool:
@@ -113,11 +113,11 @@ class Channels:
         return len(products) > 2 and any(
             products[:n] + products[n + 1 :] in self._states(len(products) - 1, starts)
             for n, pdg in enumerate(products)
-            if not self._physics.masses[pdg] and self._physics.particles[pdg].spin != FERMION
+            if not self._theory.masses[pdg] and self._theory.particles[pdg].spin != FERMION
         )
 
     def _channel(self, products: Products) -> Channel:
-        drawn = decay_diagrams(self._physics, self._parent, products, self._selection)
+        drawn = decay_diagrams(self._theory, self._parent, products, self._selection)
         self._diagrams_drawn += len(drawn)
         if self._diagrams_drawn > MAX_DIAGRAMS:
             raise ComplexityError(f"its decays have more than {MAX_DIAGRAMS:,} diagrams")
@@ -133,24 +133,23 @@ class Channels:
         return Channel(products, kept, leading, len(kept) < len(drawn))
 
     def _is_new_decay(self, products: Products, diagram: Diagram) -> bool:
-        physics = self._physics
+        theory = self._theory
         for pdg, join in steps(self._parent, diagram):
             if _radiates(pdg, [part.particle.pdg for part in join.parts]):
                 return False
         for current in propagators(diagram):
             particle, parts = current.particle, current.joins[0].parts
-            if particle.pdg not in self.unstable or physics.can_be_on_shell(self._parent, products, current):
+            if particle.pdg not in self.unstable or theory.can_be_on_shell(self._parent, products, current):
                 return False
-            _, greatest = physics.mass_range(self._parent, products, current.legs)
+            _, greatest = theory.mass_range(self._parent, products, current.legs)
             if greatest < PION_SCALE and any(each.particle.color != 1 for each in (current, *parts)):
                 return False
         return len(products) < 4 or self._is_leading(products, diagram)
 
     def _is_leading(self, products: Products, diagram: Diagram) -> bool:
-        physics = self._physics
+        theory = self._theory
         return all(
-            physics.masses[current.particle.pdg]
-            >= physics.mass_range(self._parent, products, current.legs)[1]
+            theory.masses[current.particle.pdg] >= theory.mass_range(self._parent, products, current.legs)[1]
             for current in propagators(diagram)
         )
 
@@ -166,11 +165,11 @@ def _radiates(pdg: int, products: Sequence[int]) -> bool:
     return pdg in products or -pdg in products
 
 
-def _splittings(physics: Physics) -> dict[int, list[Products]]:
+def _splittings(theory: Theory) -> dict[int, list[Products]]:
     """What each particle turns into at one vertex, lightest first, without radiation."""
-    found: dict[int, set[Products]] = {pdg: set() for pdg in physics.particles}
-    for products, options in physics.index.open.items():
+    found: dict[int, set[Products]] = {pdg: set() for pdg in theory.particles}
+    for products, options in theory.index.open.items():
         for vertex, particle in options:
-            if not _radiates(particle.pdg, products) and physics.acts(vertex):
+            if not _radiates(particle.pdg, products) and theory.acts(vertex):
                 found[particle.pdg].add(products)
-    return {pdg: sorted(sorted(options), key=physics.threshold) for pdg, options in found.items()}
+    return {pdg: sorted(sorted(options), key=theory.threshold) for pdg, options in found.items()}

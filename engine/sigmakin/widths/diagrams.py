@@ -20,15 +20,18 @@ Products = tuple[int, ...]  # PDG codes
 Diagram = Join  # the parent's vertex, with a single join in every current below it
 FeynmanRule = Mapping[Structure, Mapping[Monomial, complex]]  # a Lorentz polynomial for each colour structure
 
-vertex_index = functools.lru_cache(maxsize=8)(lambda model: VertexIndex(model.interactions))
+
+@functools.lru_cache(maxsize=8)
+def _vertex_index(model: Model) -> VertexIndex:
+    return VertexIndex(model.interactions)
 
 
-class Physics:
+class Theory:
     """A model with numbers: those of `point`, at a given α_s."""
 
     def __init__(self, model: Model, point: ParameterPoint, alpha_s: float) -> None:
         self.particles = model.interactions.particles
-        self.index: VertexIndex = vertex_index(model)
+        self.index = _vertex_index(model)
         self.masses = {pdg: abs(point.masses.get(p.mass or "", 0.0)) for pdg, p in self.particles.items()}
         self._model, self._point, self._g_s = model, point, math.sqrt(4 * math.pi * alpha_s)
         self._rules: dict[int, FeynmanRule] = {}
@@ -93,10 +96,10 @@ class Physics:
         return least < self.masses[propagator.particle.pdg] < greatest
 
 
-def decay_diagrams(physics: Physics, parent: int, products: Products, selection: Selection) -> list[Diagram]:
+def decay_diagrams(theory: Theory, parent: int, products: Products, selection: Selection) -> list[Diagram]:
     """Those that `selection` keeps and whose couplings are not zero. Leg n is `products[n]`."""
-    leaves = [Current(1 << leg, physics.particles[pdg]) for leg, pdg in enumerate(products)]
-    trees = Recursion(physics.index, leaves, selection, [1] * len(leaves)).open_trees(parent)
+    leaves = [Current(1 << leg, theory.particles[pdg]) for leg, pdg in enumerate(products)]
+    trees = Recursion(theory.index, leaves, selection, [1] * len(leaves)).open_trees(parent)
 
     @functools.cache
     def apart(current: Current) -> list[Current]:
@@ -106,7 +109,7 @@ def decay_diagrams(physics: Physics, parent: int, products: Products, selection:
         return [
             join._replace(parts=parts)
             for join in joins
-            if physics.acts(join.vertex)
+            if theory.acts(join.vertex)
             for parts in itertools.product(*map(apart, join.parts))
         ]
 

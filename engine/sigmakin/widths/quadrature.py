@@ -15,7 +15,7 @@ import numpy as np
 from sigmakin.process.currents import members
 from sigmakin.process.diagrams import propagators
 from sigmakin.widths.amplitudes import squared_amplitudes
-from sigmakin.widths.diagrams import Diagram, Physics, Products
+from sigmakin.widths.diagrams import Diagram, Products, Theory
 from sigmakin.widths.fields import Field
 
 MOST_PRODUCTS = 4
@@ -43,40 +43,40 @@ Poles = Mapping[int, Pole]  # by the set of products that a propagator decays to
 
 
 def partial_width(
-    physics: Physics,
+    theory: Theory,
     parent: int,
     products: Products,
     diagrams: Sequence[Diagram],
     resolutions: Mapping[int, Resolution] = PRECISE,
 ) -> float:
     """In GeV, for a decay that is open."""
-    mass, total = physics.masses[parent], 0.0
-    poles, groups = zip(*_grouped(physics, parent, products, diagrams), strict=True)
+    mass, total = theory.masses[parent], 0.0
+    poles, groups = zip(*_grouped(theory, parent, products, diagrams), strict=True)
     for own, near in enumerate(poles):
-        cascade = _Cascade(mass, [physics.masses[pdg] for pdg in products], near, resolutions[len(products)])
+        cascade = _Cascade(mass, [theory.masses[pdg] for pdg in products], near, resolutions[len(products)])
         for start in range(0, len(cascade.weights), _POINTS_AT_ONCE):
             rows = slice(start, start + _POINTS_AT_ONCE)
-            whole, alone = squared_amplitudes(physics, parent, products, groups, cascade.momenta[:, :, rows])
+            whole, alone = squared_amplitudes(theory, parent, products, groups, cascade.momenta[:, :, rows])
             share = alone[own] / np.maximum(sum(alone), np.finfo(float).tiny)
             total += math.fsum(whole * share * cascade.weights[rows])
     return total / (2 * mass * math.prod(map(math.factorial, Counter(products).values())))
 
 
 def _grouped(
-    physics: Physics, parent: int, products: Products, diagrams: Sequence[Diagram]
+    theory: Theory, parent: int, products: Products, diagrams: Sequence[Diagram]
 ) -> list[tuple[Poles, list[Diagram]]]:
     """Each cascade's poles and diagrams. A resonance has its own; of other poles the nearest counts."""
-    narrowest = _NARROWEST * physics.masses[parent] ** 2
+    narrowest = _NARROWEST * theory.masses[parent] ** 2
     groups: dict[object, list[Diagram]] = defaultdict(list)
     nearest: dict[object, dict[int, tuple[float, Pole]]] = {}
     for diagram in diagrams:
         near = {}
         for current in propagators(diagram):
-            mass = physics.masses[current.particle.pdg]
-            least, greatest = (limit**2 for limit in physics.mass_range(parent, products, current.legs))
+            mass = theory.masses[current.particle.pdg]
+            least, greatest = (limit**2 for limit in theory.mass_range(parent, products, current.legs))
             distance = max(least - mass**2, mass**2 - greatest)
             if distance < greatest - least:  # a pole further off is smooth enough for any cascade
-                breadth = max(mass * physics.width(current.particle), narrowest)
+                breadth = max(mass * theory.width(current.particle), narrowest)
                 near[current.legs] = distance, Pole(mass**2, breadth)
         key = frozenset((legs, distance < 0 and pole) for legs, (distance, pole) in near.items())
         groups[key].append(diagram)

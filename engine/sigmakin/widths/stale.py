@@ -1,6 +1,6 @@
 """Warns of the widths and decay tables that were left as they were when other parameters changed."""
 
-import contextlib
+import functools
 from collections.abc import Iterator
 
 from sigmakin.errors import InputError
@@ -37,9 +37,15 @@ def stale_values(model: Model, choice: Choice, point: ParameterPoint) -> Iterato
 
 def _earlier(model: Model, settings: Settings, point: ParameterPoint) -> ParameterPoint | None:
     values = {name: point.external[name] if value is None else value for name, value in settings.items()}
-    with contextlib.suppress(InputError):  # `parameters` may have mended a card that gives no point
-        return point if values == point.external else model.derive(values)
-    return None
+    return point if values == point.external else _derived(model, tuple(values.items()))
+
+
+@functools.lru_cache(maxsize=32)
+def _derived(model: Model, values: tuple[tuple[str, float], ...]) -> ParameterPoint | None:
+    try:
+        return model.derive(dict(values))
+    except InputError:  # `parameters` may have mended a card that gives no point
+        return None
 
 
 def _stale_width(

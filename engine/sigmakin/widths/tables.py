@@ -7,7 +7,7 @@ from sigmakin.errors import ProcessError
 from sigmakin.model.model import VECTOR, DecayTable, ParameterPoint, Particle
 from sigmakin.model.restricted import Model
 from sigmakin.widths.channels import Channel, Channels
-from sigmakin.widths.diagrams import Physics, Products
+from sigmakin.widths.diagrams import Products, Theory
 from sigmakin.widths.quadrature import ESTIMATE, MOST_PRODUCTS, partial_width
 from sigmakin.widths.strong_coupling import running_alpha_s
 
@@ -26,7 +26,7 @@ class Decays(NamedTuple):
     warnings: tuple[str, ...]
 
 
-class _AtMass(Physics):
+class _AtMass(Theory):
     """With α_s at the decaying particle's mass. Propagators that lack a width get their two-body one."""
 
     def __init__(self, model: Model, point: ParameterPoint, parent: int, unknown: frozenset[str]) -> None:
@@ -45,13 +45,13 @@ class _AtMass(Physics):
 
 
 def two_body_decays(model: Model, point: ParameterPoint, parent: int) -> dict[Products, float]:
-    physics = _AtMass(model, point, parent, frozenset())
-    return _two_body(physics, parent, Channels(physics, parent))
+    theory = _AtMass(model, point, parent, frozenset())
+    return _two_body(theory, parent, Channels(theory, parent))
 
 
-def _two_body(physics: Physics, parent: int, channels: Channels) -> dict[Products, float]:
+def _two_body(theory: Theory, parent: int, channels: Channels) -> dict[Products, float]:
     return {
-        c.products: partial_width(physics, parent, c.products, c.diagrams) for c in channels.with_products(2)
+        c.products: partial_width(theory, parent, c.products, c.diagrams) for c in channels.with_products(2)
     }
 
 
@@ -60,16 +60,16 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     particle = model.interactions.particles[parent]
     if particle.unsupported:
         raise ProcessError(f"{particle.unsupported} is not supported")
-    physics = _AtMass(model, point, parent, unknown)
-    channels = Channels(physics, parent)
+    theory = _AtMass(model, point, parent, unknown)
+    channels = Channels(theory, parent)
     if parent not in channels.unstable:
         return Decays({}, ())
-    widths = _two_body(physics, parent, channels)
+    widths = _two_body(theory, parent, channels)
     partial = []
     for count in range(3, MOST_PRODUCTS + 1):
         known = sum(widths.values())
         found = list(channels.with_products(count, PRECISION * known))
-        widths |= _many_body(physics, parent, found, known)
+        widths |= _many_body(theory, parent, found, known)
         partial += [channel.products for channel in found if channel.is_partial]
     total = sum(widths.values())
     if not widths:
@@ -79,16 +79,14 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     ranked = sorted(widths.items(), key=lambda item: (-float(f"{item[1]:.6e}"), item[0]))
     table = {products[::-1]: width for products, width in ranked if width > _ROUND_OFF * total}
     kept, warnings = _without_slow_decays(particle, table)
-    warnings += _hadronic_warning(physics, parent, kept) + _gauge_warning(physics, parent, kept, partial)
+    warnings += _hadronic_warning(theory, parent, kept) + _gauge_warning(theory, parent, kept, partial)
     return Decays(kept, warnings)
 
 
-def _many_body(physics: Physics, parent: int, found: list[Channel], known: float) -> dict[Products, float]:
+def _many_body(theory: Theory, parent: int, found: list[Channel], known: float) -> dict[Products, float]:
     """The widths of these decays, if together they matter beside the width that is `known`."""
     leading = {
-        c.products: partial_width(physics, parent, c.products, c.leading, ESTIMATE)
-        for c in found
-        if c.leading
+        c.products: partial_width(theory, parent, c.products, c.leading, ESTIMATE) for c in found if c.leading
     }
     added = sum(leading.values())
     if added < PRECISION * known:
@@ -97,40 +95,38 @@ def _many_body(physics: Physics, parent: int, found: list[Channel], known: float
     for products, diagrams, first, _ in found:
         is_estimated = len(first) == len(diagrams)
         estimate = (
-            leading[products]
-            if is_estimated
-            else partial_width(physics, parent, products, diagrams, ESTIMATE)
+            leading[products] if is_estimated else partial_width(theory, parent, products, diagrams, ESTIMATE)
         )
         if not estimate < SMALLEST_SHARE * (known + added):
-            widths[products] = partial_width(physics, parent, products, diagrams)
+            widths[products] = partial_width(theory, parent, products, diagrams)
     return widths
 
 
-def _hadronic_warning(physics: Physics, parent: int, table: DecayTable) -> tuple[str, ...]:
+def _hadronic_warning(theory: Theory, parent: int, table: DecayTable) -> tuple[str, ...]:
     for products, width in table.items():
-        released = physics.masses[parent] - physics.threshold(products)
-        is_colored = any(physics.particles[pdg].color != 1 for pdg in products)
+        released = theory.masses[parent] - theory.threshold(products)
+        is_colored = any(theory.particles[pdg].color != 1 for pdg in products)
         if is_colored and released < HADRONIC_ENERGY and width > PRECISION * sum(table.values()):
-            name = physics.names([parent])
+            name = theory.names([parent])
             return (
-                f"the Auto width of {name} is unreliable: {name} > {physics.names(products)} releases only "
+                f"the Auto width of {name} is unreliable: {name} > {theory.names(products)} releases only "
                 f"{released:.3g} GeV, where hadrons take the place of quarks and gluons",
             )
     return ()
 
 
 def _gauge_warning(
-    physics: Physics, parent: int, table: DecayTable, partial: list[Products]
+    theory: Theory, parent: int, table: DecayTable, partial: list[Products]
 ) -> tuple[str, ...]:
-    light = _LIGHT_VECTOR * physics.masses[parent]
+    light = _LIGHT_VECTOR * theory.masses[parent]
     vectors = {
-        pdg for pdg, p in physics.particles.items() if p.spin == VECTOR and 0 < physics.masses[pdg] < light
+        pdg for pdg, p in theory.particles.items() if p.spin == VECTOR and 0 < theory.masses[pdg] < light
     }
     doubtful, total = sum(table.get(p[::-1], 0) for p in partial if vectors & set(p)), sum(table.values())
     if doubtful <= _GAUGE_DEPENDENT_SHARE * total:
         return ()
     return (
-        f"{doubtful / total:.0%} of the Auto width of {physics.names([parent])} depends on the gauge: it "
+        f"{doubtful / total:.0%} of the Auto width of {theory.names([parent])} depends on the gauge: it "
         "comes from many-body decays into a light vector, of which, as in MadGraph, only some diagrams "
         f"count. Without them the width is {total - doubtful:.7g} GeV",
     )

@@ -5,17 +5,17 @@ import pytest
 
 from sigmakin.process.selection import Selection
 from sigmakin.widths.amplitudes import squared_amplitudes
-from sigmakin.widths.diagrams import Physics, decay_diagrams
+from sigmakin.widths.diagrams import Theory, decay_diagrams
 from sigmakin.widths.quadrature import partial_width
 from support import assert_close
 
 
 def decay_of(resolved):
     definition = resolved.source.definition
-    physics = Physics(resolved.model, resolved.point, resolved.point.alpha_s)
+    theory = Theory(resolved.model, resolved.point, resolved.point.alpha_s)
     parent, *products = (leg.pdg_ids[0] for leg in (*definition.initial, *definition.final))
     selection = Selection(resolved.model.interactions, definition, 0, False)
-    return physics, parent, tuple(products), decay_diagrams(physics, parent, tuple(products), selection)
+    return theory, parent, tuple(products), decay_diagrams(theory, parent, tuple(products), selection)
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,8 @@ def decay_of(resolved):
 def test_decay_amplitudes_equal_the_compiled_ones(shared_bridge, process, model):
     bridge = shared_bridge(process, model=model)
     momenta, _ = bridge.flat_momenta(8, seed=3)
-    physics, parent, products, diagrams = decay_of(bridge.resolved)
-    squares, _ = squared_amplitudes(physics, parent, products, [diagrams], momenta[:, 1:].transpose(1, 2, 0))
+    theory, parent, products, diagrams = decay_of(bridge.resolved)
+    squares, _ = squared_amplitudes(theory, parent, products, [diagrams], momenta[:, 1:].transpose(1, 2, 0))
     symmetry = math.prod(map(math.factorial, Counter(products).values()))
     assert_close(squares / symmetry, bridge.sequence(momenta).me)
 

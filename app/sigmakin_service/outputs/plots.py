@@ -1,5 +1,6 @@
 """One figure of basic distributions: each final particle's pT and η, and each pair's mass."""
 
+import io
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -45,7 +46,9 @@ class Plot:
             axes.set_xlabel(label, parse_math=False)
             axes.set_ylabel(f"{run.unit} per unit")
             axes.set_yscale("log" if heights.min() >= 0 < heights.max() and "GeV" in label else "linear")
-        self.figure.savefig(file, format=self._format)
+        image = io.BytesIO()  # matplotlib's PDF writer hides a full disk behind an error of its own
+        self.figure.savefig(image, format=self._format)
+        file.write(image.getvalue())
 
     def _histograms(self, store: EventStore) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Differential cross sections and their bins' edges. A first pass finds the occupied ranges."""

@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import resource
 import subprocess
@@ -10,7 +11,11 @@ import pylhe
 import pytest
 
 import sigmakin
+from sigmakin_service import merge_samples
 from sigmakin_service.cli import main
+from sigmakin_service.events.store import EventStore
+from sigmakin_service.lhe import Run
+from sigmakin_service.outputs.plots import Plot
 
 TOPS = ["g g > t t~ g", "--energy", "1000", "--pt-min", "j=30", "--seed", "5", "--adapt-events", "2e4"]
 QUICK = ["--seed", "5", "--adapt-events", "1e4"]
@@ -92,6 +97,23 @@ def test_an_interference_that_integrates_to_zero_has_weights_of_the_right_size(c
     assert np.array_equal(np.sign(table["weight"]), np.sign(table["me"]))
     events = pylhe.LHEFile.fromfile(tmp_path / "a.lhe").events
     np.testing.assert_allclose([event.eventinfo.weight for event in events], table["weight"], rtol=1e-9)
+
+
+def test_a_plot_of_signed_weights_shows_both_halves(tmp_path):
+    pytest.importorskip("matplotlib")
+    bridge = sigmakin.Bridge("e+ e- > mu+ mu-", backend="cpu")
+    momenta, weight = bridge.flat_momenta(20_000, 500.0)
+    weight = weight * np.sign(momenta[:, 2, 3]) / bridge.sequence(momenta).me / weight.mean()  # ±1
+    sample = merge_samples([bridge.unweight(momenta, weight=weight, max_weight=2.0, seed=1)])
+    store = EventStore(io.BytesIO(), bridge.subprocesses, 2, None)
+    store.add(sample, alpha_s=0.118)
+    store.set_cross_section(sample.cross_section, sample.cross_section_error)
+    plot = Plot(tmp_path / "out.svg", ["mu+", "mu-"])
+    plot.write(io.BytesIO(), Run.of(bridge.resolved, (-11, 11), (250.0, 250.0)), store)
+    heights, edges, _ = plot.figure.axes[1].patches[0].get_data()  # the η of the first muon
+    areas = heights * np.diff(edges)
+    assert areas[edges[1:] < 0].sum() == pytest.approx(-0.5, abs=0.1)
+    assert areas[edges[:-1] > 0].sum() == pytest.approx(0.5, abs=0.1)
 
 
 def test_widths_are_dropped_from_t_channels_by_default(command, tmp_path):

@@ -15,6 +15,7 @@ import sigmakin
 import sigmakin_service
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
+from sigmakin.generation.windows import DEFAULT_WIDTHS
 from sigmakin_service.commands.cut_options import add_cut_options, given_cuts
 from sigmakin_service.commands.options import (
     add_backend_option,
@@ -183,6 +184,7 @@ def _describe_run(
             )
         beams, energies = (_PROTON, _PROTON), [proton_energy] * 2
     recorded = settings | {name: getattr(arguments, name) for name in _RECORDED_OPTIONS}
+    recorded["default_mass_window"] = DEFAULT_WIDTHS
     return Run.of(resolved, beams, (energies[0], sum(energies[1:])), settings=recorded)
 
 

@@ -5,14 +5,15 @@ The rules for what is on shell are those of MadEvent's `cut_bw`, in myamp.f.
 """
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sigmakin.generation.windows import Resonance
 from sigmakin.model.model import Particle
 from sigmakin.process.currents import Current, Join, VertexIndex, below, members
-from sigmakin.process.flavours import Flavours, Slot
+from sigmakin.process.flavours import Flavours
 from sigmakin.process.trees import grow
 
 _ON_SHELL_WIDTHS = 15  # MadEvent's default `bwcutoff`
@@ -39,15 +40,21 @@ class Propagator(NamedTuple):
 class Candidates:
     """Arrays have one column for each of `propagators`, in which mothers come before their daughters."""
 
-    def __init__(self, index: VertexIndex, flavours: Flavours, values: Mapping[str, float]) -> None:
-        """`values` are the masses and widths, by parameter name."""
+    def __init__(
+        self,
+        index: VertexIndex,
+        flavours: Flavours,
+        decayed: Sequence[Resonance],
+        values: Mapping[str, float],
+    ) -> None:
+        """`decayed` is what the decay chain names. `values` are the masses and widths, by parameter name."""
         self._particles, self._incoming = index.interactions.particles, len(flavours.initial)
         self._legs = self._incoming + len(flavours.stable)
         self._pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
         self._values = values
 
         joins = grow(index, flavours).joins
-        chain = set(self._decaying(flavours.final, self._incoming))
+        chain = {Propagator(legs << self._incoming, self._particles[pdg]) for legs, pdg in decayed}
         found = {line for current in below(joins) for line in self._s_channel(current)}
         others = {line for line in found if self._has_peak(line) and not any(map(line.excludes, chain))}
         self.propagators = lines = sorted(
@@ -117,14 +124,6 @@ class Candidates:
         if not (current.joins and legs):
             return set()
         return {Propagator(legs, particle if legs == current.legs else self._particles[particle.anti])}
-
-    def _decaying(self, slots: Sequence[Slot], first_leg: int) -> Iterator[Propagator]:
-        for slot in slots:
-            count = len(slot.decay.stable) if slot.decay else 1
-            if slot.decay:
-                yield Propagator((1 << count) - 1 << first_leg, self._particles[slot.pdg])
-                yield from self._decaying(slot.decay.final, first_leg)
-            first_leg += count
 
     def _shape(self, particle: Particle) -> tuple[float, float]:
         mass, width = (abs(self._values[name]) if name else 0.0 for name in (particle.mass, particle.width))

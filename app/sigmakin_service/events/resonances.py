@@ -13,6 +13,7 @@ import numpy as np
 
 import sigmakin
 from sigmakin.errors import ComplexityError, InputError
+from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
 from sigmakin.runtime.random import philox
@@ -70,6 +71,7 @@ class ResonanceChooser:
         self._flavours = expand(self._index, resolved.source.definition)
         if list(map(_pdg_ids, self._flavours)) != [list(each.pdg_ids) for each in subprocesses]:
             raise InputError(f"the run is one of {resolved.process}, but the subprocesses are another's")
+        self._chains = chain_resonances(resolved.source) or [()] * len(subprocesses)
         self._known = functools.cache(self._find_candidates)
         self._diagrams = functools.cache(self._find_diagrams)
         self._has_diagrams = True
@@ -129,7 +131,8 @@ class ResonanceChooser:
         return self._bridge.channels()
 
     def _find_candidates(self, subprocess: int) -> _Known:
-        candidates = Candidates(self._index, self._flavours[subprocess], self._resolved.point.masses)
+        flavours, chain = self._flavours[subprocess], self._chains[subprocess]
+        candidates = Candidates(self._index, flavours, chain, self._resolved.point.masses)
         return _Known(candidates, *candidates.colors(np.array(self._subprocesses[subprocess].color_flows)))
 
     def _find_diagrams(self, subprocess: int) -> _Diagrams:

@@ -16,6 +16,7 @@ from sigmakin_service.cli import main
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
 from sigmakin_service.outputs.plots import Plot
+from support import dot
 
 TOPS = ["g g > t t~ g", "--energy", "1000", "--pt-min", "j=30", "--seed", "5", "--adapt-events", "2e4"]
 QUICK = ["--seed", "5", "--adapt-events", "1e4"]
@@ -127,6 +128,25 @@ def test_widths_are_dropped_from_t_channels_by_default(command, tmp_path):
     assert default["cross_section"] == pytest.approx(316, rel=0.02)
     assert not standalone["zero_tchannel_width"]
     assert standalone["cross_section"] > 1.05 * default["cross_section"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "least", "most"),
+    [([], 5, 15), (["--mass-window", "z=2"], 1, 2), (["--mass-window", "off"], 15, np.inf)],
+)
+def test_a_chains_mass_window_is_applied_and_recorded(command, tmp_path, flags, least, most):
+    words = ["e+ e- > z h, z > mu+ mu-", "--energy", 500, *QUICK, "--events", 1000, *flags]
+    command(*words, "-o", tmp_path / "out.parquet")
+    table = pq.read_table(tmp_path / "out.parquet")
+    z = np.array(table["resonance_momenta"].to_pylist())[:, 0]
+    assert least < np.abs(np.sqrt(dot(z, z)) - 91.188).max() / 2.441404 < most
+    settings = json.loads(table.schema.metadata[b"sigmakin.run"])["settings"]
+    assert (settings["default_mass_window"], "mass_window" in settings["cuts"]) == (15, bool(flags))
+
+
+def test_a_width_too_small_for_the_decay_is_warned_of(command):
+    words = ["e+ e- > z h, z > mu+ mu-", "--energy", 500, *QUICK, "--events", 10, "--set", "WZ=0.06"]
+    assert "warning: the decay z > mu+ mu- has a partial width" in command(*words).err
 
 
 def test_a_full_disk_names_the_file_and_leaves_none_of_the_run(command, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 import sigmakin
 from sigmakin.errors import ComplexityError, InputError
+from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import expand
 from sigmakin_service.events.candidates import Candidates
@@ -149,7 +150,8 @@ def test_a_resonance_that_only_a_four_point_vertex_makes_is_listed(backend, tmp_
 def candidates(process, **options):
     resolved = resolve(process, **options)
     index = VertexIndex(resolved.source.interactions)
-    return Candidates(index, expand(index, resolved.source.definition)[0], resolved.point.masses)
+    (chain,) = chain_resonances(resolved.source) or [()]
+    return Candidates(index, expand(index, resolved.source.definition)[0], chain, resolved.point.masses)
 
 
 @pytest.mark.parametrize(

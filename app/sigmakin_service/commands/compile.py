@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
     parser.add_argument("--jobs", type=positive_integer, metavar="N", help="at once [all available cores]")
     kernel_options.add_bridge_options(parser)
+    parser.set_defaults(zero_tchannel_width=None)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -41,7 +42,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.arch
         else kernel_options.open_device(arguments).target
     )
-    resolved = [kernel_options.resolve(text, arguments) for text in arguments.processes]
+    # `generate` drops t-channel widths and a bridge keeps them, so by default both are made ready.
+    conventions = (False, True) if arguments.zero_tchannel_width is None else (arguments.zero_tchannel_width,)
+    resolved = [
+        kernel_options.resolve(text, arguments, zero_tchannel_width=dropped)
+        for text in arguments.processes
+        for dropped in conventions
+    ]
     prepare = functools.partial(_warm, target=target, diagrams=arguments.diagrams)
     for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
         if not sigmakin.is_compiled(each, target, arguments.diagrams):
@@ -49,7 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
                 f"the cache {cache.cache_directory()} did not keep {each.process}; "
                 "set SIGMAKIN_CACHE_DIR to a writable folder, or raise SIGMAKIN_CACHE_BYTES"
             )
-        print(f"{seconds:7.1f} s  {each.process} ({each.model.name})")
+        convention = ", without t-channel widths" if each.spec.zero_tchannel_width else ""
+        print(f"{seconds:7.1f} s  {each.process} ({each.model.name}){convention}")
     print(f"The kernels are in {cache.cache_directory()}")
     return 0
 

@@ -31,13 +31,15 @@ def test_a_cache_that_keeps_nothing_is_a_failure(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sigmakin_service.commands.compile.compile_module", lambda *_: None)
     (tmp_path / "file").touch()
     monkeypatch.setenv("SIGMAKIN_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert main(["compile", "e+ e- > mu+ mu-"]) == 1
+    assert main(["compile", "e+ e- > mu+ mu-", "--no-zero-tchannel-width"]) == 1
     assert "SIGMAKIN_CACHE_DIR" in capsys.readouterr().err
 
 
 def test_a_gpu_architecture_needs_no_gpu(capsys):
     pytest.importorskip("cupy")
-    assert main(["compile", "e+ e- > mu+ mu-", "--arch", "sm_90", "--diagrams"]) == 0
+    assert (
+        main(["compile", "e+ e- > mu+ mu-", "--arch", "sm_90", "--diagrams", "--no-zero-tchannel-width"]) == 0
+    )
     resolved = sigmakin.resolve(sigmakin.BridgeSpec("e+ e- > mu+ mu-"))
     assert sigmakin.is_compiled(resolved, sigmakin.cuda_target("sm_90"), diagrams=True)
     assert main(["compile", "e+ e- > mu+ mu-", "--arch", "hopper"]) == 2

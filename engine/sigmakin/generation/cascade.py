@@ -75,6 +75,9 @@ class _Sampler(Event):
     def node(self, number: Value) -> NodeRow:
         return NodeRow(*self._columns("node", number, len(NodeRow._fields)))
 
+    def final_masses(self) -> list[Value]:
+        return [self.node(self.first_node - self.outgoing + leg).lightest for leg in range(self.outgoing)]
+
     def splitting(self, number: Value) -> SplittingRow:
         return SplittingRow(*self._columns("splitting", number, len(SplittingRow._fields)))
 
@@ -246,7 +249,7 @@ def _trace_weigh(incoming: int, outgoing: int) -> Tracer:
         result = sampler.flux / density.value
         weight[sampler.row] = select(is_finite(result), result, 0.0)  # only rounding at an edge gets here
         if incoming == 2:
-            correct_forward_peaks(tracer, sampler.subprocess, outgoing)
+            correct_forward_peaks(tracer, sampler.subprocess, sampler.final_masses())
     return tracer
 
 
@@ -262,8 +265,7 @@ def _store_invariants(sampler: _Sampler, scratch: _Scratch, incoming: int, outgo
         )
         scratch[3 * legs + scratch.TIMES_TOTAL] = total[0] * sampler.energy
     # Where a single leg is on one side of an exchange, its t can be far smaller than that sum resolves.
-    masses = [sampler.node(sampler.first_node - outgoing + leg).lightest for leg in range(outgoing)]
-    for leg, (momentum, mass) in enumerate(zip(momenta, masses, strict=True)):
+    for leg, (momentum, mass) in enumerate(zip(momenta, sampler.final_masses(), strict=True)):
         scratch[3 * 2**leg + scratch.MASS] = mass
         scratch[3 * 2**leg + scratch.TRANSFER] = transfer(sampler.beam, sampler.beam_mass, momentum, mass)
         if incoming == 2 and outgoing > 2:

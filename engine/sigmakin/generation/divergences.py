@@ -65,9 +65,13 @@ def _need(topology: Topology, pole: Pole) -> _Need:
 
 def _refusal(needs: Sequence[_Need]) -> str:
     example: dict[str, dict[str, float]] = {}
-    for cut, particles, *_ in needs:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for cut, particles, reason, _ in needs:
         example.setdefault(cut.name, {})[particles] = int(cut.value) if cut.value % 1 == 0 else cut.value
-    reasons = ", ".join(f"{cut.name} on '{particles}' ({reason})" for cut, particles, reason, _ in needs)
+        alike.setdefault((cut.name, reason), []).append(f"'{particles}'")
+    reasons = ", ".join(
+        f"{name} on {' and '.join(whom)} ({reason})" for (name, reason), whom in alike.items()
+    )
     verdict = "cannot be integrated" if all(need.is_finite for need in needs) else "diverges"
     return (
         f"the process {verdict} without a cut: it needs {reasons}; "

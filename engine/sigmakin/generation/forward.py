@@ -4,10 +4,17 @@ A beam of mass m that gives up the share x of its energy has |t| ≥ m² x² (Bu
 Such a peak is finite, but in two-photon processes it lies twenty orders of magnitude below s.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from sigmakin.generation.topology import Line, Propagator, Topology, members
+
+# The rounding error that the amplitude may have at the very tip of a peak, relative to its value. At these
+# limits it moves two-photon muon pairs by under 0.2%. The second is for momenta put back on shell.
+_MOST_NOISE, _MOST_NOISE_ON_SHELL = 0.1, 2.0
 
 
 class ForwardPeak(NamedTuple):
@@ -18,7 +25,7 @@ class ForwardPeak(NamedTuple):
     threshold: float  # the mass of the rest from which the diagrams matter
     energy_share: float  # x at that threshold; 0 for elastic scattering
     least_transfer: float  # √|t| at that threshold
-    charged_width: float  # the largest width of a propagator of the rest to which the boson could couple
+    unmatched_width: float  # see `_unmatched_width`
 
 
 def forward_peaks(topology: Topology) -> Iterator[ForwardPeak]:
@@ -33,6 +40,17 @@ def forward_peaks(topology: Topology) -> Iterator[ForwardPeak]:
                 yield _peak(topology, exchange, beam, leg)
 
 
+def resolved_threshold(topology: Topology, peak: ForwardPeak, both_scatter: bool) -> float:
+    """The least threshold at which rounding leaves the peak intact; a higher one means a larger x."""
+    is_single = topology.arithmetic.single_precision
+    rounding = float(np.finfo(np.float32 if is_single else np.float64).epsneg)
+    if is_single and topology.collision.masses[peak.beam] ** 2 < rounding * topology.collision.energy**2:
+        return math.inf  # the beam's current loses its mass term, whatever x is
+    noise = rounding / peak.energy_share * peak.threshold / peak.least_transfer
+    allowed = _MOST_NOISE_ON_SHELL if both_scatter and not is_single else _MOST_NOISE
+    return peak.threshold * math.cbrt(noise / allowed)
+
+
 def _peak(topology: Topology, exchange: Propagator, beam: int, leg: int) -> ForwardPeak:
     collision, rest = topology.collision, topology.everything ^ 1 << leg
     trees = [tree for tree in topology.trees if exchange in tree]
@@ -41,9 +59,25 @@ def _peak(topology: Topology, exchange: Propagator, beam: int, leg: int) -> Forw
     lightest = topology.lightest_along_beam(rest)
     threshold = lightest if rest.bit_count() == 1 else max(lightest, min(heavy, topology.heaviest(rest) / 2))
     share = abs(threshold**2 - collision.masses[1 - beam] ** 2) / collision.energy**2
-    charged = (p for p in frozenset().union(*trees) if _may_be_charged(topology.lines[p.pdg]))
-    width = max(map(topology.width, charged), default=0.0)
+    width = _unmatched_width(topology, trees)
     return ForwardPeak(beam, leg, exchange, rest, threshold, share, share * collision.masses[beam], width)
+
+
+def _unmatched_width(topology: Topology, trees: Sequence[frozenset[Propagator]]) -> float:
+    """The largest width that a charged particle has on one side of the boson's vertex and not on the other.
+
+    A fixed width keeps gauge invariance if all lines of that particle have it. External legs have none, nor
+    may t-channels, and a decay chain, whose resonance is in every diagram, leaves out the other side.
+    """
+    external = {*topology.collision.masses, *(leg.mass for leg in topology.final)}
+    in_every_diagram = frozenset.intersection(*topology.trees)
+    width = 0.0
+    for propagator in frozenset().union(*trees):
+        line = topology.lines[propagator.pdg]
+        is_unmatched = line.mass in external or propagator in in_every_diagram
+        if _may_be_charged(line) and (is_unmatched or topology.arithmetic.zero_tchannel_width):
+            width = max(width, topology.width(propagator))
+    return width
 
 
 def _may_be_charged(line: Line) -> bool:

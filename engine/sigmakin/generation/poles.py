@@ -12,20 +12,21 @@ collinear. That is integrable, unless a pair among them is singular in its own r
 """
 
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.generation.forward import forward_peaks
+from sigmakin.generation.forward import forward_peaks, resolved_threshold
 from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.model.model import FERMION
 
 NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
 
 _PHOTON, _NEUTRINOS = 22, (12, 14, 16)
 _NARROWEST_EXCHANGE = 1e-3  # Γ/M; the grid of an angle would step over a narrower peak in t
-_MOST_NOISE = 0.1  # in the amplitude at the very tip of a forward peak; it moves the integral by 0.2%
+_LIGHT = 5.0  # GeV; the leptons, and the quarks up to the bottom
+_PION_MASS = 0.135  # GeV
 _ANGLES = 257  # at which the decay of an unstable beam is tried against the cuts
 
 
@@ -62,15 +63,16 @@ def _final_emission(topology: Topology, propagator: Propagator) -> Iterator[Pole
     vertex = [line, *(topology.final[leg] for leg in own)]
     if not _is_massless(topology, line.mass, topology.lightest(propagator.legs)) or _is_dipole(vertex):
         return
-    limits, reason = topology.limits, "they can be collinear" + _too_light(*(each.mass for each in vertex))
+    limits, masses = topology.limits, [each.mass for each in vertex]
     # A boson that can be soft, or follow a beam, is refused for that.
     is_hard = any(limits.pt_min[leg] or topology.final[leg].is_massless_boson for leg in own)
     # ΔR does not part two legs that are soft together, or that follow a beam together.
     follow_beam = len(topology.collision.masses) == 2 and all(map(topology.can_follow_beam, own))
     if not is_hard and (follow_beam or topology.can_be_soft(propagator.legs)):
-        yield _pole(topology, reason, "mass_min", own)
+        yield _unresolved(_pole(topology, "they can be collinear", "mass_min", own), masses)
     elif not limits.delta_r_min[own[0], own[1]]:
-        yield _pole(topology, reason, "delta_r_min" if is_hard else "mass_min", own)
+        cut = "delta_r_min" if is_hard else "mass_min"
+        yield _unresolved(_pole(topology, "they can be collinear", cut, own), masses)
 
 
 def _beam_emission(topology: Topology, exchange: Propagator, beam: int) -> Iterator[Pole]:
@@ -84,37 +86,32 @@ def _beam_emission(topology: Topology, exchange: Propagator, beam: int) -> Itera
         return  # see `_forward_scattering`
     # If the beam keeps its mass, t comes close to 0 however heavy it is.
     scales = (line.mass,) if mass == leg.mass else (line.mass, leg.mass, mass)
-    if _is_massless(topology, *scales) and topology.can_follow_beam(side[0]):
-        reason = "it can run along a beam" + _too_light(*scales)
-        if not _is_dipole([line, leg]):
-            yield _off_axis(topology, reason, side[0])
+    if _is_massless(topology, *scales) and topology.can_follow_beam(side[0]) and not _is_dipole([line, leg]):
+        yield _unresolved(_off_axis(topology, "it can run along a beam", side[0]), scales)
 
 
 def _forward_scattering(topology: Topology) -> Iterator[Pole]:
-    for peak in forward_peaks(topology):
-        reason = "it can run along a beam"
+    """Gauge invariance cancels the diagrams of a forward peak down to √|t| / threshold of their size.
+
+    Whatever spoils it must be smaller still: the width of a charged particle, or rounding.
+    """
+    peaks = list(forward_peaks(topology))
+    for peak in peaks:
+        on_axis = _off_axis(topology, "it can run along a beam", peak.leg)
         if not peak.energy_share:
-            yield _off_axis(topology, reason, peak.leg)
+            yield on_axis
             continue
-        # Gauge invariance cancels the diagrams down to √|t| / threshold of their size. What spoils it must
-        # be smaller still: a charged particle's width, and the rounding of amplitudes and of momenta.
-        if peak.charged_width > peak.least_transfer:
-            reason += ", where the fixed width of a charged particle spoils gauge invariance"
-            yield _off_axis(topology, reason, peak.leg)._replace(is_finite=True)
-            continue
-        rounding = max(topology.arithmetic.rounding, sys.float_info.epsilon / 2 / peak.energy_share)
-        excess = rounding * peak.threshold / peak.least_transfer / _MOST_NOISE
-        if excess <= 1:
-            continue
-        too_narrow = "in a peak that is finite but too narrow for floating-point numbers"
+        precision = "single" if topology.arithmetic.single_precision else "double"
+        too_narrow = f"in a peak that is finite but too narrow for {precision} precision"
         made = sorted(_visible(topology, members(peak.rest)), key=lambda leg: -topology.final[leg].mass)
-        if len(made) > 2:
-            # The noise falls with the third power of the threshold, or the first in single precision.
-            power = 1 if rounding == topology.arithmetic.rounding else 3
-            least = peak.threshold * excess ** (1 / power)
+        least = resolved_threshold(topology, peak, both_scatter=len({each.beam for each in peaks}) == 2)
+        if peak.unmatched_width > peak.least_transfer:
+            spoilt = "where the fixed width of a charged particle spoils gauge invariance"
+            yield on_axis._replace(reason=f"{on_axis.reason}, {spoilt}", is_finite=True)
+        elif least > peak.threshold and len(made) > 2 and least < topology.heaviest(peak.rest) / 2:
             yield Pole(f"light pairs lie {too_narrow}", "mass_min", tuple(sorted(made[:2])), least, True)
-        else:
-            yield _off_axis(topology, f"{reason}, {too_narrow}", peak.leg)._replace(is_finite=True)
+        elif least > peak.threshold:
+            yield on_axis._replace(reason=f"{on_axis.reason}, {too_narrow}", is_finite=True)
 
 
 def _soft(topology: Topology, leg: int) -> Iterator[Pole]:
@@ -130,15 +127,20 @@ def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
     else:
         narrow = line.mass * line.width < NARROWEST * energy**2
         on_shell = narrow and topology.lightest(legs) < line.mass < topology.heaviest(legs)
-    if on_shell:
-        name = line.particle.name
-        can_cut = legs != topology.everything and len(_visible(topology, members(legs))) > 1
-        yield Pole(
-            f"{' '.join(topology.names(legs))} have the mass of {name}, {line.mass:g} GeV, whose width of "
-            f"{line.width:g} GeV is too small to integrate over; give it a width, make it a final particle, "
-            + (f"exclude it with '/ {name}', or cut it away with mass_min or mass_max" if can_cut else "")
-            + ("" if can_cut else f"or exclude it with '/ {name}'")
-        )
+    if not on_shell or _is_below_hadrons(line.mass, [topology.final[leg] for leg in members(legs)]):
+        return
+    name, products = line.particle.name, " ".join(topology.names(legs))
+    visible = _visible(topology, members(legs)) if legs != topology.everything else []
+    if line.particle.spin == FERMION and legs.bit_count() > 2 and len(visible) > 1 and line.mass < _LIGHT:
+        # The weak decay of a light fermion is rarely what the user is after, and a small cut removes it.
+        yield Pole(f"{products} can come from a real {name}", "mass_min", tuple(visible[-2:]), line.mass)
+        return
+    cures = ["give it a width", "make it a final particle", f"exclude it with '/ {name}'"]
+    cures += ["cut it away with mass_min or mass_max"] if len(visible) > 1 else []
+    yield Pole(
+        f"{products} have the mass of {name}, {line.mass:g} GeV, whose width of {line.width:g} GeV is too "
+        f"small to integrate over; {', '.join(cures[:-1])}, or {cures[-1]}"
+    )
 
 
 def _beam_decay(topology: Topology, exchange: Propagator, beam: int) -> Iterator[Pole]:
@@ -148,11 +150,12 @@ def _beam_decay(topology: Topology, exchange: Propagator, beam: int) -> Iterator
     """
     line, sides = topology.lines[exchange.pdg], topology.sides(exchange)
     side, mass = sides[beam], topology.collision.masses[beam]
-    if mass <= topology.lightest(side) + line.mass:
+    own = members(side)
+    products = [line, *(topology.final[leg] for leg in own)]
+    if mass <= topology.lightest(side) + line.mass or _is_below_hadrons(mass, products):
         return
     if topology.width(exchange) > _NARROWEST_EXCHANGE * line.mass:
         return
-    own = members(side)
     # No product of the decay can have more transverse momentum than it has in the beam's rest frame.
     reach = {
         leg: _breakup(mass, topology.final[leg].mass, line.mass + _lightest_without(topology, side, leg))
@@ -206,6 +209,11 @@ def _on_shell_transverse_momenta(topology: Topology, line: Line, beam: int, side
     return across[passes]
 
 
+def _is_below_hadrons(mass: float, products: Sequence[Line]) -> bool:
+    """Massless quarks would let an electron decay. That pole is an artefact, and too weak to be drawn."""
+    return mass < _PION_MASS and any(product.particle.color != 1 for product in products)
+
+
 def _lightest_without(topology: Topology, legs: int, leg: int) -> float:
     return topology.lightest(legs ^ 1 << leg) if legs != 1 << leg else 0.0
 
@@ -219,10 +227,12 @@ def _is_massless(topology: Topology, *masses: float) -> bool:
     return max(masses) ** 2 < NARROWEST * topology.collision.energy**2
 
 
-def _too_light(*masses: float) -> str:
-    return (
-        f", and a mass of {max(masses):g} GeV is too small to resolve at this energy" if any(masses) else ""
-    )
+def _unresolved(pole: Pole, masses: Sequence[float]) -> Pole:
+    """Says so if the pole is one only because these masses count as none."""
+    if not any(masses):
+        return pole
+    reason = f"{pole.reason}, and a mass of {max(masses):g} GeV is too small to resolve at this energy"
+    return pole._replace(reason=reason, is_finite=True)
 
 
 def _is_dipole(vertex: Sequence[Line]) -> bool:

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Mapping, Sequence
 
 import cachetools
-import numpy as np
 
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
@@ -92,8 +91,7 @@ def _problem(
     lines, resonances = _lines(resolved), chain_resonances(resolved.source)
     windows.require_used(resonances)
     check_chain(resolved.model, resolved.point, resolved.source.definition)  # its warnings are the bridge's
-    real = np.float64 if resolved.spec.precision == "double" else np.float32
-    arithmetic = Arithmetic(resolved.spec.zero_tchannel_width, float(np.finfo(real).epsneg))
+    arithmetic = Arithmetic(resolved.spec.zero_tchannel_width, resolved.spec.precision == "single")
     topologies, closed = {}, []
     for index in chosen:
         final = bridge.subprocesses[index].pdg_ids[len(collision.masses) :]

@@ -111,7 +111,10 @@ def _spectrum(graph: SplittingGraph, node: Node, peaks: Sequence[ForwardPeak]) -
         if lightest == max(poles) > 0 and _is_unresolved(lightest, energy):
             scale *= lightest / energy  # the dead cone of a light particle that radiates
     # An almost real photon has the spectrum dx / x, and so has the squared mass of what it makes.
-    scale = min([scale, *(peak.threshold for peak in peaks if peak.rest == node.legs)])
+    # That may also be just the other beam particle, after it has radiated all the rest.
+    scattered = {peak.beam for peak in peaks if node.legs >> peak.leg & 1}
+    is_pair = node.chain and node.legs.bit_count() == len(scattered) == 2
+    scale = min([scale, *(peak.threshold for peak in peaks if is_pair or peak.rest == node.legs)])
     # Invariants resolve a mass m to the rounding of s / 2m, which is finer than that of a massless set.
     finest = _SMALLEST_SCALE * energy
     return spectrum(lightest, heaviest, max(scale, finest**2 / (finest + lightest)), graph.resonances(node))

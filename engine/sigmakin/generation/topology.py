@@ -38,7 +38,7 @@ class Arithmetic(NamedTuple):
     """How the bridge evaluates the matrix element, as far as that decides which peaks are integrable."""
 
     zero_tchannel_width: bool
-    rounding: float  # the relative error of one operation on amplitudes
+    single_precision: bool
 
 
 class Topology:

@@ -50,6 +50,7 @@ def names(cuts):
         ("e+ e- > ve ve~ z", None, set()),
         ("e+ e- > ve ve~ a", None, {"pt_min a"}),
         ("e+ e- > e- ve~ w+", None, {"pt_min e-"}),
+        ("e+ e- > ta- vt~ u d~ / z h", None, {"mass_min u d~"}),
         # These beams can decay, and a product can hit the other beam.
         ("e- z > z e-", None, {"pt_min e-"}),
         ("e- z > z e-", {"eta_max": {"e-": 2}}, set()),

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+import sigmakin
 from estimates import assert_agrees, estimate
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import PICOBARN_GEV2
@@ -17,17 +18,18 @@ def adapted_estimate(bridge, events, **settings):
     return estimate(bridge, events, sampler=adapt(bridge, events=events, **settings), **settings)
 
 
-def test_two_photon_muon_pairs_need_no_cut(bridge_of):
-    """The figure is from a separate integration in light-cone variables, with the gauge terms removed."""
-    found = adapted_estimate(bridge_of(TWO_PHOTON, MASSIVE), 60_000, energy=200)
-    assert_agrees(found, 298_880, 340)
+@pytest.mark.parametrize(("energy", "expected"), [(200, (298_880, 340)), (500, (404_230, 440))])
+def test_two_photon_muon_pairs_need_no_cut(bridge_of, energy, expected):
+    """The figures are from a separate integration in light-cone variables, with the gauge terms removed."""
+    found = adapted_estimate(bridge_of(TWO_PHOTON, MASSIVE), 60_000, energy=energy)
+    assert_agrees(found, *expected)
 
 
 def test_a_peak_beyond_double_precision_asks_for_the_least_pair_mass(bridge_of):
     bridge = bridge_of(TWO_PHOTON, MASSIVE)
     with pytest.raises(InputError, match="cannot be integrated without a cut: it needs mass_min on 'mu"):
         generate(bridge, energy=1000, events=1)
-    assert generate(bridge, energy=1000, events=100, cuts={"mass_min": {"mu+ mu-": 2}}).summary.sum_weights
+    assert generate(bridge, energy=1000, events=100, cuts={"mass_min": {"mu+ mu-": 0.6}}).summary.sum_weights
 
 
 def test_annihilation_into_photons_matches_dirac(bridge_of):
@@ -41,6 +43,12 @@ def test_annihilation_into_photons_matches_dirac(bridge_of):
 def test_elastic_scattering_diverges_whatever_the_masses(bridge_of):
     with pytest.raises(InputError, match=r"diverges without a cut: it needs pt_min on '[^']*' [^;,]*;"):
         generate(bridge_of("e- mu- > e- mu-", MASSIVE), energy=10, events=1)
+
+
+def test_single_precision_cannot_follow_an_electron_down_the_beam(backend):
+    bridge = sigmakin.Bridge("e- a > e- mu+ mu- / e- z h", model=MASSIVE, precision="single", backend=backend)
+    with pytest.raises(InputError, match="too narrow for single precision"):
+        generate(bridge, energy=10, events=1)
 
 
 def test_a_width_that_spoils_the_gauge_cancellation_is_refused(bridge_of):

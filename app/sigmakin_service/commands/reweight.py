@@ -2,40 +2,34 @@
 
 import argparse
 import itertools
-import math
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import sigmakin
 import sigmakin_service
-from sigmakin.errors import InputError, ParameterError
+from sigmakin.errors import InputError
 from sigmakin.model.catalog import Model, list_models, load_model
-from sigmakin.model.inputs import CARD_PRECISION
-from sigmakin.model.slha import read_card
 from sigmakin_service.commands import options
 from sigmakin_service.lhe.banner import read_banner
 from sigmakin_service.lhe.reader import Block, LheReader, open_lhe
 from sigmakin_service.madgraph.param_card import read_param_card
 from sigmakin_service.reweight.declarations import Declarations
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, describe_assignments
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
 from sigmakin_service.reweight.lhe_output import lhe_output
 from sigmakin_service.reweight.matching import Events
 from sigmakin_service.reweight.origin import Choices, Origin
 from sigmakin_service.reweight.parquet_output import parquet_output
+from sigmakin_service.reweight.points import Assignments, new_point
 from sigmakin_service.reweight.ratios import Ratios
 from sigmakin_service.reweight.totals import Totals
 from sigmakin_service.reweight.widths import Widths
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
-Assignments = list[tuple[str, float | str]]
-
-_ALPHA_S = "SMINPUTS", (3,)  # its place in every SLHA card
 # Outputs with other names are LHE text, as `events.lhe.1` or `events.txt` would be.
 _OTHER_FORMAT = re.compile(
     r"\.(parquet\.gz|pq|arrow|feather|root|h5|hdf5|hepmc3?|csv|json|npz|pdf|png|svg|bz2|xz|zst|zip)$",
@@ -131,7 +125,7 @@ def _prepare(
     )
     origin = Origin(banner, choices, open_bridge, partial(_vocabulary, arguments.models), _warn)
     old, changed = origin.hypotheses(Events.of(first) if first else None)
-    new = [_point(old, changed, given, arguments.parameters) for given in arguments.points or [[]]]
+    new = [new_point(old, changed, given, arguments.parameters, _warn) for given in arguments.points or [[]]]
     if first:
         new = _with_widths(arguments, old, new, first, open_bridge, banner.narrowest_width())
     ratios = Ratios(banner, old, new, open_bridge, arguments.sum_helicities, _warn)
@@ -170,35 +164,6 @@ def _vocabulary(models: Path | None, name: str) -> Model:
 def _assignments(text: str) -> Assignments:
     words = re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()
     return [options.parameter_assignment(word) for word in words or [text]]
-
-
-def _point(
-    old: Hypothesis, changed: Hypothesis, given: Path | Assignments, common: Assignments
-) -> Hypothesis:
-    """`changed` has the new processes and model, and still the file's own parameters."""
-    card, own = (given, []) if isinstance(given, Path) else (None, given)
-    names = [name for name, _ in [*own, *common]]
-    for name in names:
-        if names.count(name) > 1:
-            raise ParameterError(f"{name} is set twice in one point; give each point its own --point")
-        if name.lower() == "as":
-            raise ParameterError(f"{name} cannot be changed: each event keeps the α_s that the file gives it")
-    parameters = dict([*own, *common])
-    words = [f"model {changed.model}"] * (changed.model != old.model)
-    words += [f"'{line.text}'" for line in changed.processes if changed.processes != old.processes]
-    words += [str(card)] * bool(card) + describe_assignments(parameters)
-    if not words:
-        raise ParameterError("there is no new parameter point; give --set, --point or --param-card")
-    param_card = read_param_card(card) if card else old.param_card
-    if card and _has_other_alpha_s(old.param_card, param_card):
-        _warn(f"{card} has another aS than the file's card, but each event keeps the α_s that it has")
-    return replace(changed, name=" ".join(words), param_card=param_card, parameters=parameters)
-
-
-def _has_other_alpha_s(*cards: str | None) -> bool:
-    entries = [entry for card in cards if card for entry in read_card(card, {}).get(_ALPHA_S, [])]
-    values = [entry.number("aS") for entry in entries]
-    return bool(values) and not math.isclose(min(values), max(values), rel_tol=CARD_PRECISION)
 
 
 def _report(output: Path, totals: Totals, ratios: Ratios, ids: Sequence[str], names: Sequence[str]) -> None:

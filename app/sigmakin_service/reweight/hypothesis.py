@@ -63,10 +63,3 @@ class Hypothesis:
 
 def incoming_count(bridge: Bridge) -> int:
     return len(bridge.process.partition(">")[0].split())
-
-
-def describe_assignments(parameters: Mapping[str, float | str]) -> list[str]:
-    return [
-        f"{name}={value}" if isinstance(value, str) else f"{name}={value:.15g}"
-        for name, value in parameters.items()
-    ]

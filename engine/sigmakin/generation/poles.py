@@ -7,27 +7,22 @@ By power counting, a tree-level cross section is infinite in these limits only:
 - a massless boson is exchanged in elastic scattering through no angle;
 - a propagator without a width passes through its mass shell.
 
-A massless propagator with three or more legs on each side does reach its pole when those on one side are all
-collinear. That is integrable, unless a pair among them is singular in its own right.
+A massless propagator with three or more external legs on each side does reach its pole when those on one side
+are all collinear. That is integrable, unless a pair among them is singular in its own right.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from sigmakin.generation.forward import forward_peaks, resolved_threshold
 from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.generation.unstable_beams import is_below_hadrons, reach_on_shell
 from sigmakin.model.model import FERMION
 
 NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
 
 _PHOTON, _NEUTRINOS = 22, (12, 14, 16)
-_NARROWEST_EXCHANGE = 1e-3  # Γ/M; the grid of an angle would step over a narrower peak in t
 _LIGHT = 5.0  # GeV; the leptons, and the quarks up to the bottom
-_PION_MASS = 0.135  # GeV
-_ANGLES = 257  # at which the decay of an unstable beam is tried against the cuts
 
 
 class Pole(NamedTuple):
@@ -127,7 +122,7 @@ def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
     else:
         narrow = line.mass * line.width < NARROWEST * energy**2
         on_shell = narrow and topology.lightest(legs) < line.mass < topology.heaviest(legs)
-    if not on_shell or _is_below_hadrons(line.mass, [topology.final[leg] for leg in members(legs)]):
+    if not on_shell or is_below_hadrons(line.mass, [topology.final[leg] for leg in members(legs)]):
         return
     name, products = line.particle.name, " ".join(topology.names(legs))
     visible = _visible(topology, members(legs)) if legs != topology.everything else []
@@ -144,83 +139,14 @@ def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
 
 
 def _beam_decay(topology: Topology, exchange: Propagator, beam: int) -> Iterator[Pole]:
-    """An unstable beam decays, and one of its products hits the other beam as a real particle.
-
-    Only the size of the beams limits such a cross section (Melnikov and Serbo, hep-ph/9601221).
-    """
-    line, sides = topology.lines[exchange.pdg], topology.sides(exchange)
-    side, mass = sides[beam], topology.collision.masses[beam]
-    own = members(side)
-    products = [line, *(topology.final[leg] for leg in own)]
-    if mass <= topology.lightest(side) + line.mass or _is_below_hadrons(mass, products):
+    if not (reach := reach_on_shell(topology, exchange, beam)):
         return
-    if topology.width(exchange) > _NARROWEST_EXCHANGE * line.mass:
-        return
-    # No product of the decay can have more transverse momentum than it has in the beam's rest frame.
-    reach = {
-        leg: _breakup(mass, topology.final[leg].mass, line.mass + _lightest_without(topology, side, leg))
-        for leg in own
-    }
-    if any(topology.limits.pt_min[leg] >= reach[leg] for leg in own):
-        return
-    across = _on_shell_transverse_momenta(topology, line, beam, side)
-    if not across.size:
-        return
-    if len(topology.final) == 2:
-        reach = dict.fromkeys((own[0], 1 - own[0]), float(across.max()))
-    reason = (
-        f"the unstable beam can decay to {' '.join(topology.names(side))} and a real {line.particle.name}"
-    )
+    side, name = topology.sides(exchange)[beam], topology.lines[exchange.pdg].particle.name
+    reason = f"the unstable beam can decay to {' '.join(topology.names(side))} and a real {name}"
     if visible := _visible(topology, list(reach)):
         yield Pole(reason, "pt_min", (visible[0],), reach[visible[0]])
     else:
-        yield _pole(topology, reason, "pt_min", own)
-
-
-def _on_shell_transverse_momenta(topology: Topology, line: Line, beam: int, side: int) -> np.ndarray:
-    """Of the side, at those angles of the beam's decay that the other side's mass and the cuts allow.
-
-    The side is taken at its lightest, which gives the widest range.
-    """
-    collision, limits, rest = topology.collision, topology.limits, topology.everything ^ side
-    mass, other_mass, side_mass = collision.masses[beam], collision.masses[1 - beam], topology.lightest(side)
-    size = _breakup(mass, side_mass, line.mass)
-    # In the decaying beam's rest frame, the rest's squared mass is linear in the cosine of the decay angle.
-    other_energy = (collision.energy**2 - mass**2 - other_mass**2) / (2 * mass)
-    middle = line.mass**2 + other_mass**2 + 2 * math.hypot(size, line.mass) * other_energy
-    slope = 2 * size * math.sqrt(other_energy**2 - other_mass**2)
-    lightest = topology.lightest(rest)
-    heaviest = topology.heaviest(rest) if rest.bit_count() > 1 else lightest
-    lowest, highest = max((lightest**2 - middle) / slope, -1), min((heaviest**2 - middle) / slope, 1)
-    if lowest > highest:
-        return np.empty(0)
-    cosines = np.linspace(lowest, highest, _ANGLES)
-    across = size * np.sqrt(1 - cosines**2)
-    energy, momentum = abs(collision.beams[beam, [0, 3]])
-    along = (momentum * math.hypot(size, side_mass) - energy * size * cosines) / mass
-    with np.errstate(divide="ignore", invalid="ignore"):
-        eta = np.nan_to_num(abs(np.arcsinh(along / across)))
-    passes = np.ones(_ANGLES, bool)
-    for legs in (side, rest):
-        if legs.bit_count() == 1:
-            leg = members(legs)[0]
-            passes &= (across >= limits.pt_min[leg]) & (eta <= limits.eta_max[leg])
-            passes &= across.min() <= limits.pt_max[leg]
-    return across[passes]
-
-
-def _is_below_hadrons(mass: float, products: Sequence[Line]) -> bool:
-    """Massless quarks would let an electron decay. That pole is an artefact, and too weak to be drawn."""
-    return mass < _PION_MASS and any(product.particle.color != 1 for product in products)
-
-
-def _lightest_without(topology: Topology, legs: int, leg: int) -> float:
-    return topology.lightest(legs ^ 1 << leg) if legs != 1 << leg else 0.0
-
-
-def _breakup(mass: float, first: float, second: float) -> float:
-    """The momentum of either product of a two-body decay."""
-    return math.sqrt(max(mass**2 - (first + second) ** 2, 0) * (mass**2 - (first - second) ** 2)) / (2 * mass)
+        yield _pole(topology, reason, "pt_min", members(side))
 
 
 def _is_massless(topology: Topology, *masses: float) -> bool:

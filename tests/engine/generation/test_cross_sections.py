@@ -89,3 +89,20 @@ def test_adaptation_beats_flat_sampling_at_a_pole(bridge_of):
     flat = estimate(bridge, 100_000, sampler="flat", **RADIATIVE)
     assert_agrees(adapted, *flat)
     assert adapted[1] < flat[1] / 5
+
+
+@pytest.mark.parametrize(
+    ("process", "energy", "cuts", "madevent"),
+    [
+        ("e+ e- > e+ e-", 200, {"eta_max": 2.5}, (962.4, 3.0)),
+        ("e+ e- > z a", 250, {"pt_min": {"a": 10}}, (10.366, 0.008)),
+        ("e+ e- > ve ve~ z", 500, None, (0.3745, 0.0007)),
+        ("e+ e- > ve ve~ a", 200, {"pt_min": {"a": 10}}, (1.9506, 0.0024)),
+        ("e+ e- > e- ve~ w+", 500, {"pt_min": {"e-": 10}}, (1.4519, 0.0024)),
+    ],
+)
+def test_lepton_collider_processes_match_madevent(bridge_of, process, energy, cuts, madevent):
+    """The figures are from MadEvent 3.5.7."""
+    bridge, settings = bridge_of(process, zero_tchannel_width=True), {"energy": energy, "cuts": cuts}
+    sampler = adapt(bridge, events=20_000, **settings)
+    assert_agrees(estimate(bridge, 30_000, sampler=sampler, **settings), *madevent)

@@ -59,7 +59,8 @@ def names(cuts):
     ],
 )
 def test_a_refusal_names_the_cuts_that_are_needed_and_no_more(bridge_of, process, cuts, needed):
-    bridge, energy = bridge_of(process), 1000 if process.index(">") > 2 else None
+    bridge = bridge_of(process, zero_tchannel_width=process.startswith("e+ e-"))
+    energy = 1000 if process.index(">") > 2 else None
     advised = advice(bridge, energy, cuts)
     assert names(advised) == needed
     assert generate(bridge, energy=energy, cuts=joined(cuts, advised), events=200).summary.sum_weights > 0

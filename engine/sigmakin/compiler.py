@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.amplitude.planning import Plan
-from sigmakin.amplitude.reduction import Outputs
-from sigmakin.amplitude.tasks import Layout
 from sigmakin.backends.interface import Binary, Target
+from sigmakin.color import flows as color_flows
+from sigmakin.color.basis import Basis
+from sigmakin.color.flows import Flow
+from sigmakin.color.matrix import Square, color_sum
 from sigmakin.errors import ProcessError
 from sigmakin.kernel.ir import Type
+from sigmakin.lowering.planning import Plan
+from sigmakin.lowering.reduction import Outputs
 from sigmakin.model.model import VECTOR, Interactions
-from sigmakin.process import color_words
-from sigmakin.process.color_basis import Basis
-from sigmakin.process.color_sum import Square, color_sum
-from sigmakin.process.color_words import Word
 from sigmakin.process.components import ColorComponents, StrippedComponents
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.definition import ProcessDefinition
@@ -28,6 +27,7 @@ from sigmakin.process.flavours import expand
 from sigmakin.process.rules import Mass, RuleBook, Symbol, Traits
 from sigmakin.process.trees import CENTRES, close, grow
 from sigmakin.programs import Program, compile_programs
+from sigmakin.tasks.graph import Layout
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CompiledSubprocess(NamedTuple):
 class CompiledFamily:
     summed: Program
     resolved: Program  # writes each good helicity, then each leading flow
-    flows: list[Word]
+    flows: list[Flow]
     leading_flows: list[int]
 
 
@@ -75,7 +75,7 @@ class CompiledDiagrams:
 
 class Diagram(NamedTuple):
     propagators: list[tuple[int, int]]  # the family's legs on one side, and the particle that stands for them
-    flows: list[Word]
+    flows: list[Flow]
 
 
 class _Compilation:
@@ -118,11 +118,11 @@ def compile_process(source: Source, target: Target) -> Compiled:
         plan = compilation.cheapest_plan(family, components)
         bases = [components.basis(root) for root in plan.roots]
         color = color_sum(bases, family.trees.interferes)
-        flows = sorted({word for basis in bases for word in basis.words}, key=color_words.madgraph_rank)
+        flows = sorted({flow for basis in bases for flow in basis.flows}, key=color_flows.madgraph_rank)
         leading = LeadingFlows(compilation.rules)(family.trees.joins)
-        flow_tables.append((flows, [number for number, word in enumerate(flows) if word in leading]))
-        shares = [_flow_squares(bases, word) for word in flows if word in leading]
-        has_amplitudes |= bool(plan.amplitudes.sectors)
+        flow_tables.append((flows, [number for number, flow in enumerate(flows) if flow in leading]))
+        shares = [_flow_squares(bases, flow) for flow in flows if flow in leading]
+        has_amplitudes |= bool(plan.amplitudes.configurations)
         if not color.blocks:  # an interference between orthogonal colour structures
             plan.vanish()
         jobs += [(plan, Outputs(color)), (plan, Outputs(color, by_helicity=True, shares=shares))]
@@ -149,12 +149,12 @@ def compile_process(source: Source, target: Target) -> Compiled:
     return Compiled(binary, compilation.layout, [subprocesses[n] for n in sorted(subprocesses)], compiled)
 
 
-def _flow_squares(bases: Sequence[Basis], word: Word) -> tuple[Square, ...]:
+def _flow_squares(bases: Sequence[Basis], flow: Flow) -> tuple[Square, ...]:
     starts = itertools.accumulate((len(basis.pivots) for basis in bases), initial=0)
     rows = [
-        (start, b.matrix[b.words.index(word)])
+        (start, b.matrix[b.flows.index(flow)])
         for start, b in zip(starts, bases, strict=False)
-        if word in b.words
+        if flow in b.flows
     ]
     signed = [(start, row * np.sign(row[row != 0][0])) for start, row in rows]
     return tuple(

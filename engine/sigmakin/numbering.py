@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sigmakin.color import flows as color_flows
+from sigmakin.color.flows import Flow
 from sigmakin.compiler import Compiled, CompiledFamily, Diagram
 from sigmakin.errors import ProcessError
-from sigmakin.process import color_words
-from sigmakin.process.color_words import Word
 from sigmakin.process.currents import members
 
 Menu = list[tuple[int, int]]  # (kernel output, index in the table), in table order
@@ -35,7 +35,7 @@ class _Numbered(NamedTuple):
     helicity_menu: Menu
     color_flows: list[list[list[int]]]
     flow_menu: Menu
-    flow_of: dict[Word, int]  # by the family's word
+    flow_of: dict[Flow, int]  # by the family's flow
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Subprocess:
     helicity_menu: Menu
     color_flows: list[list[list[int]]]
     flow_menu: Menu
-    flow_of: dict[Word, int]
+    flow_of: dict[Flow, int]
 
     @property
     def good_helicities(self) -> int:
@@ -98,9 +98,9 @@ def _madgraph(
     outputs = {tuple(_in_callers_order(own, order)): n for n, own in enumerate(family.resolved.helicities)}
     if family.resolved.mirrored:
         outputs |= {tuple(-helicity for helicity in row): n for row, n in outputs.items()}
-    words = {color_words.relabel(word, dict(enumerate(order))): word for word in family.flows}
-    ordered = sorted(words, key=color_words.madgraph_rank)
-    flow_of = {words[word]: number for number, word in enumerate(ordered)}
+    flows = {color_flows.relabel(flow, dict(enumerate(order))): flow for flow in family.flows}
+    ordered = sorted(flows, key=color_flows.madgraph_rank)
+    flow_of = {flows[flow]: number for number, flow in enumerate(ordered)}
     flow_menu = [
         (len(family.resolved.helicities) + n, flow_of[family.flows[flow]])
         for n, flow in enumerate(family.leading_flows)
@@ -108,7 +108,7 @@ def _madgraph(
     return _Numbered(
         [list(row) for row in helicities],
         [(outputs[row], number) for number, row in enumerate(helicities) if row in outputs],
-        [color_words.les_houches_tags(word, len(order), incoming) for word in ordered],
+        [color_flows.les_houches_tags(flow, len(order), incoming) for flow in ordered],
         _in_table_order(flow_menu),
         flow_of,
     )
@@ -128,7 +128,7 @@ def _renumbered(tables: _Numbered, numbering: Mapping[str, Any]) -> _Numbered:
         _check_nesting(given, 3, "color_flows")
         new = _match("color_flows", list(map(_untagged, tables.color_flows)), list(map(_untagged, given)))
         menu = _in_table_order((output, new[old]) for output, old in tables.flow_menu)
-        flow_of = {word: new[old] for word, old in tables.flow_of.items()}
+        flow_of = {flow: new[old] for flow, old in tables.flow_of.items()}
         tables = tables._replace(
             color_flows=[[list(t) for t in flow] for flow in given], flow_menu=menu, flow_of=flow_of
         )
@@ -174,7 +174,7 @@ def number_channels(
         Channel(
             number,
             [(sum(1 << order[leg] for leg in members(legs)), pdg) for legs, pdg in propagators],
-            sorted(usable & {subprocess.flow_of.get(word, -1) for word in flows}) or sorted(usable),
+            sorted(usable & {subprocess.flow_of.get(flow, -1) for flow in flows}) or sorted(usable),
         )
         for number, (propagators, flows) in enumerate(diagrams)
     ]

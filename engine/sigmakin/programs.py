@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigmakin.amplitude.assembly import Routines, straight_line
-from sigmakin.amplitude.lowering import Lowered
-from sigmakin.amplitude.planning import Plan
-from sigmakin.amplitude.reduction import Helicities, Outputs
-from sigmakin.amplitude.tasks import Layout
-from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.backends.interface import Binary, Target, TaskTable
 from sigmakin.kernel.ir import STAGED, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
+from sigmakin.lowering.assembly import Routines, straight_line
+from sigmakin.lowering.passes import Lowered
+from sigmakin.lowering.planning import Plan
+from sigmakin.lowering.reduction import Helicities, Outputs
 from sigmakin.process.rules import Coefficient
+from sigmakin.tasks.graph import Layout
 
 _STRAIGHT_LINE_BUDGET = 12  # in kernels of the largest size; past it, compiling would take too long
 _CLEAR_GAIN = 0.93  # an estimated duration is too rough to trust a smaller gain
@@ -27,7 +27,7 @@ class Program:
     """One kernel of one family, and the recipe for its constants."""
 
     kernel: str
-    table: Table | None
+    table: TaskTable | None
     operations: int
     numbers: np.ndarray
     constants: list[tuple[Coefficient, bool]]
@@ -37,7 +37,9 @@ class Program:
     mirrored: bool
 
     @classmethod
-    def of(cls, kernel: str, table: Table | None, operations: int, lowered: Lowered, real: Type) -> "Program":
+    def of(
+        cls, kernel: str, table: TaskTable | None, operations: int, lowered: Lowered, real: Type
+    ) -> "Program":
         graph, helicities, factor, weights, mirrored = lowered
         numbers = np.array(graph.numbers, np.float32 if real == "f32" else np.float64)
         return cls(kernel, table, operations, numbers, graph.constants, factor, weights, helicities, mirrored)

@@ -1,7 +1,8 @@
 import re
 
-from sigmakin.amplitude import planning
-from sigmakin.process import color_basis, currents, diagrams, flavours, size
+from sigmakin.color import basis as color_basis
+from sigmakin.lowering import planning
+from sigmakin.process import currents, diagrams, flavours, size
 from support import ROOT
 
 

@@ -1,1 +1,1 @@
-"""Lowers currents to tasks on real numbers, and tasks to straight-line code or to stages."""
+"""The amplitudes of a process, as currents of definite colour component and chirality."""

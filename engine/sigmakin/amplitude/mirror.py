@@ -1,6 +1,6 @@
 """Finds out whether reversing every helicity only conjugates the amplitudes, as in massless QCD and QED.
 
-Half of the sectors then need no work. The identity is one between polynomials, so it is tested on random
+Half of the configurations then need no work. The identity is one between polynomials, so it is tested on random
 numbers in place of all fields, momenta, denominators and couplings: no kinematics or parameter enters.
 """
 
@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sigmakin.amplitude.algebra import ZERO, Complex, Field
-from sigmakin.amplitude.wavefunctions import propagate
-from sigmakin.amplitude.waves import Amplitudes, Axes, Wave, is_chiral, needed
+from sigmakin.amplitude.helicity_currents import Amplitudes, HelicityAxes, HelicityCurrent, is_chiral, needed
+from sigmakin.fields.algebra import ZERO, Complex, Field
+from sigmakin.fields.wavefunctions import propagate
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
@@ -20,19 +20,21 @@ from sigmakin.process.rules import Coefficient
 from sigmakin.process.trees import Leg
 
 
-def is_mirror_symmetric(axes: Axes, symbols: Symbols, amplitudes: Amplitudes) -> bool:
-    legs, sectors = axes.legs, amplitudes.sectors
-    waves = needed(wave for row in sectors.values() for wave in row)
+def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplitudes) -> bool:
+    legs, configurations = axes.legs, amplitudes.configurations
+    currents = needed(current for row in configurations.values() for current in row)
     if (
         not any(map(is_chiral, legs))
         or any(leg.particle.spin == FERMION and not is_chiral(leg) for leg in legs)
         or any({-helicity for helicity in leg.helicities} != set(leg.helicities) for leg in legs)
-        or any(wave.propagator and not _is_plain(wave) for wave in waves)
+        or any(current.propagator and not _is_plain(current) for current in currents)
     ):
         return False
     probe = _Probe(legs, symbols)
-    for sector, row in sectors.items():
-        image = sectors.get(tuple(state ^ is_chiral(leg) for state, leg in zip(sector, legs, strict=True)))
+    for configuration, row in configurations.items():
+        image = configurations.get(
+            tuple(state ^ is_chiral(leg) for state, leg in zip(configuration, legs, strict=True))
+        )
         if image is None:
             return False
         own, mirrored = probe.amplitudes(row).conj(), probe.amplitudes(image)
@@ -47,15 +49,15 @@ def is_mirror_symmetric(axes: Axes, symbols: Symbols, amplitudes: Amplitudes) ->
 def first_half(legs: Sequence[Leg], amplitudes: Amplitudes) -> Amplitudes:
     leg = next(number for number, leg in enumerate(legs) if is_chiral(leg))
     return Amplitudes(
-        {s: row for s, row in amplitudes.sectors.items() if not s[leg]}, amplitudes.factor, True
+        {s: row for s, row in amplitudes.configurations.items() if not s[leg]}, amplitudes.factor, True
     )
 
 
-def _is_plain(wave: Wave) -> bool:
+def _is_plain(current: HelicityCurrent) -> bool:
     """Without a width, a polarisation, or a mass that would mix the chiralities."""
-    assert wave.propagator is not None
-    pole = wave.propagator.pole
-    return not (pole.damped or pole.helicities or (wave.spin == FERMION and pole.massive))
+    assert current.propagator is not None
+    pole = current.propagator.pole
+    return not (pole.damped or pole.helicities or (current.spin == FERMION and pole.massive))
 
 
 class _Probe:
@@ -69,8 +71,8 @@ class _Probe:
     def _number(self) -> float:
         return float(self._random.uniform(0.5, 1.5))
 
-    def amplitudes(self, row: Sequence[Wave | None]) -> np.ndarray:
-        values = [self._field(wave)[0] if wave else ZERO for wave in row]
+    def amplitudes(self, row: Sequence[HelicityCurrent | None]) -> np.ndarray:
+        values = [self._field(current)[0] if current else ZERO for current in row]
         return np.array([complex(value.re, value.im) for value in values])
 
     def _momentum(self, legs: int) -> Field:
@@ -80,25 +82,25 @@ class _Probe:
         symbols = math.prod(self._symbols[symbol] for symbol in coefficient.symbols)
         return coefficient.number * symbols * self._real("g_s") ** coefficient.power
 
-    def _external(self, wave: Wave) -> Field:
-        a, b, c, d = self._externals[wave.legs.bit_length() - 1].tolist()
-        if wave.spin != FERMION:
-            return [Complex(1)] if wave.spin == SCALAR else [Complex(part) for part in (a, b, c, d)]
+    def _external(self, current: HelicityCurrent) -> Field:
+        a, b, c, d = self._externals[current.legs.bit_length() - 1].tolist()
+        if current.spin != FERMION:
+            return [Complex(1)] if current.spin == SCALAR else [Complex(part) for part in (a, b, c, d)]
         left, right = [Complex(a, b), Complex(c, d)], [Complex(-c, d), Complex(a, -b)]  # charge conjugates
-        return [*left, ZERO, ZERO] if wave.pattern[0] else [ZERO, ZERO, *right]
+        return [*left, ZERO, ZERO] if current.sparsity[0] else [ZERO, ZERO, *right]
 
-    def _evaluate(self, wave: Wave) -> Field:
-        if not wave.terms:
-            return self._external(wave)
-        total = [ZERO] * (1 if wave.spin == SCALAR else 4)
-        for contraction, coefficients, operands in wave.terms:
+    def _evaluate(self, current: HelicityCurrent) -> Field:
+        if not current.terms:
+            return self._external(current)
+        total = [ZERO] * (1 if current.spin == SCALAR else 4)
+        for contraction, coefficients, operands in current.terms:
             first, *others = map(self._field, operands)
             momenta = {slot: self._momentum(operands[slot - 1].legs) for slot in contraction.momenta}
             for block, coefficient in enumerate(coefficients):
                 scaled = [part * self._coefficient(coefficient) for part in first]
                 total = contraction.accumulate(total, block, [scaled, *others], momenta)
-        if not (propagator := wave.propagator):
+        if not (propagator := current.propagator):
             return total
-        denominator = Complex(self._real((wave.legs, propagator.mass)))
+        denominator = Complex(self._real((current.legs, propagator.mass)))
         mass_term = self._real(propagator.mass) if propagator.pole.massive else None
-        return propagate(wave.spin, total, self._momentum(wave.legs), denominator, mass_term)
+        return propagate(current.spin, total, self._momentum(current.legs), denominator, mass_term)

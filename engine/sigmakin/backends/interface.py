@@ -35,7 +35,7 @@ class Binary:
 
 
 @dataclass(frozen=True)
-class Table:
+class TaskTable:
     """A schedule in the form that the staged kernel reads."""
 
     words: np.ndarray
@@ -61,7 +61,7 @@ class Target(ABC):
     def compile(self, module: Module) -> Binary: ...
 
     @abstractmethod
-    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
+    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
         """All tables of a module must agree on whether their scratch overflows into slower memory."""
 
 
@@ -79,7 +79,7 @@ class Library(ABC):
     """A loaded binary."""
 
     @abstractmethod
-    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
         """`operations` estimates the work for one index. The staged kernel takes a table."""
 
 

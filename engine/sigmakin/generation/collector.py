@@ -12,7 +12,7 @@ from sigmakin.backends.interface import address
 from sigmakin.errors import InputError
 from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Array, Sample, Summary
-from sigmakin.runtime.lanes import lanes_of
+from sigmakin.runtime.workspace import workspaces_of
 
 if TYPE_CHECKING:
     from sigmakin.bridge import Bridge
@@ -88,18 +88,18 @@ class Collector:
             self._seconds += self._copies.pop(0).result()
 
     def _copy(self, places: dict[str, np.ndarray], columns: dict[str, Array], offset: int) -> float:
-        start, lanes = time.perf_counter(), lanes_of(self._backend)
-        lane = lanes.take()
+        start, workspaces = time.perf_counter(), workspaces_of(self._backend)
+        workspace = workspaces.take()
         try:
-            lane.reserve(0, _STAGING_BYTES)
+            workspace.reserve(0, _STAGING_BYTES)
             for name, column in columns.items():
                 place = places[name].reshape(-1).view(np.uint8)
                 for first in range(0, column.nbytes, _STAGING_BYTES):
                     size = min(_STAGING_BYTES, column.nbytes - first)
-                    lane.stream.copy(address(lane.host), address(column) + first, size)
-                    lane.stream.wait()
-                    place[first : first + size] = lane.host[:size]
+                    workspace.stream.copy(address(workspace.host), address(column) + first, size)
+                    workspace.stream.wait()
+                    place[first : first + size] = workspace.host[:size]
         finally:
-            lanes.give_back(lane)
+            workspaces.give_back(workspace)
         places["index"] += offset
         return time.perf_counter() - start

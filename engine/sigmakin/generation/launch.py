@@ -15,7 +15,7 @@ from sigmakin.generation.collision import Collision
 from sigmakin.generation.kinematics import Vector, load
 from sigmakin.kernel.trace import Integer, Tracer, Value, select
 from sigmakin.results import Array
-from sigmakin.runtime.random import PHASE_SPACE, uniform_pair
+from sigmakin.runtime.kernels.random import PHASE_SPACE, uniform_pair
 
 MOST_EVENTS = 2**32  # in one call
 

@@ -1,1 +1,1 @@
-"""The real-number IR, and the lowering of currents to tasks, stages and tables."""
+"""The real-number IR, with its tracer and printer, and the schedule and memory of a staged kernel."""

@@ -8,7 +8,7 @@ from collections import Counter
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, apply
 
-_AT_FIRST_USE = ("constant", "word", "read", "flip", "mul", "neg")
+_AT_FIRST_USE = ("constant", "immediate", "read", "flip", "mul", "neg")
 
 
 def fuse(function: Function) -> Function:

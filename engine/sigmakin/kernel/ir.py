@@ -40,7 +40,7 @@ EFFECTS = {
     "end": 0,
 }
 OPERATIONS: dict[str, int | None] = {  # name: number of arguments
-    **dict.fromkeys(("constant", "index", "upcoming", "word", "read", "present"), 0),
+    **dict.fromkeys(("constant", "index", "upcoming", "immediate", "read", "present"), 0),
     **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "current", *FUNCTIONS), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "pow", "atan2"), 2),
     **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),
@@ -56,7 +56,7 @@ class Instruction(NamedTuple):
     detail: Any = None  # a constant, a buffer's name, a port, or the operation of a scan
 
 
-class Parameter(NamedTuple):
+class BufferSpec(NamedTuple):
     storage: Storage
     writable: bool
     aligned: bool  # to 16 bytes, so that neighbouring loads can merge
@@ -64,11 +64,11 @@ class Parameter(NamedTuple):
 
 @dataclass
 class Function:
-    """A kernel, or a routine of the staged kernel. Only routines use `word`, `read` and `write`."""
+    """A kernel, or a routine of the staged kernel. Only routines use `immediate`, `read` and `write`."""
 
     name: str
     instructions: list[Instruction]
-    parameters: dict[str, Parameter]
+    parameters: dict[str, BufferSpec]
     lanes: bool = False  # branch-free, so a CPU may run several indices in one vector
 
     def uses(self, operation: str) -> bool:
@@ -83,11 +83,11 @@ class Function:
 
 @dataclass
 class Routine:
-    """A task's code. Its table row lists `ports` scratch addresses, then `words` integers."""
+    """A task's code. Its table row lists `ports` scratch addresses, then `immediates` integers."""
 
     function: Function
     ports: int
-    words: int
+    immediates: int
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Module:
     overflows: bool = False  # whether the scratch lies in slower memory
 
     @property
-    def routine_parameters(self) -> dict[str, Parameter]:
+    def routine_parameters(self) -> dict[str, BufferSpec]:
         return dict(sorted(item for r in self.routines for item in r.function.parameters.items()))
 
 

@@ -9,7 +9,7 @@ from sigmakin.kernel.schedule import Schedule
 
 def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
     """The first stage that needs each value's place and the last; -1 for a value that no task writes."""
-    born, dies = np.full(len(schedule.widths), -1), np.full(len(schedule.widths), -1)
+    born, dies = np.full(len(schedule.lengths), -1), np.full(len(schedule.lengths), -1)
     for number, stage in enumerate(schedule.stages):
         for step in stage:
             dies[step.outputs] = dies[step.inputs] = number
@@ -26,7 +26,7 @@ def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
     A routine reads all its inputs before it writes. Also returns each value's new name.
     """
     _, dies = lifetimes(schedule)
-    names, stages = np.arange(len(schedule.widths)), []
+    names, stages = np.arange(len(schedule.lengths)), []
     for number, stage in enumerate(schedule.stages):
         if candidates := [step for step in stage if step.inputs.shape[1] == step.outputs.shape[1] > 1]:
             readers = np.bincount(
@@ -36,13 +36,13 @@ def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
                 free = (
                     (dies[inputs] == number)
                     & (readers[inputs] == 1)
-                    & (schedule.widths[inputs] == schedule.widths[outputs])
+                    & (schedule.lengths[inputs] == schedule.lengths[outputs])
                 )
                 names[outputs[free]] = names[inputs[free]]
         stages.append(
             [step._replace(inputs=names[step.inputs], outputs=names[step.outputs]) for step in stage]
         )
-    return Schedule(stages, schedule.widths), names
+    return Schedule(stages, schedule.lengths), names
 
 
 def peak(schedule: Schedule, sizes: np.ndarray) -> int:

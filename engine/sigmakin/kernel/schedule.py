@@ -22,14 +22,14 @@ class Machine(NamedTuple):
     neighbour_axes: int  # a load costs half if the task that differs along one of so many axes makes it too
 
 
-class Step(NamedTuple):
+class TaskGroup(NamedTuple):
     """Tasks that run the same routine, one to a row."""
 
     routine: int
     cost: int  # instructions of one task
     inputs: np.ndarray  # value numbers
     outputs: np.ndarray
-    words: np.ndarray
+    immediates: np.ndarray
 
     @property
     def ports(self) -> np.ndarray:
@@ -40,5 +40,5 @@ class Step(NamedTuple):
 class Schedule:
     """A task reads only what earlier stages wrote."""
 
-    stages: list[list[Step]]
-    widths: np.ndarray  # the reals in each value
+    stages: list[list[TaskGroup]]
+    lengths: np.ndarray  # the reals in each value

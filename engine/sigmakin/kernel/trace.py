@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from sigmakin.errors import CompilerError
-from sigmakin.kernel.ir import EFFECTS, Function, Instruction, Parameter, Scan, Storage, Type, verify
+from sigmakin.kernel.ir import EFFECTS, BufferSpec, Function, Instruction, Scan, Storage, Type, verify
 
 
 class Value:
@@ -149,7 +149,7 @@ def is_finite(value: Value) -> Value:
 class Buffer:
     """An array that the launch binds by name."""
 
-    def __init__(self, tracer: Tracer, name: str, parameter: Parameter) -> None:
+    def __init__(self, tracer: Tracer, name: str, parameter: BufferSpec) -> None:
         self.tracer, self.name, self.parameter = tracer, name, parameter
         self.type: Type = (
             "f32" if parameter.storage == "f32" else "f64" if parameter.storage == "f64" else "int"
@@ -209,7 +209,7 @@ class Tracer:
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
-        self.parameters: dict[str, Parameter] = {}
+        self.parameters: dict[str, BufferSpec] = {}
         self._known: dict[Instruction, int] = {}
 
     def emit(
@@ -224,7 +224,7 @@ class Tracer:
         return Value(self, self._record(instruction, shared and operation not in EFFECTS), type)
 
     def combine(self, operation: str, first: Value, second: Value, negated: bool) -> Value:
-        """A sum or product whose signs the caller has dealt with."""
+        """A sum or product whose signs the caller has assigned with."""
         if first.type != second.type:
             raise CompilerError(f"{operation} of {first.type} and {second.type} needs a cast")
         instruction = Instruction(operation, first.type, (first.position, second.position))
@@ -261,7 +261,7 @@ class Tracer:
     def buffer(
         self, name: str, storage: Storage = "f64", writable: bool = False, aligned: bool = False
     ) -> Buffer:
-        parameter = Parameter(storage, writable, aligned)
+        parameter = BufferSpec(storage, writable, aligned)
         if self.parameters.setdefault(name, parameter) != parameter:
             raise CompilerError(f"buffer {name} is declared in two ways")
         return Buffer(self, name, parameter)

@@ -4,8 +4,8 @@ import itertools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from sigmakin.process import color_words
-from sigmakin.process.color_basis import Basis, Combination, Source, basis_of, decompose, sparsened
+from sigmakin.color import flows as color_flows
+from sigmakin.color.basis import Attachment, Basis, Combination, basis_of, decompose, sparsened
 from sigmakin.process.currents import Current, Join
 from sigmakin.process.rules import RuleBook
 from sigmakin.process.trees import VACUUM
@@ -41,33 +41,33 @@ class ColorComponents(Components):
 
     def basis(self, current: Current) -> Basis:
         if not current.joins:
-            return basis_of(color_words.external(current.legs.bit_length() - 1, current.particle.color))
+            return basis_of(color_flows.external(current.legs.bit_length() - 1, current.particle.color))
         self[current]
         return self._bases[current]
 
     def _split(self, current: Current) -> list[list[Contribution]]:
-        sources = [
+        attachments = [
             [
-                Source(tensor, join.slots, tuple(map(self.basis, join.parts)))
+                Attachment(tensor, join.slots, tuple(map(self.basis, join.parts)))
                 for tensor in self.rules[join.vertex][0].color_tensors
             ]
             for join in current.joins
         ]
-        self._bases[current], components = decompose(tuple(dict.fromkeys(itertools.chain(*sources))))
+        self._bases[current], components = decompose(tuple(dict.fromkeys(itertools.chain(*attachments))))
         # With one quark line there is little to gain, and the colour sum would lose its symmetries.
         if (
             current.particle is VACUUM
-            and len(color_words.lines(next(iter(self._bases[current].words), ()))) > 1
+            and len(color_flows.lines(next(iter(self._bases[current].flows), ()))) > 1
         ):
             self._bases[current], components = sparsened(self._bases[current], components)
         split: list[list[Contribution]] = [[] for _ in components]
-        for join, own_sources in zip(current.joins, sources, strict=True):
+        for join, own_attachments in zip(current.joins, attachments, strict=True):
             pieces = self.rules[join.vertex][0].pieces
             for contributions, products in zip(split, components, strict=True):
-                by_operands: dict[tuple[Combination, ...], dict[color_words.Tensor, float]] = {}
-                for source in own_sources:
-                    for weight, operands in products.get(source, ()):
-                        by_operands.setdefault(operands, {})[source.tensor] = weight
+                by_operands: dict[tuple[Combination, ...], dict[color_flows.Tensor, float]] = {}
+                for attachment in own_attachments:
+                    for weight, operands in products.get(attachment, ()):
+                        by_operands.setdefault(operands, {})[attachment.tensor] = weight
                 for operands, found in by_operands.items():
                     factor = next(iter(found.values()))
                     weights = tuple(

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sigmakin.color import flows as color_flows
 from sigmakin.errors import ComplexityError
-from sigmakin.process import color_words
 from sigmakin.process.currents import Current, Join, below
 from sigmakin.process.rules import RuleBook
 
@@ -50,23 +50,23 @@ def propagators(diagram: Join) -> list[Current]:
 
 
 class LeadingFlows:
-    """The colour words that trees reach without any 1/N term."""
+    """The colour flows that trees reach without any 1/N term."""
 
     def __init__(self, rules: RuleBook) -> None:
         self._rules = rules
-        self._known: dict[Current, set[color_words.Word]] = {}
+        self._known: dict[Current, set[color_flows.Flow]] = {}
 
-    def __call__(self, joins: Sequence[Join]) -> set[color_words.Word]:
+    def __call__(self, joins: Sequence[Join]) -> set[color_flows.Flow]:
         return {
-            word
+            flow
             for join in joins
             for parts in itertools.product(*map(self._of_current, join.parts))
             for tensor in self._rules[join.vertex][0].color_tensors
-            for word, _ in color_words.join(tensor, join.slots, parts, True)
+            for flow, _ in color_flows.join(tensor, join.slots, parts, True)
         }
 
-    def _of_current(self, current: Current) -> set[color_words.Word]:
+    def _of_current(self, current: Current) -> set[color_flows.Flow]:
         if current not in self._known:
-            own = color_words.external(current.legs.bit_length() - 1, current.particle.color)
+            own = color_flows.external(current.legs.bit_length() - 1, current.particle.color)
             self._known[current] = self(current.joins) if current.joins else {own[0][0]}
         return self._known[current]

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sigmakin.color.flows import Tensor, vertex_tensors
 from sigmakin.model.model import FERMION, Interactions, ParameterPoint, Vertex
-from sigmakin.process.color_words import Tensor, vertex_tensors
 from sigmakin.process.lorentz import Monomial, Polynomial, momentum_count, normal_form, snap
 from sigmakin.process.trees import UNIT, VACUUM
 

@@ -13,7 +13,7 @@ from sigmakin.api.columns import COLUMNS
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.results import INDEX_COLUMNS, REAL_COLUMNS, Array, Request
-from sigmakin.runtime.control import Report
+from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.shape import Shape
 
 _DIAGRAM_COLUMNS = ("channel", "color_channel", "rnddiagram")

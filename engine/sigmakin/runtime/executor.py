@@ -10,24 +10,24 @@ from sigmakin.counters import Counters
 from sigmakin.errors import BatchError
 from sigmakin.kernel.ir import GROUP
 from sigmakin.results import Array, Evaluation, Sample, Summary
-from sigmakin.runtime import validation
 from sigmakin.runtime.batch import Batch, Part, Piece
-from sigmakin.runtime.control import FAULTS_PER_ROW, NO_FAULT, Report
-from sigmakin.runtime.lanes import Lane, lanes_of
+from sigmakin.runtime.kernels import validation
+from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, NO_FAULT, Report
 from sigmakin.runtime.launch import Launch, padded
 from sigmakin.runtime.shape import MOST_SEGMENTS, Shape
 from sigmakin.runtime.tables import Tables
+from sigmakin.runtime.workspace import Workspace, workspaces_of
 
 _MOST_ROWS, _MOST_COPIED_ROWS = 1 << 22, 1 << 17  # copies come in smaller pieces, to overlap with the kernels
 _MERGED_ROWS = 1 << 13  # a larger batch keeps the device busy by itself
 _LONGEST_LAUNCH = 0.03  # seconds: a light process never waits much longer than this for a heavy one
-_MOST_PREPARED = 64  # launches for one bridge and lane
+_MOST_PREPARED = 64  # launches for one bridge and workspace
 
 
 class Executor:
     def __init__(self, tables: Tables, counters: Counters) -> None:
         self._tables, self._counters, self._backend = tables, counters, tables.backend
-        self._lanes, self._has_bus = lanes_of(tables.backend), tables.backend.arrays is not np
+        self._workspaces, self._has_bus = workspaces_of(tables.backend), tables.backend.arrays is not np
         self._limits: dict[Shape, int] = {}
 
     def run(self, batches: Sequence[Batch]) -> list[Evaluation | Sample | BatchError]:
@@ -88,33 +88,33 @@ class Executor:
         yield from merging.items()
 
     def _execute(self, launches: Iterable[tuple[Shape, list[Piece]]]) -> None:
-        """A second lane lets one launch's copies overlap with another's kernels."""
-        flying: deque[tuple[Lane, Launch, list[Piece]]] = deque()
-        held: list[Lane] = []
+        """A second workspace lets one launch's copies overlap with another's kernels."""
+        flying: deque[tuple[Workspace, Launch, list[Piece]]] = deque()
+        held: list[Workspace] = []
         try:
             for shape, pieces in launches:
                 if len(flying) >= (2 if self._has_bus and not shape.resident else 1):
-                    lane = flying[0][0]
+                    workspace = flying[0][0]
                     self._collect(*flying.popleft())
                 else:
-                    held.append(lane := self._lanes.take())
-                flying.append((lane, self._submit(lane, shape, pieces), pieces))
+                    held.append(workspace := self._workspaces.take())
+                flying.append((workspace, self._submit(workspace, shape, pieces), pieces))
             while flying:
                 self._collect(*flying.popleft())
         except BaseException:
-            for lane in held:
-                lane.stream.wait()  # queued work may still name the caller's arrays
+            for workspace in held:
+                workspace.stream.wait()  # queued work may still name the caller's arrays
             raise
         finally:
-            for lane in held:
-                self._lanes.give_back(lane)
+            for workspace in held:
+                self._workspaces.give_back(workspace)
 
-    def _submit(self, lane: Lane, shape: Shape, pieces: list[Piece]) -> Launch:
+    def _submit(self, workspace: Workspace, shape: Shape, pieces: list[Piece]) -> Launch:
         tables, rows = self._tables, pieces[-1].offset + pieces[-1].stop - pieces[-1].start
         size = max(1 << (rows - 1).bit_length(), GROUP), len(pieces) > 1
-        if (launch := lane.prepared.get(tables, {}).get(key := (shape, size, tables.channels))) is None:
-            launch = Launch(tables, shape, *size, lane)
-            if len(prepared := lane.prepared.setdefault(tables, {})) >= _MOST_PREPARED:
+        if (launch := workspace.prepared.get(tables, {}).get(key := (shape, size, tables.channels))) is None:
+            launch = Launch(tables, shape, *size, workspace)
+            if len(prepared := workspace.prepared.setdefault(tables, {})) >= _MOST_PREPARED:
                 prepared.clear()
             prepared[key] = launch
         sent = launch.submit(pieces, rows)
@@ -122,7 +122,7 @@ class Executor:
             self._counters.add_transfers(to_device=sent)
         return launch
 
-    def _collect(self, lane: Lane, launch: Launch, pieces: list[Piece]) -> None:
+    def _collect(self, workspace: Workspace, launch: Launch, pieces: list[Piece]) -> None:
         shape, events, delivered = launch.shape, sum(piece.stop - piece.start for piece in pieces), 0
         phases = launch.finish()
         for (batch, start, stop, offset), report in zip(pieces, launch.reports(len(pieces)), strict=True):
@@ -144,9 +144,11 @@ class Executor:
                 delivered = offset + stop - start
                 for name, view in launch.results.items():
                     batch.outputs[name][start:stop] = view[offset:delivered]
-        if shape.unweight and shape.resident:  # the lane's next user must not overwrite what is being copied
-            lane.stream.follow_caller()
-            lane.stream.wait()
+        if (
+            shape.unweight and shape.resident
+        ):  # the workspace's next user must not overwrite what is being copied
+            workspace.stream.follow_caller()
+            workspace.stream.wait()
         self._counters.add(phases, events, {"select": delivered, "queue": 0})
         if self._has_bus:
             self._counters.add_transfers(to_host=launch.received(delivered))

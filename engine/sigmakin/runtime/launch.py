@@ -1,4 +1,4 @@
-"""One launch, prepared for a shape of batch and a lane: queues its copies and kernels, and reads what comes
+"""One launch, prepared for a shape of batch and a workspace: queues its copies and kernels, and reads what comes
 back.
 """
 
@@ -12,7 +12,7 @@ from sigmakin.backends.interface import address
 from sigmakin.kernel.ir import GROUP
 from sigmakin.results import Array
 from sigmakin.runtime.batch import Piece
-from sigmakin.runtime.control import (
+from sigmakin.runtime.kernels.control import (
     HEADER_FORMAT,
     NO_FAULT,
     REPORT_FORMAT,
@@ -22,10 +22,10 @@ from sigmakin.runtime.control import (
     Segment,
     segment_word,
 )
-from sigmakin.runtime.lanes import Lane
+from sigmakin.runtime.kernels.validation import TOLERANCES
 from sigmakin.runtime.shape import Shape, Steps
 from sigmakin.runtime.tables import Tables
-from sigmakin.runtime.validation import TOLERANCES
+from sigmakin.runtime.workspace import Workspace
 
 _FILLS_DEVICE = 5e-4  # seconds: a longer launch gains nothing from running beside another
 _COPIED = -1  # the mark between the copies and the wait for a turn; the others count the phases
@@ -41,11 +41,13 @@ def _offsets(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
 
 
 class Launch:
-    """Valid until its lane grows. A merged launch's control block ends with the segment of each group."""
+    """Valid until its workspace grows. A merged launch's control block ends with the segment of each group."""
 
-    def __init__(self, tables: Tables, shape: Shape, capacity: int, merged: bool, lane: Lane) -> None:
-        backend, steps = lane.backend, Steps(tables, shape, capacity, merged)
-        self.shape, self._stream, self._components = shape, lane.stream, 4 * tables.layout.legs
+    def __init__(
+        self, tables: Tables, shape: Shape, capacity: int, merged: bool, workspace: Workspace
+    ) -> None:
+        backend, steps = workspace.backend, Steps(tables, shape, capacity, merged)
+        self.shape, self._stream, self._components = shape, workspace.stream, 4 * tables.layout.legs
         self._crosses_bus = not shape.resident and backend.arrays is not np
         self._takes_turns = capacity * tables.operations / backend.operations_per_second > _FILLS_DEVICE
         self._waits_alone, self._has_run = self._crosses_bus and not merged, False
@@ -56,11 +58,11 @@ class Launch:
         on_device, device_bytes = _offsets({"control": 8 * words, **sizes})
         staged = {name: dtype.itemsize * capacity for name, dtype in results.items() if not shape.resident}
         on_host, host_bytes = _offsets({"control": 8 * words, "report": 8 * steps.first_count, **staged})
-        lane.reserve(device_bytes, host_bytes)
+        workspace.reserve(device_bytes, host_bytes)
 
-        self._host = {name: address(lane.host) + start for name, start in on_host.items()}
+        self._host = {name: address(workspace.host) + start for name, start in on_host.items()}
         addresses = tables.addresses | {
-            name: address(lane.device) + start for name, start in on_device.items()
+            name: address(workspace.device) + start for name, start in on_device.items()
         }
         addresses |= {
             "control_reals": addresses["control"],
@@ -70,11 +72,11 @@ class Launch:
         self._addresses = addresses | ({name: self._host[name] for name in staged} if shape.unweight else {})
         self._phases = steps.phases(self._addresses)
 
-        self._control = lane.host[: 8 * words].view(np.int64)
+        self._control = workspace.host[: 8 * words].view(np.int64)
         self._groups = self._control[steps.end_of_counts :]
-        self._report = lane.host[on_host["report"] :][: 8 * steps.first_count]
-        memory, starts = (lane.device, on_device) if shape.resident else (lane.host, on_host)
-        self.results: dict[str, Array] = {  # views of the lane
+        self._report = workspace.host[on_host["report"] :][: 8 * steps.first_count]
+        memory, starts = (workspace.device, on_device) if shape.resident else (workspace.host, on_host)
+        self.results: dict[str, Array] = {  # views of the workspace
             name.removeprefix("sample_"): memory[starts[name] :][: capacity * dtype.itemsize]
             .view(dtype.base)
             .reshape(-1, *dtype.shape)

@@ -8,9 +8,9 @@ import numpy as np
 from sigmakin.backends.interface import Kernel
 from sigmakin.kernel.ir import GROUP
 from sigmakin.results import INDEX_COLUMNS
-from sigmakin.runtime.control import Header, segment_word
+from sigmakin.runtime.kernels.control import Header, segment_word
+from sigmakin.runtime.kernels.unweighting import SAMPLE_COLUMNS
 from sigmakin.runtime.tables import Evaluator, Tables
-from sigmakin.runtime.unweighting import SAMPLE_COLUMNS
 
 MOST_SEGMENTS = 64
 _DTYPES: dict[str, np.dtype] = {

@@ -17,10 +17,10 @@ from sigmakin.model.model import ParameterPoint
 from sigmakin.numbering import Channel, Subprocess
 from sigmakin.programs import Program
 from sigmakin.results import Array
-from sigmakin.runtime import selection, unweighting, validation
+from sigmakin.runtime.kernels import selection, unweighting, validation
 
 Menu = Sequence[tuple[int, int]]
-_GLUE_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
+_GLUE_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector workspaces
 
 
 def glue(legs: int, incoming: int) -> Module:

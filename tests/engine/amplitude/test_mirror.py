@@ -3,7 +3,7 @@ import pytest
 
 import sigmakin
 from sigmakin import compiler, store
-from sigmakin.amplitude import planning
+from sigmakin.lowering import planning
 from support import assert_close, random_events, resolve
 
 

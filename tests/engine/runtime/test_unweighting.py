@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sigmakin
-from sigmakin.runtime.random import philox
+from sigmakin.runtime.kernels.random import philox
 from support import assert_close, assert_identical, random_events, scattering
 
 MUONS = "e+ e- > mu+ mu-"

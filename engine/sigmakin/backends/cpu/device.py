@@ -16,7 +16,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from sigmakin.backends.cpu.target import CpuTarget, llvm_lock
-from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, Table, address
+from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, TaskTable, address
 from sigmakin.errors import CompilerError, InputError
 from sigmakin.kernel.ir import GROUP
 from sigmakin.results import Array
@@ -33,7 +33,7 @@ class _Kernel(Kernel):
     parameters: tuple[str, ...]
     serial: bool
     operations: int
-    table: Table | None
+    table: TaskTable | None
 
     def resources(self) -> dict[str, int]:
         return {"scratch_bytes": self.table.scratch_bytes} if self.table else {}
@@ -50,7 +50,7 @@ class _Library(Library):
         if not all(self._entries.values()):
             raise CompilerError("a kernel is missing from its object file")
 
-    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
         parameters, serial = self._binary.parameters[name], name in self._binary.serial
         return _Kernel(self, _ENTRY(self._entries[name]), parameters, serial, max(operations, 1), table)
 

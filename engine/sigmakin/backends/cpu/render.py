@@ -33,11 +33,16 @@ _CASTS = {
 class Body:
     """Expects %index and %buffer.NAME; a routine also %scratch and %row, its row of the table."""
 
-    def __init__(self, function: Function, lanes: int, has_fma: bool, first_word: int = 0) -> None:
+    def __init__(self, function: Function, lanes: int, has_fma: bool, first_immediate: int = 0) -> None:
         self.lines: list[str] = []
         self.allocations: list[str] = []  # for the entry block
         self.declarations: set[str] = set()
-        self._function, self._lanes, self._has_fma, self._first_word = function, lanes, has_fma, first_word
+        self._function, self._lanes, self._has_fma, self._first_immediate = (
+            function,
+            lanes,
+            has_fma,
+            first_immediate,
+        )
         self._names: list[str] = []
         self._varies: list[bool] = []
         self._splats: dict[int, str] = {}
@@ -100,7 +105,7 @@ class Body:
             return ""
         if operation in ("load", "load_or", "store", "lower", "claim", "present"):
             return self._access(instruction)
-        if operation in ("word", "read", "write"):
+        if operation in ("immediate", "read", "write"):
             return self._scratch(instruction)
         if operation in ("when", "loop", "end", "variable", "current", "assign", "scan"):
             return self._control(instruction)
@@ -225,8 +230,8 @@ class Body:
 
     def _scratch(self, instruction: Instruction) -> str:
         operation, type, arguments, detail = instruction
-        if operation == "word":
-            return self._table(self._first_word + detail)
+        if operation == "immediate":
+            return self._table(self._first_immediate + detail)
         port, component = detail
         if port not in self._ports:
             self._ports[port] = self._let(f"getelementptr i8, ptr %scratch, i64 {self._table(port)}")

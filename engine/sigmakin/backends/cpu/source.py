@@ -19,7 +19,7 @@ def render(module: Module, lanes: int, has_fma: bool) -> str:
     if module.routines:
         names = list(module.routine_parameters)
         for number, routine in enumerate(module.routines):
-            bodies.append(body := Body(routine.function, lanes, has_fma, first_word=routine.ports))
+            bodies.append(body := Body(routine.function, lanes, has_fma, first_immediate=routine.ports))
             parts.append(_routine(number, routine, names, lanes, body))
         parts.append(_kernel(STAGED, [], lanes, [], _dispatch(len(module.routines), lanes)))
     parts += sorted(set().union(*(body.declarations for body in bodies)))
@@ -99,7 +99,7 @@ task:
 %row = phi ptr [%rows, %entry], [%following, %task]
 %left = phi i32 [%count, %entry], [%fewer, %task]
 {lines}
-%following = getelementptr i32, ptr %row, i64 {routine.ports + routine.words}
+%following = getelementptr i32, ptr %row, i64 {routine.ports + routine.immediates}
 %fewer = sub i32 %left, 1
 %more = icmp ne i32 %fewer, 0
 br i1 %more, label %task, label %done

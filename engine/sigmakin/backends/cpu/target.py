@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from sigmakin.backends.cpu.source import render
-from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.backends.interface import Binary, Target, TaskTable
 from sigmakin.errors import CompilerError, InputError
 from sigmakin.kernel.ir import REAL_BYTES, Module, Type
 from sigmakin.kernel.memory import allocate, in_place
@@ -80,17 +80,17 @@ class CpuTarget(Target):
                 builder.getModulePassManager().run(parsed, builder)
             return Binary.of(module, machine.emit_object(parsed))
 
-    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
+    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
         vector_bytes = self.lanes(real) * REAL_BYTES[real]
         schedule, _ = in_place(schedule)
-        places, size = allocate(schedule, schedule.widths, np.zeros_like(schedule.widths))
+        places, size = allocate(schedule, schedule.lengths, np.zeros_like(schedule.lengths))
         words: list[np.ndarray] = []
         for stage in schedule.stages:
             for step in stage:
-                rows = np.hstack([places[step.ports] * vector_bytes, step.words])
+                rows = np.hstack([places[step.ports] * vector_bytes, step.immediates])
                 words += [np.array([step.routine, len(rows)]), rows.ravel()]
         words.append(np.array([-1, 0]))
-        return Table(np.concatenate(words).astype(np.int32), size * vector_bytes, self.lanes(real), 1)
+        return TaskTable(np.concatenate(words).astype(np.int32), size * vector_bytes, self.lanes(real), 1)
 
 
 @functools.cache

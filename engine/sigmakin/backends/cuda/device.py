@@ -13,7 +13,7 @@ from cupy.cuda import driver, nvtx, runtime
 
 from sigmakin.backends.cuda.driver import copy_briefly, primary_context, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
-from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Result, Stream, Table
+from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Result, Stream, TaskTable
 from sigmakin.errors import DeviceError, DeviceMemoryError
 from sigmakin.results import Array
 
@@ -48,7 +48,7 @@ def _on_device(method: Method) -> Method:
 
 class _Kernel(Kernel):
     def __init__(
-        self, backend: "CudaBackend", binary: Binary, module: Any, name: str, table: Table | None
+        self, backend: "CudaBackend", binary: Binary, module: Any, name: str, table: TaskTable | None
     ) -> None:
         self.function, self.parameters, self.table = (
             module.get_function(f"{name}_kernel"),
@@ -98,7 +98,7 @@ class _Library(Library):
         self._module.load(binary.code)
 
     @_on_device
-    def kernel(self, name: str, operations: int = 100, table: Table | None = None) -> Kernel:
+    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
         return _Kernel(self._backend, self._binary, self._module, name, table)
 
 

@@ -8,9 +8,9 @@ from sigmakin.kernel.ir import (
     GROUP,
     REAL_BYTES,
     STAGED,
+    BufferSpec,
     Function,
     Module,
-    Parameter,
     Routine,
     Type,
 )
@@ -136,7 +136,7 @@ def render(module: Module, registers: int) -> str:
     return "\n".join([_PRELUDE, *kernels, *([_staged(module, registers)] if module.routines else [])])
 
 
-def _signature(parameters: dict[str, Parameter]) -> tuple[str, str]:
+def _signature(parameters: dict[str, BufferSpec]) -> tuple[str, str]:
     """The parameters' declarations, and the statements that promise their alignment."""
     declarations, promises = "", ""
     for name, (storage, writable, aligned) in parameters.items():
@@ -203,7 +203,7 @@ default: __builtin_unreachable();
 
 def _case(number: int, routine: Routine, numbers: dict[float, int]) -> str:
     """The next record's header is loaded first, so that it has arrived when this task ends."""
-    chunks = math.ceil((HEADER_WORDS + routine.ports + routine.words) / CHUNK_WORDS)
+    chunks = math.ceil((HEADER_WORDS + routine.ports + routine.immediates) / CHUNK_WORDS)
     loads = "".join(f"const uint4 chunk{n} = record[{n * WARP}];\n" for n in range(1, chunks))
     offsets = {"index": "0", "upcoming": "gridDim.x * events"}
     indices = [
@@ -227,7 +227,7 @@ def _word(column: int) -> tuple[str, bool]:
     return f"chunk{chunk}.{'xyzw'[place // 2]}", bool(place % 2)
 
 
-def _body(function: Function, first_word: int = 0, numbers: dict[float, int] | None = None) -> str:
+def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int] | None = None) -> str:
     """`numbers` collects the doubles that are too long for an instruction to hold."""
     lines, cells = [], set()
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
@@ -252,8 +252,8 @@ def _body(function: Function, first_word: int = 0, numbers: dict[float, int] | N
                 cells.add((port, cell))
                 lines.append(f"const Cell c{port}_{cell} = {place};")
             expression = f"c{port}_{cell}.{'xy'[half]}"
-        elif operation == "word":
-            pair, upper = _word(first_word + detail)
+        elif operation == "immediate":
+            pair, upper = _word(first_immediate + detail)
             expression = f"{pair} >> 16" if upper else f"{pair} & 0xffff"
         elif operation == "constant":
             is_long = type == "f64" and math.isfinite(detail) and any(struct.pack("<d", detail)[:4])

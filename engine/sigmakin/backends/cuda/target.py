@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmakin.backends.cuda.records import NEIGHBOURS, Deal, deal, records
+from sigmakin.backends.cuda.records import NEIGHBOURS, Assignment, assign_warps, records
 from sigmakin.backends.cuda.source import WARP, line_cells, render
-from sigmakin.backends.interface import Binary, Table, Target
+from sigmakin.backends.interface import Binary, Target, TaskTable
 from sigmakin.errors import CompilerError, ComplexityError, DeviceError, InputError
 from sigmakin.kernel.ir import REAL_BYTES, Module, Type
 from sigmakin.kernel.memory import allocate, choose_banks, in_place, peak
@@ -29,7 +29,7 @@ class _Block(NamedTuple):
     duration: float  # for one event, in instructions of the critical path
     events: int
     warps: int
-    dealt: Deal
+    assigned: Assignment
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,11 @@ class CudaTarget(Target):
         finally:
             nvrtc.destroyProgram(program)
 
-    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> Table:
-        cell_bytes, cells = 2 * REAL_BYTES[real], (schedule.widths + 1) // 2
-        _, events, warps, dealt = self._block(schedule, real)
+    def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
+        cell_bytes, cells = 2 * REAL_BYTES[real], (schedule.lengths + 1) // 2
+        _, events, warps, assigned = self._block(schedule, real)
         schedule, names = in_place(
-            Schedule([[bundle for _, bundle in stage] for stage in dealt], schedule.widths)
+            Schedule([[bundle for _, bundle in stage] for stage in assigned], schedule.lengths)
         )
         columns = line_cells(real, overflows)
         abreast = min(events, columns)  # events whose cells share a line
@@ -95,20 +95,20 @@ class CudaTarget(Target):
             )
         (task, event), area = np.divmod(np.arange(WARP), events), lines * columns * cell_bytes
         lanes = np.column_stack([event, task, event // abreast * area + event % abreast * cell_bytes])
-        words = records(dealt, (places * columns + banks * abreast)[names], warps, lanes)
-        return Table(words, area * events // abreast, events, warps * WARP)
+        words = records(assigned, (places * columns + banks * abreast)[names], warps, lanes)
+        return TaskTable(words, area * events // abreast, events, warps * WARP)
 
     def _block(self, schedule: Schedule, real: Type) -> _Block:
         """More events in a block fill its warps better; more blocks cover each other's barriers."""
-        event_bytes = 2 * REAL_BYTES[real] * peak(in_place(schedule)[0], (schedule.widths + 1) // 2)
+        event_bytes = 2 * REAL_BYTES[real] * peak(in_place(schedule)[0], (schedule.lengths + 1) // 2)
         most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * 4) * 4
         options: list[_Block] = []
         for events in (1, 2, 4, 8, 16, 32):
             size = 1.03 * events * event_bytes + _RESERVED_BYTES  # the allocator leaves a few holes
             resident = int(np.clip((self.shared_bytes + _RESERVED_BYTES) // size, 1, most_warps // 2))
             if resident > 1 or not options:
-                dealt, length = deal(schedule, WARP // events, warps := most_warps // resident)
-                options.append(_Block(length / (events * resident), events, warps, dealt))
+                assigned, length = assign_warps(schedule, WARP // events, warps := most_warps // resident)
+                options.append(_Block(length / (events * resident), events, warps, assigned))
         return min(options)
 
 

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.process.color_basis import Basis
-from sigmakin.process.color_words import COLORS, Word, lines, relabel
+from sigmakin.color.basis import Basis
+from sigmakin.color.flows import COLORS, Flow, lines, relabel
 
-Row = tuple[tuple[int, float], ...]
+SparseRow = tuple[tuple[int, float], ...]
 
 
 class Square(NamedTuple):
     sign: int  # negative only in an interference
-    row: Row
+    row: SparseRow
 
 
 Butterfly = tuple[int, int]  # x[i], x[j] = x[i] + x[j], x[i] − x[j]
 
 
 @dataclass(frozen=True)
-class ColorSum:
+class QuadraticForm:
     """Σ over colours = `scale` × Σ sign × |row · x|², where x is the components after the butterflies."""
 
     scale: float
@@ -32,21 +32,21 @@ class ColorSum:
     blocks: list[tuple[Square, ...]]  # no two blocks read the same x
 
 
-def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> ColorSum:
+def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> QuadraticForm:
     """The components of all the bases are numbered through."""
-    words = sorted({word for basis in bases for word in basis.words})
-    if not words:
-        return ColorSum(0.0, (), [], [])
-    position = {word: row for row, word in enumerate(words)}
-    pivots = [(group, word) for group, basis in enumerate(bases) for word in basis.pivots]
+    flows = sorted({flow for basis in bases for flow in basis.flows})
+    if not flows:
+        return QuadraticForm(0.0, (), [], [])
+    position = {flow: row for row, flow in enumerate(flows)}
+    pivots = [(group, flow) for group, basis in enumerate(bases) for flow in basis.pivots]
     groups = np.array([group for group, _ in pivots])
-    expansion = np.zeros((len(words), len(pivots)))
+    expansion = np.zeros((len(flows), len(pivots)))
     for group, basis in enumerate(bases):
-        expansion[np.ix_([position[word] for word in basis.words], groups == group)] = basis.matrix
-    matrix = expansion.T @ overlaps(words) @ expansion * np.array(interferes)[np.ix_(groups, groups)]
+        expansion[np.ix_([position[flow] for flow in basis.flows], groups == group)] = basis.matrix
+    matrix = expansion.T @ overlaps(flows) @ expansion * np.array(interferes)[np.ix_(groups, groups)]
     scale = float(abs(matrix).max())
     if scale < 1e-9:
-        return ColorSum(0.0, (), [], [])
+        return QuadraticForm(0.0, (), [], [])
 
     butterflies, transform = _butterflies(_symmetries(pivots, matrix / scale), len(pivots))
     inverse = transform / (transform**2).sum(axis=1, keepdims=True)  # the rows are orthogonal
@@ -54,33 +54,33 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> C
     scale = float(abs(reduced).max())
     reduced /= scale
     blocks = [_squares(reduced, block) for block in _connected(abs(reduced) > 1e-13)]
-    return ColorSum(
+    return QuadraticForm(
         scale, tuple(butterflies), _orbits(butterflies, len(pivots)), [block for block in blocks if block]
     )
 
 
-def overlaps(words: Sequence[Word]) -> np.ndarray:
-    """Σ over colours of word × conjugate word. Renaming octets changes nothing, so few pairs need work."""
-    if not words[0]:
+def overlaps(flows: Sequence[Flow]) -> np.ndarray:
+    """Σ over colours of flow × conjugate flow. Renaming octets changes nothing, so few pairs need work."""
+    if not flows[0]:
         return np.ones((1, 1))
-    starts, ends = {start for start, _ in words[0]}, {end for _, end in words[0]}
+    starts, ends = {start for start, _ in flows[0]}, {end for _, end in flows[0]}
     octets = sorted(starts & ends)
-    # Naming each antitriplet after a triplet turns a word into a permutation.
+    # Naming each antitriplet after a triplet turns a flow into a permutation.
     number = {
         label: n for side in (starts, ends) for n, label in enumerate(octets + sorted(side - set(octets)))
     }
-    successors = np.zeros((len(words), len(starts)), np.int8)
-    for links, word in zip(successors, words, strict=True):
-        links[[number[start] for start, _ in word]] = [number[end] for _, end in word]
+    successors = np.zeros((len(flows), len(starts)), np.int8)
+    for links, flow in zip(successors, flows, strict=True):
+        links[[number[start] for start, _ in flow]] = [number[end] for _, end in flow]
 
     size, digits = len(starts), len(starts) ** np.arange(len(starts))
     shapes: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
-    for row, word in enumerate(words):
-        order = [number[label] for path in lines(word) for label in path[:-1] if label in octets]
+    for row, flow in enumerate(flows):
+        order = [number[label] for path in lines(flow) for label in path[:-1] if label in octets]
         order += range(len(octets), size)
         codes = np.argsort(order)[successors[:, order]] @ digits
         shapes[int(codes[row])].append((row, codes))
-    result = np.zeros((len(words), len(words)))
+    result = np.zeros((len(flows), len(flows)))
     for shape, rows in shapes.items():
         distinct = np.unique(np.concatenate([np.unique(codes) for _, codes in rows]))
         values = _fierz(np.array([[shape]]) // digits % size, distinct[:, None] // digits % size, len(octets))
@@ -90,10 +90,10 @@ def overlaps(words: Sequence[Word]) -> np.ndarray:
 
 
 def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
-    """Each octet either stays as a U(N) gluon, or is taken out of both words with a factor −1/N."""
+    """Each octet either stays as a U(N) gluon, or is taken out of both flows with a factor −1/N."""
     if octets:
         label = octets - 1
-        # A removed label points to itself in both words, which adds a loop; a loop of its own is a trace of
+        # A removed label points to itself in both flows, which adds a loop; a loop of its own is a trace of
         # 1.
         loops = (first[:, label] == label).astype(int) + (others[:, label] == label) - 1
         removed = _fierz(_skip(first, label), _skip(others, label), label)
@@ -112,9 +112,9 @@ def _skip(successors: np.ndarray, label: int) -> np.ndarray:
     return result
 
 
-def _candidates(word: Word) -> Iterator[tuple[dict[int, int], bool]]:
+def _candidates(flow: Flow) -> Iterator[tuple[dict[int, int], bool]]:
     """Renamings that may leave the colour matrix as it is, and whether they reverse the lines."""
-    starts, ends = {start for start, _ in word}, {end for _, end in word}
+    starts, ends = {start for start, _ in flow}, {end for _, end in flow}
     triplets, antitriplets = sorted(starts - ends), sorted(ends - starts)
     swaps = [
         {a: b, b: a}
@@ -128,12 +128,12 @@ def _candidates(word: Word) -> Iterator[tuple[dict[int, int], bool]]:
         yield from ((swap, True) for swap in swaps)
 
 
-def _symmetries(pivots: list[tuple[int, Word]], matrix: np.ndarray) -> list[np.ndarray]:
+def _symmetries(pivots: list[tuple[int, Flow]], matrix: np.ndarray) -> list[np.ndarray]:
     """Commuting involutions of the components."""
     position = {pivot: number for number, pivot in enumerate(pivots)}
     found: list[np.ndarray] = []
     for names, reverse in _candidates(pivots[0][1]) if len(pivots) > 2 else ():
-        image = np.array([position.get((group, relabel(word, names, reverse)), -1) for group, word in pivots])
+        image = np.array([position.get((group, relabel(flow, names, reverse)), -1) for group, flow in pivots])
         commutes = image.min() >= 0 and all((image[other] == other[image]).all() for other in found)
         if commutes and np.allclose(matrix[np.ix_(image, image)], matrix, rtol=0, atol=1e-12):
             found.append(image)

@@ -1,7 +1,7 @@
 """Splits each current into the fewest colour components, and writes each component as a sum of products.
 
-Linear relations among a current's words (reflection, Kleiss–Kuijf, the 1/N terms) are found numerically, so
-none is special to QCD. Only independent words are computed at vertices; the others are sums of those.
+Linear relations among a current's flows (reflection, Kleiss–Kuijf, the 1/N terms) are found numerically, so
+none is special to QCD. Only independent flows are computed at vertices; the others are sums of those.
 """
 
 import functools
@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigmakin.color.flows import Flow, Tensor, join, lines
 from sigmakin.errors import CompilerError, ComplexityError
-from sigmakin.process.color_words import Tensor, Word, join, lines
 
 MAX_COMPONENTS = 1000
 Combination = tuple[tuple[int, float], ...]  # of a current's components; the first coefficient is 1
@@ -23,16 +23,16 @@ _ROUNDING = 1e-9  # exact coefficients are fractions with small denominators
 
 @dataclass(eq=False)
 class Basis:
-    """The current is Σ word × `matrix[word, component]` × component, and a component is its pivot's
+    """The current is Σ flow × `matrix[flow, component]` × component, and a component is its pivot's
     coefficient.
     """
 
-    words: list[Word]
+    flows: list[Flow]
     matrix: np.ndarray
-    pivots: list[Word]
+    pivots: list[Flow]
 
 
-class Source(NamedTuple):
+class Attachment(NamedTuple):
     """One colour structure of a vertex, with what is attached to it."""
 
     tensor: Tensor
@@ -45,47 +45,49 @@ Products = list[tuple[float, tuple[Combination, ...]]]
 
 @functools.lru_cache(maxsize=1 << 14)
 def basis_of(tensor: Tensor) -> Basis:
-    """The one component of an external leg, or of any current that is proportional to one word."""
-    ((word, weight),) = tensor
-    return Basis([word], np.array([[weight]]), [word])
+    """The one component of an external leg, or of any current that is proportional to one flow."""
+    ((flow, weight),) = tensor
+    return Basis([flow], np.array([[weight]]), [flow])
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def decompose(sources: tuple[Source, ...]) -> tuple[Basis, list[dict[Source, Products]]]:
-    """The basis of the sum of the sources, and for each component the products that each source gives it."""
-    entries: dict[Word, list[tuple[int, float, tuple[int, ...]]]] = defaultdict(list)
-    for number, (tensor, slots, parts) in enumerate(sources):
-        for rows in itertools.product(*(range(len(part.words)) for part in parts)):
-            for word, weight in join(
-                tensor, slots, tuple(p.words[r] for p, r in zip(parts, rows, strict=True))
+def decompose(attachments: tuple[Attachment, ...]) -> tuple[Basis, list[dict[Attachment, Products]]]:
+    """The basis of the sum of the attachments, and for each component the products that each attachment gives it."""
+    entries: dict[Flow, list[tuple[int, float, tuple[int, ...]]]] = defaultdict(list)
+    for number, (tensor, slots, parts) in enumerate(attachments):
+        for rows in itertools.product(*(range(len(part.flows)) for part in parts)):
+            for flow, weight in join(
+                tensor, slots, tuple(p.flows[r] for p, r in zip(parts, rows, strict=True))
             ):
-                entries[word].append((number, weight, rows))
-    words = sorted(entries, key=lambda word: (len(paths := lines(word)), paths))
-    if len(words) == 1 and all(part.matrix.size == 1 for source in sources for part in source.parts):
-        basis = basis_of(((words[0], 1.0),))
+                entries[flow].append((number, weight, rows))
+    flows = sorted(entries, key=lambda flow: (len(paths := lines(flow)), paths))
+    if len(flows) == 1 and all(
+        part.matrix.size == 1 for attachment in attachments for part in attachment.parts
+    ):
+        basis = basis_of(((flows[0], 1.0),))
     else:
-        basis = _independent(words, entries, sources)
+        basis = _independent(flows, entries, attachments)
 
     components = []
     for pivot in basis.pivots:
         dense: dict[int, np.ndarray] = {}
         for number, weight, rows in entries[pivot]:
-            factors = [part.matrix[row] for part, row in zip(sources[number].parts, rows, strict=True)]
+            factors = [part.matrix[row] for part, row in zip(attachments[number].parts, rows, strict=True)]
             dense[number] = dense.get(number, 0) + weight * functools.reduce(np.multiply.outer, factors)
         components.append(
-            {sources[number]: _products(coefficients) for number, coefficients in dense.items()}
+            {attachments[number]: _products(coefficients) for number, coefficients in dense.items()}
         )
     return basis, components
 
 
 def sparsened(
-    basis: Basis, components: list[dict[Source, Products]]
-) -> tuple[Basis, list[dict[Source, Products]]]:
+    basis: Basis, components: list[dict[Attachment, Products]]
+) -> tuple[Basis, list[dict[Attachment, Products]]]:
     """Subtract components from one another while that leaves fewer products, as Fierz's 1/N terms often
     allow.
     """
     rows = [
-        {(source, operands): w for source, products in own.items() for w, operands in products}
+        {(attachment, operands): w for attachment, products in own.items() for w, operands in products}
         for own in components
     ]
     matrix, improved = basis.matrix.copy(), True
@@ -111,27 +113,28 @@ def sparsened(
                 }
                 matrix[:, j] += ratio * matrix[:, i]
                 improved = True
-    sparse: list[dict[Source, Products]] = [defaultdict(list) for _ in rows]
+    sparse: list[dict[Attachment, Products]] = [defaultdict(list) for _ in rows]
     for own, row in zip(sparse, rows, strict=True):
-        for (source, operands), weight in row.items():
-            own[source].append((weight, operands))
-    return Basis(basis.words, np.where(abs(matrix) > _ROUNDING, matrix, 0), basis.pivots), sparse
+        for (attachment, operands), weight in row.items():
+            own[attachment].append((weight, operands))
+    return Basis(basis.flows, np.where(abs(matrix) > _ROUNDING, matrix, 0), basis.pivots), sparse
 
 
 def _independent(
-    words: list[Word],
-    entries: dict[Word, list[tuple[int, float, tuple[int, ...]]]],
-    sources: tuple[Source, ...],
+    flows: list[Flow],
+    entries: dict[Flow, list[tuple[int, float, tuple[int, ...]]]],
+    attachments: tuple[Attachment, ...],
 ) -> Basis:
-    """Give every part random components, and see which words' values follow from those of earlier words."""
-    samples = min(len(words), MAX_COMPONENTS) + 24
+    """Give every part random components, and see which flows' values follow from those of earlier flows."""
+    samples = min(len(flows), MAX_COMPONENTS) + 24
     random = np.random.default_rng(0)
     draws = [
-        [part.matrix @ random.normal(size=(len(part.pivots), samples)) for part in s.parts] for s in sources
+        [part.matrix @ random.normal(size=(len(part.pivots), samples)) for part in s.parts]
+        for s in attachments
     ]
-    values = np.zeros((len(words), samples))
-    for value, word in zip(values, words, strict=True):
-        for number, weight, rows in entries[word]:
+    values = np.zeros((len(flows), samples))
+    for value, flow in zip(values, flows, strict=True):
+        for number, weight, rows in entries[flow]:
             value += (
                 functools.reduce(
                     np.multiply, (draw[row] for draw, row in zip(draws[number], rows, strict=True))
@@ -139,7 +142,7 @@ def _independent(
                 * weight
             )
     present = np.flatnonzero(np.linalg.norm(values, axis=1) > _ROUNDING)
-    words, values = [words[row] for row in present], values[present]
+    flows, values = [flows[row] for row in present], values[present]
 
     pivots: list[int] = []
     spanned = np.zeros((samples, samples))
@@ -152,8 +155,8 @@ def _independent(
                 raise ComplexityError(
                     f"the process has more than {MAX_COMPONENTS} independent colour structures"
                 )
-    if len(pivots) == len(words):
-        return _shared(tuple(words), np.eye(len(words)).tobytes(), tuple(pivots))
+    if len(pivots) == len(flows):
+        return _shared(tuple(flows), np.eye(len(flows)).tobytes(), tuple(pivots))
     matrix = np.linalg.lstsq(values[pivots].T, values.T)[0].T
     rounded, where = np.unique(matrix.round(8), return_inverse=True)
     exact = np.array([float(Fraction(x).limit_denominator(5000)) for x in rounded])[where].reshape(
@@ -161,14 +164,14 @@ def _independent(
     )
     if abs(exact - matrix).max() > _ROUNDING:
         raise CompilerError("a relation among colour structures is not a simple fraction")
-    return _shared(tuple(words), exact.tobytes(), tuple(pivots))
+    return _shared(tuple(flows), exact.tobytes(), tuple(pivots))
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _shared(words: tuple[Word, ...], matrix: bytes, pivots: tuple[int, ...]) -> Basis:
+def _shared(flows: tuple[Flow, ...], matrix: bytes, pivots: tuple[int, ...]) -> Basis:
     """Equal bases are one object, so that all that is built on them is found in the caches."""
     return Basis(
-        list(words), np.frombuffer(matrix).reshape(len(words), len(pivots)), [words[row] for row in pivots]
+        list(flows), np.frombuffer(matrix).reshape(len(flows), len(pivots)), [flows[row] for row in pivots]
     )
 
 

@@ -7,8 +7,8 @@ a meaning off the mass shell too. One helicity ±1 is always a fermion's.
 from collections.abc import Sequence
 from typing import Any
 
-from sigmakin.amplitude.algebra import ZERO, Complex, Field, dot
-from sigmakin.amplitude.wavefunctions import propagate
+from sigmakin.fields.algebra import ZERO, Complex, Field, dot
+from sigmakin.fields.wavefunctions import propagate
 from sigmakin.kernel.trace import Real, Value, apply, select
 from sigmakin.model.model import FERMION
 from sigmakin.process.definition import LONGITUDINAL, TRANSVERSE

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sigmakin.amplitude.algebra import ZERO, Complex, Field, add, bar, determinant, dot, slash
+from sigmakin.fields.algebra import ZERO, Complex, Field, add, bar, determinant, dot, slash
 from sigmakin.model.model import FERMION, SCALAR, VECTOR
 from sigmakin.process import lorentz
 from sigmakin.process.lorentz import LEFT, METRIC, RIGHT, Atom, Monomial, Polynomial, Vector

@@ -7,76 +7,80 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sigmakin.amplitude.algebra import (
+from sigmakin.fields.algebra import (
     ONE,
     ZERO,
     Complex,
     Field,
-    Pattern,
     Reals,
+    Sparsity,
     is_zero,
     pack,
     parts_of,
     unpack,
 )
-from sigmakin.amplitude.contraction import Contraction
-from sigmakin.amplitude.projection import propagate_polarized
-from sigmakin.amplitude.sources import Pole
-from sigmakin.amplitude.tasks import Event, Formula, Layout
-from sigmakin.amplitude.wavefunctions import propagate
+from sigmakin.fields.contraction import Contraction
+from sigmakin.fields.polarized_propagators import propagate_polarized
+from sigmakin.fields.wavefunctions import propagate
 from sigmakin.kernel.fuse import fuse
 from sigmakin.kernel.trace import Integer, Tracer, flip
 from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.tasks.graph import Formula, Layout, TracedEvent
+from sigmakin.tasks.kinematics import Denominator
 
 
-class Scale(NamedTuple):
+class CoefficientKind(NamedTuple):
     """The kind of a block's coefficient."""
 
-    parts: int  # the reals that hold it; with none it is ±1, and its sign is a word
+    parts: int  # the reals that hold it; with none it is ±1, and its sign is a immediate
     imaginary: bool  # times i
 
 
 class TermKind(NamedTuple):
     contraction: Contraction
-    scales: tuple[Scale, ...]
-    patterns: tuple[Pattern, ...]
+    scales: tuple[CoefficientKind, ...]
+    sparsities: tuple[Sparsity, ...]
 
 
 @dataclass(frozen=True)
 class VertexSum(Formula):
     """Inputs, for each term: each operand's states, the momenta, the coefficients.
 
-    Then the Pole's two values.
+    Then the Denominator's two values.
     """
 
     spin: int
-    pattern: Pattern
+    sparsity: Sparsity
     terms: tuple[
         tuple[TermKind, tuple[tuple[int, ...], ...]], ...
     ]  # with the axes of the tile that each operand has
     tile: tuple[int, ...]  # the states along each axis
-    pole: Pole | None
+    pole: Denominator | None
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
-        return [pack(field, self.pattern) for field in self.fields(event, iter(inputs), iter(words))]
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
+        return [pack(field, self.sparsity) for field in self.fields(event, iter(inputs), iter(immediates))]
 
-    def fields(self, event: Event, inputs: Iterator[Reals], words: Iterator[Integer]) -> list[Field]:
+    def fields(
+        self, event: TracedEvent, inputs: Iterator[Reals], immediates: Iterator[Integer]
+    ) -> list[Field]:
         states = list(itertools.product(*map(range, self.tile)))
         totals = [[ZERO] * (1 if self.spin == SCALAR else 4) for _ in states]
-        for (contraction, scales, patterns), axes in self.terms:
+        for (contraction, scales, sparsities), axes in self.terms:
             operands = [
                 {
-                    state: unpack(next(inputs) if pattern != ONE else (), pattern)
+                    state: unpack(next(inputs) if sparsity != ONE else (), sparsity)
                     for state in itertools.product(*(range(self.tile[axis]) for axis in own))
                 }
-                for pattern, own in zip(patterns, axes, strict=True)
+                for sparsity, own in zip(sparsities, axes, strict=True)
             ]
             momenta = {slot: [Complex(part) for part in next(inputs)] for slot in contraction.momenta}
-            smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(patterns[n]))
+            smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(sparsities[n]))
             for block, scale in enumerate(scales):
                 scaled = list(operands)
                 scaled[smallest] = _scaled(
-                    event, operands[smallest], scale, next(inputs) if scale.parts else next(words)
+                    event, operands[smallest], scale, next(inputs) if scale.parts else next(immediates)
                 )
                 for n, state in enumerate(states):
                     fields = [
@@ -96,7 +100,10 @@ class VertexSum(Formula):
 
 
 def _scaled(
-    event: Event, operand: dict[tuple[int, ...], Field], scale: Scale, coefficient: Reals | Integer
+    event: TracedEvent,
+    operand: dict[tuple[int, ...], Field],
+    scale: CoefficientKind,
+    coefficient: Reals | Integer,
 ) -> dict[tuple[int, ...], Field]:
     def times(component: Complex) -> Complex:
         if isinstance(coefficient, Sequence):
@@ -112,17 +119,19 @@ def _scaled(
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def probe(kind: TermKind, pole: Pole | None = None) -> tuple[Pattern, int]:
+def probe(kind: TermKind, pole: Denominator | None = None) -> tuple[Sparsity, int]:
     """Which parts of one term can differ from zero, and how many operations it takes."""
     tracer, spin = Tracer(), kind.contraction.spins[0]
     memory, numbers = tracer.buffer("memory", writable=True), itertools.count()
-    widths = [sum(pattern) for pattern in kind.patterns if pattern != ONE] + [4] * len(
+    lengths = [sum(sparsity) for sparsity in kind.sparsities if sparsity != ONE] + [4] * len(
         kind.contraction.momenta
     )
-    widths += [scale.parts for scale in kind.scales if scale.parts] + ([4, pole.width] if pole else [])
-    inputs = [[memory[next(numbers)] for _ in range(width)] for width in widths]
-    formula = VertexSum(spin, ONE, ((kind, ((),) * len(kind.patterns)),), (), pole)
-    (field,) = formula.fields(Event(tracer, Layout(0, 0, 1, (), "f64")), iter(inputs), itertools.repeat(0))
+    lengths += [scale.parts for scale in kind.scales if scale.parts] + ([4, pole.length] if pole else [])
+    inputs = [[memory[next(numbers)] for _ in range(width)] for width in lengths]
+    formula = VertexSum(spin, ONE, ((kind, ((),) * len(kind.sparsities)),), (), pole)
+    (field,) = formula.fields(
+        TracedEvent(tracer, Layout(0, 0, 1, (), "f64")), iter(inputs), itertools.repeat(0)
+    )
     for part in parts_of(field):
         memory[next(numbers)] = part
     present = [not is_zero(part) for part in parts_of(field)]

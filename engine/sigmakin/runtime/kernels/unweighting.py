@@ -2,8 +2,8 @@
 
 from sigmakin.kernel.ir import GROUP, Function, Scan, Storage
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
-from sigmakin.runtime.control import Control, Header, Segment, SegmentView, segment_word
-from sigmakin.runtime.random import ACCEPTANCE, uniform_pair
+from sigmakin.runtime.kernels.control import Control, Header, Segment, SegmentView, segment_word
+from sigmakin.runtime.kernels.random import ACCEPTANCE, uniform_pair
 
 SAMPLE_COLUMNS: dict[str, Storage] = {
     "index": "i64",

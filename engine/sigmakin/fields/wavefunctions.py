@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from sigmakin.amplitude.algebra import ONE, ZERO, Complex, Field, Pattern, add, dot, slash
+from sigmakin.fields.algebra import ONE, ZERO, Complex, Field, Sparsity, add, dot, slash
 from sigmakin.kernel.trace import Real, Value, apply, select
 from sigmakin.model.model import FERMION, SCALAR
 
@@ -80,7 +80,7 @@ def circular_phase(helicity: int, incoming: bool) -> complex:
     return 1j * (helicity if incoming else -helicity)
 
 
-def external_pattern(spin: int, massive: bool, incoming: bool, states: Sequence[State]) -> Pattern:
+def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence[State]) -> Sparsity:
     if spin == SCALAR:
         return ONE
     if spin == FERMION:

@@ -11,7 +11,7 @@ from sigmakin.backends.interface import Backend
 from sigmakin.results import Array
 
 
-class Lane:
+class Workspace:
     """One launch uses it at a time, and it grows to the largest."""
 
     def __init__(self, backend: Backend) -> None:
@@ -32,19 +32,19 @@ class Lane:
             self.host = self.backend.host_buffer(1 << (host_bytes - 1).bit_length())
 
 
-class Lanes:
+class Workspaces:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._idle: list[Lane] = []
+        self._idle: list[Workspace] = []
 
-    def take(self) -> Lane:
+    def take(self) -> Workspace:
         try:
             return self._idle.pop()
         except IndexError:
-            return Lane(self._backend)
+            return Workspace(self._backend)
 
-    def give_back(self, lane: Lane) -> None:
-        self._idle.append(lane)
+    def give_back(self, workspace: Workspace) -> None:
+        self._idle.append(workspace)
 
 
-lanes_of = functools.cache(Lanes)
+workspaces_of = functools.cache(Workspaces)

@@ -10,7 +10,7 @@ from sigmakin.errors import BatchError
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
 from sigmakin.numbering import Subprocess
-from sigmakin.runtime.control import FAULTS_PER_ROW, Control, Header, Segment, segment_word
+from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, Control, Header, Segment, segment_word
 
 # As shares of the event's incoming energy: momenta printed with seven digits, and 16 roundings of a float32.
 TOLERANCES = {"float64": 1e-6, "float32": 2e-6}

@@ -4,31 +4,31 @@ from collections import defaultdict
 
 import numpy as np
 
-from sigmakin.amplitude.algebra import Reals
-from sigmakin.amplitude.tasks import Event, Formula, Layout, TaskGraph, Tasks
+from sigmakin.fields.algebra import Reals
 from sigmakin.kernel.fuse import fuse
 from sigmakin.kernel.ir import Function, Routine
-from sigmakin.kernel.schedule import Schedule, Step
+from sigmakin.kernel.schedule import Schedule, TaskGroup
 from sigmakin.kernel.trace import Integer, Tracer
+from sigmakin.tasks.graph import Formula, Layout, TaskGraph, TaskRows, TracedEvent
 
 
 def straight_line(name: str, graph: TaskGraph, layout: Layout) -> Function:
     """Each task runs when its result is first needed, which keeps few values alive."""
-    event = Event(Tracer(), layout)
+    event = TracedEvent(Tracer(), layout)
     rows = [
         (tasks.formula, *row)
         for tasks in graph.tasks
-        for row in zip(tasks.inputs.tolist(), tasks.outputs.tolist(), tasks.words.tolist(), strict=True)
+        for row in zip(tasks.inputs.tolist(), tasks.outputs.tolist(), tasks.immediates.tolist(), strict=True)
     ]
     producers = {value: row for row in rows for value in row[2]}
     values: dict[int, Reals] = {}
 
-    def run(formula: Formula, inputs: list[int], outputs: list[int], words: list[int]) -> None:
+    def run(formula: Formula, inputs: list[int], outputs: list[int], immediates: list[int]) -> None:
         for value in inputs:
             if value not in values:
                 run(*producers[value])
         values.update(
-            zip(outputs, formula.apply(event, [values[value] for value in inputs], words), strict=True)
+            zip(outputs, formula.apply(event, [values[value] for value in inputs], immediates), strict=True)
         )
 
     for row in rows:
@@ -53,59 +53,64 @@ class Routines:
 
     def schedule(self, graph: TaskGraph) -> tuple[Schedule, int]:
         """Also returns the operations for one event."""
-        widths = np.array(graph.widths)
-        by_identity: dict[tuple[int, int], list[Tasks]] = defaultdict(list)  # hashing a large formula is slow
+        lengths = np.array(graph.lengths)
+        by_identity: dict[tuple[int, int], list[TaskRows]] = defaultdict(
+            list
+        )  # hashing a large formula is slow
         for tasks in graph.tasks:
             by_identity[id(tasks.formula), tasks.inputs.shape[1]].append(tasks)
-        kinds: dict[tuple[Formula, int], list[Tasks]] = defaultdict(list)
+        kinds: dict[tuple[Formula, int], list[TaskRows]] = defaultdict(list)
         for (_, ports), group in by_identity.items():
             kinds[group[0].formula, ports] += group
 
-        stages: dict[int, list[Step]] = defaultdict(list)
+        stages: dict[int, list[TaskGroup]] = defaultdict(list)
         operations = 0
         for (formula, _), group in kinds.items():
-            stage, inputs, outputs, words = (
+            stage, inputs, outputs, immediates = (
                 np.repeat([tasks.stage for tasks in group], [len(tasks.inputs) for tasks in group]),
                 *(
                     np.vstack([getattr(tasks, name) for tasks in group])
-                    for name in ("inputs", "outputs", "words")
+                    for name in ("inputs", "outputs", "immediates")
                 ),
             )
-            varies = (words != words[0]).any(axis=0) | (
-                len(words) < 16
+            varies = (immediates != immediates[0]).any(axis=0) | (
+                len(immediates) < 16
             )  # sharing beats specialising a rare task
             known = tuple(
-                None if free else word for free, word in zip(varies, words[0].tolist(), strict=True)
+                None if free else immediate
+                for free, immediate in zip(varies, immediates[0].tolist(), strict=True)
             )
-            number = self._routine(formula, tuple(widths[inputs[0]].tolist()), outputs.shape[1], known)
+            number = self._routine(formula, tuple(lengths[inputs[0]].tolist()), outputs.shape[1], known)
             operations += self._arithmetic[number] * len(stage)
             cost = len(self.routines[number].function.instructions)
             for which in np.unique(stage).tolist():
                 rows = stage == which
-                stages[which].append(Step(number, cost, inputs[rows], outputs[rows], words[rows][:, varies]))
-        return Schedule([stages[stage] for stage in sorted(stages)], widths), operations
+                stages[which].append(
+                    TaskGroup(number, cost, inputs[rows], outputs[rows], immediates[rows][:, varies])
+                )
+        return Schedule([stages[stage] for stage in sorted(stages)], lengths), operations
 
     def _routine(
-        self, formula: Formula, widths: tuple[int, ...], outputs: int, known: tuple[int | None, ...]
+        self, formula: Formula, lengths: tuple[int, ...], outputs: int, known: tuple[int | None, ...]
     ) -> int:
-        if (key := (formula, widths, known)) not in self._numbers:
+        if (key := (formula, lengths, known)) not in self._numbers:
             tracer, real = Tracer(), self._layout.real
             inputs = [
-                [tracer.emit("read", real, detail=(port, n)) for n in range(width)]
-                for port, width in enumerate(widths)
+                [tracer.emit("read", real, detail=(port, n)) for n in range(length)]
+                for port, length in enumerate(lengths)
             ]
             free = iter(range(len(known)))
-            words: list[Integer] = [
-                tracer.emit("word", "int", detail=next(free)) if w is None else w for w in known
+            immediates: list[Integer] = [
+                tracer.emit("immediate", "int", detail=next(free)) if w is None else w for w in known
             ]
             for port, reals in enumerate(
-                formula.apply(Event(tracer, self._layout), inputs, words), start=len(widths)
+                formula.apply(TracedEvent(tracer, self._layout), inputs, immediates), start=len(lengths)
             ):
                 for start in range(0, len(reals), self._cell):
                     cell = [tracer.lift(part, real) for part in reals[start : start + self._cell]]
                     tracer.emit("write", "void", *cell, detail=(port, start))
             function = fuse(tracer.finish(type(formula).__name__, lanes=True))
             self._numbers[key] = len(self.routines)
-            self.routines.append(Routine(function, len(widths) + outputs, known.count(None)))
+            self.routines.append(Routine(function, len(lengths) + outputs, known.count(None)))
             self._arithmetic.append(function.arithmetic)
         return self._numbers[key]

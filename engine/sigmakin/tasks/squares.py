@@ -9,20 +9,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sigmakin.amplitude.algebra import ZERO, Complex, Pattern, Reals, pack, parts_of, unpack
-from sigmakin.amplitude.tasks import Event, Formula
-from sigmakin.amplitude.wavefunctions import circular_phase
+from sigmakin.color.matrix import Butterfly, Square
+from sigmakin.fields.algebra import ZERO, Complex, Reals, Sparsity, pack, parts_of, unpack
+from sigmakin.fields.wavefunctions import circular_phase
 from sigmakin.kernel.trace import Integer, Real, Value, apply, cast, is_finite, select
-from sigmakin.process.color_sum import Butterfly, Square
+from sigmakin.tasks.graph import Formula, TracedEvent
 
-COMPLEX: Pattern = (True, True)
-ABSENT: Pattern = (False, False)
+COMPLEX: Sparsity = (True, True)
+ABSENT: Sparsity = (False, False)
 TABLED_ROWS = 8
 
 
-def _amplitudes(inputs: Sequence[Reals], patterns: Sequence[Pattern]) -> list[Complex]:
+def _amplitudes(inputs: Sequence[Reals], sparsities: Sequence[Sparsity]) -> list[Complex]:
     remaining = iter(inputs)
-    return [unpack(next(remaining), pattern)[0] if pattern != ABSENT else ZERO for pattern in patterns]
+    return [unpack(next(remaining), sparsity)[0] if sparsity != ABSENT else ZERO for sparsity in sparsities]
 
 
 def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) -> list[Complex]:
@@ -31,7 +31,7 @@ def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) ->
     return amplitudes
 
 
-def _magnitude(event: Event, reals: Sequence[Real]) -> tuple[Real, Real]:
+def _magnitude(event: TracedEvent, reals: Sequence[Real]) -> tuple[Real, Real]:
     """A size to divide by before squaring, and its inverse."""
     if event.real == "f64":
         return 1, 1
@@ -41,7 +41,7 @@ def _magnitude(event: Event, reals: Sequence[Real]) -> tuple[Real, Real]:
     return size, apply("inverse", size)
 
 
-def _stored(event: Event, total: Real, size: Real) -> Reals:
+def _stored(event: TracedEvent, total: Real, size: Real) -> Reals:
     if event.real == "f64" or not isinstance(total, Value):
         return [total]
     return [total * apply("inverse_root", abs(total) + 1e-30) * size]
@@ -51,12 +51,14 @@ def _stored(event: Event, total: Real, size: Real) -> Reals:
 class ToHelicities(Formula):
     """From the states (x, y, 0) along each axis to (−1, +1, 0), times √2."""
 
-    pattern: Pattern
+    sparsity: Sparsity
     axes: tuple[tuple[int, bool], ...]  # the number of states, and whether the leg is incoming
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         states = itertools.product(*(range(size) for size, _ in self.axes))
-        amplitudes = dict(zip(states, _amplitudes(inputs, [self.pattern] * len(inputs)), strict=True))
+        amplitudes = dict(zip(states, _amplitudes(inputs, [self.sparsity] * len(inputs)), strict=True))
         for axis, (_, incoming) in enumerate(self.axes):
             before = dict(amplitudes)
             for state in amplitudes:
@@ -70,13 +72,16 @@ class ToHelicities(Formula):
 
 @dataclass(frozen=True)
 class Butterflies(Formula):
-    patterns: tuple[Pattern, ...]
+    sparsities: tuple[Sparsity, ...]
     butterflies: tuple[Butterfly, ...]
-    result: Pattern
+    result: Sparsity
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         return [
-            pack([x], self.result) for x in _transformed(_amplitudes(inputs, self.patterns), self.butterflies)
+            pack([x], self.result)
+            for x in _transformed(_amplitudes(inputs, self.sparsities), self.butterflies)
         ]
 
 
@@ -84,13 +89,15 @@ class Butterflies(Formula):
 class SquareSum(Formula):
     """Takes the amplitudes of several states, one state after another, and gives one sum or one for each."""
 
-    patterns: tuple[Pattern, ...]
+    sparsities: tuple[Sparsity, ...]
     butterflies: tuple[Butterfly, ...]
     squares: tuple[Square, ...]
     states: int
     apart: bool
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         if self.apart and self.states > 1:
             count = len(inputs) // self.states
             return [
@@ -98,9 +105,9 @@ class SquareSum(Formula):
             ]
         return [self._sum(event, inputs, self.states)]
 
-    def _sum(self, event: Event, inputs: Sequence[Reals], states: int) -> Reals:
+    def _sum(self, event: TracedEvent, inputs: Sequence[Reals], states: int) -> Reals:
         size, inverse = _magnitude(event, list(itertools.chain(*inputs)))
-        amplitudes, count = _amplitudes(inputs, self.patterns * states), len(self.patterns)
+        amplitudes, count = _amplitudes(inputs, self.sparsities * states), len(self.sparsities)
         total: Real = 0
         for start in range(0, len(amplitudes), count):
             for part in ("re", "im"):  # one after the other, which halves the registers needed
@@ -116,16 +123,18 @@ class SquareSum(Formula):
 class TabledSquareSum(Formula):
     """TABLED_ROWS rows of a triangular matrix, so that all blocks share their code.
 
-    Word: their place in the table.
+    Immediate: their place in the table.
     """
 
-    pattern: Pattern
+    sparsity: Sparsity
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         projections, places = [ZERO] * TABLED_ROWS, itertools.count()
-        for column, amplitude in enumerate(_amplitudes(inputs, [self.pattern] * len(inputs))):
+        for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
             for row in range(min(column + 1, TABLED_ROWS)):
-                projections[row] += amplitude * event.number(words[0], next(places))
+                projections[row] += amplitude * event.number(immediates[0], next(places))
         size, inverse = _magnitude(event, parts_of(projections))
         return [
             _stored(event, sum((part * inverse) * (part * inverse) for part in parts_of(projections)), size)
@@ -134,24 +143,28 @@ class TabledSquareSum(Formula):
 
 @dataclass(frozen=True)
 class Total(Formula):
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         size, inverse = _magnitude(event, [partial for (partial,) in inputs])
         return [_stored(event, sum(_restored(event, partial * inverse) for (partial,) in inputs), size)]
 
 
-def _restored(event: Event, partial: Any) -> Real:
+def _restored(event: TracedEvent, partial: Any) -> Real:
     return partial if event.real == "f64" else partial * abs(partial)
 
 
 @dataclass(frozen=True)
-class Output(Formula):
-    """The total, times the square of the factor that was taken out. Words: the output, and the constant."""
+class Write(Formula):
+    """The total, times the square of the factor that was taken out. Immediates: the output, and the constant."""
 
     dimension: int
     power: int
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         total = sum(_restored(event, cast(partial, "f64")) for (partial,) in inputs)
-        result = event.tracer.lift(event.constant(words[1], self.dimension, self.power) * total, "f64")
-        event.output(words[0], select(is_finite(result), result, math.nan))
+        result = event.tracer.lift(event.constant(immediates[1], self.dimension, self.power) * total, "f64")
+        event.output(immediates[0], select(is_finite(result), result, math.nan))
         return []

@@ -1,4 +1,4 @@
-"""Turns waves into a graph of tasks, in passes that each fit the fast memory."""
+"""Turns currents into a graph of tasks, in passes that each fit the fast memory."""
 
 import functools
 import itertools
@@ -8,21 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.amplitude.algebra import ONE
-from sigmakin.amplitude.reduction import Helicities, Outputs, Reduction
-from sigmakin.amplitude.sources import Coupling, ExternalStates, LegMomentum, NoMomentum, Pole, Prefetch
-from sigmakin.amplitude.squares import ABSENT, Output
-from sigmakin.amplitude.tasks import Layout, TaskGraph
-from sigmakin.amplitude.tiles import Tiling, tile
-from sigmakin.amplitude.waves import Amplitudes, Axes, Propagator, Sector, Wave, is_chiral, needed
+from sigmakin.amplitude.helicity_currents import (
+    Amplitudes,
+    Configuration,
+    HelicityAxes,
+    HelicityCurrent,
+    Propagator,
+    is_chiral,
+    needed,
+)
+from sigmakin.fields.algebra import ONE
 from sigmakin.kernel.schedule import Machine
+from sigmakin.lowering.reduction import Helicities, Outputs, Reduction
+from sigmakin.lowering.tiles import Tiling, tile
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient, Mass
+from sigmakin.tasks.graph import Layout, TaskGraph
+from sigmakin.tasks.kinematics import Coupling, Denominator, ExternalStates, LegMomentum, NoMomentum, Prefetch
+from sigmakin.tasks.squares import ABSENT, Write
 
 _MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
-_MASSLESS = Propagator(Pole(SCALAR, False, False), None, None)
+_MASSLESS = Propagator(Denominator(SCALAR, False, False), None, None)
 
 
 class Lowered(NamedTuple):
@@ -34,79 +42,93 @@ class Lowered(NamedTuple):
 
 
 def lower(
-    axes: Axes,
+    axes: HelicityAxes,
     symbols: Symbols,
     amplitudes: Amplitudes,
-    outer: Sequence[int],
+    looped: Sequence[int],
     outputs: Outputs,
     layout: Layout,
     machine: Machine,
 ) -> Lowered:
-    """A pass takes one state of each `outer` leg.
+    """A pass takes one state of each `looped` leg.
 
     It keeps what it shares with the last, and recomputes the rest.
     """
-    passes: dict[tuple[int, ...], dict[Sector, list[Wave | None]]] = {}
-    for sector in sorted(axes.sectors(), key=lambda sector: _gray_rank(axes, outer, sector)):
-        chiralities = tuple(state * is_chiral(leg) for state, leg in zip(sector, axes.legs, strict=True))
-        if row := amplitudes.sectors.get(chiralities):
-            passes.setdefault(tuple(sector[leg] for leg in outer), {})[sector] = row
-    everything = needed(wave for row in amplitudes.sectors.values() for wave in row)
+    passes: dict[tuple[int, ...], dict[Configuration, list[HelicityCurrent | None]]] = {}
+    for configuration in sorted(
+        axes.configurations(), key=lambda configuration: _gray_rank(axes, looped, configuration)
+    ):
+        chiralities = tuple(
+            state * is_chiral(leg) for state, leg in zip(configuration, axes.legs, strict=True)
+        )
+        if row := amplitudes.configurations.get(chiralities):
+            passes.setdefault(tuple(configuration[leg] for leg in looped), {})[configuration] = row
+    everything = needed(current for row in amplitudes.configurations.values() for current in row)
     lowering = _Lowering(axes, symbols, layout, machine, everything)
     reduction = Reduction(lowering.graph, axes, outputs, machine)
     states, stage = np.arange(axes.size(axes.everything)), _CURRENTS
-    for number, (outer_states, rows) in enumerate(passes.items()):
+    for number, (looped_states, rows) in enumerate(passes.items()):
         sliced = {
             leg: state
-            for leg, state in zip(outer, outer_states, strict=True)
+            for leg, state in zip(looped, looped_states, strict=True)
             if not is_chiral(axes.legs[leg])
         }
         stage = lowering.add_pass(stage, list(itertools.chain(*rows.values())), sliced)
-        for sector, row in rows.items():
-            values = np.array([lowering.first_value[wave] if wave else 0 for wave in row])[:, None] + states
-            reduction.add(stage, sector, values, [wave.pattern if wave else ABSENT for wave in row])
+        for configuration, row in rows.items():
+            values = (
+                np.array([lowering.first_value[current] if current else 0 for current in row])[:, None]
+                + states
+            )
+            reduction.add(
+                stage, configuration, values, [current.sparsity if current else ABSENT for current in row]
+            )
         if number < len(passes) - 1 or (number and outputs.by_helicity):
             reduction.condense(1)
     factor = amplitudes.factor
     dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * (layout.real == "f32")
-    reduction.finish(Output(2 * dimension, 2 * factor.power), 0, 1)
+    reduction.finish(Write(2 * dimension, 2 * factor.power), 0, 1)
     copies = 1 + amplitudes.mirrored
     color = outputs.color.scale * (1 if outputs.by_helicity else copies) if outputs.color else 0
     weights = color / reduction.excess, copies / reduction.excess
     return Lowered(lowering.graph, reduction.helicities, factor, weights, amplitudes.mirrored)
 
 
-def _gray_rank(axes: Axes, outer: Sequence[int], sector: Sector) -> int:
-    """An order in which one leg changes at a time, and the first outer leg most often."""
+def _gray_rank(axes: HelicityAxes, looped: Sequence[int], configuration: Configuration) -> int:
+    """An order in which one leg changes at a time, and the first looped leg most often."""
     rank = 0
-    for leg in reversed(outer):
+    for leg in reversed(looped):
         size = len(axes.states[leg])
-        rank = rank * size + (size - 1 - sector[leg] if rank % 2 else sector[leg])
+        rank = rank * size + (size - 1 - configuration[leg] if rank % 2 else configuration[leg])
     return rank
 
 
 class _Lowering:
     def __init__(
-        self, axes: Axes, symbols: Symbols, layout: Layout, machine: Machine, waves: list[Wave]
+        self,
+        axes: HelicityAxes,
+        symbols: Symbols,
+        layout: Layout,
+        machine: Machine,
+        currents: list[HelicityCurrent],
     ) -> None:
         self.graph = graph = TaskGraph()
         graph.constants += [(Coefficient(0), False)] * 2  # kept for the overall factor
-        self.first_value: dict[Wave, int] = {}
+        self.first_value: dict[HelicityCurrent, int] = {}
         self._axes, self._symbols, self._machine = axes, symbols, machine
         self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in self._symbols]
         self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
         self._fewest_tasks = 1
         self._sliced: dict[int, int] = {}
-        self._tiled: dict[Wave, Tiling] = {}
+        self._tiled: dict[HelicityCurrent, Tiling] = {}
         self._tile_limits: dict[object, int] = {}
         self._external = functools.cache(self._add_external)
-        self._propagators = {wave.legs: wave.propagator for wave in waves if wave.propagator}
+        self._propagators = {current.legs: current.propagator for current in currents if current.propagator}
         self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
         parts = 2 if layout.real == "f32" else 1
         self._momenta = graph.values(len(axes.legs) * parts, 4).reshape(-1, parts)
         positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
-        words = [(position, leg.incoming) for position, leg in zip(positions, axes.legs, strict=True)]
-        graph.add(_MOMENTA, LegMomentum(), (), self._momenta, words)
+        immediates = [(position, leg.incoming) for position, leg in zip(positions, axes.legs, strict=True)]
+        graph.add(_MOMENTA, LegMomentum(), (), self._momenta, immediates)
         if machine.parallel_reals and machine.accumulators:
             graph.add(_CURRENTS, Prefetch(), (), ())
         self._no_momentum = functools.cache(self._add_no_momentum)
@@ -114,68 +136,71 @@ class _Lowering:
     def dimension(self, coefficient: Coefficient) -> int:
         return sum(self._dimensions[symbol] for symbol in coefficient.symbols)
 
-    def add_pass(self, first_stage: int, roots: list[Wave | None], sliced: dict[int, int]) -> int:
-        """`sliced` gives the state of each outer leg that the waves hold as dense.
+    def add_pass(self, first_stage: int, roots: list[HelicityCurrent | None], sliced: dict[int, int]) -> int:
+        """`sliced` gives the state of each looped leg that the currents hold as free.
 
         Returns when the roots are ready.
         """
         changed = sum(1 << leg for leg, state in sliced.items() if self._sliced.get(leg) != state)
         kept, self._sliced = (
-            {wave: first for wave, first in self.first_value.items() if not wave.legs & changed},
+            {current: first for current, first in self.first_value.items() if not current.legs & changed},
             sliced,
         )
-        waves = needed(roots, kept)
-        self.first_value = {wave: kept[wave] for wave in waves if wave in kept}
-        stages: dict[Wave, int] = {}
-        for wave in waves:
-            if wave.terms and wave not in self.first_value:
-                stages[wave] = (
-                    max(stages.get(w, first_stage - 1) for term in wave.terms for w in term.operands) + 1
+        currents = needed(roots, kept)
+        self.first_value = {current: kept[current] for current in currents if current in kept}
+        stages: dict[HelicityCurrent, int] = {}
+        for current in currents:
+            if current.terms and current not in self.first_value:
+                stages[current] = (
+                    max(stages.get(w, first_stage - 1) for term in current.terms for w in term.operands) + 1
                 )
         last = max(stages.values(), default=first_stage)
         stages |= {root: last for root in roots if root in stages}
-        tilings = self._tilings(stages, footprint(self._axes, waves))
-        for wave in waves:
-            if wave in stages:
-                self._add_wave(stages[wave], wave, tilings[wave])
-            elif not wave.terms and wave.pattern != ONE:
-                self.first_value[wave] = self._external(leg := wave.legs.bit_length() - 1) + sliced.get(
-                    leg, wave.state
+        tilings = self._tilings(stages, footprint(self._axes, currents))
+        for current in currents:
+            if current in stages:
+                self._add_current(stages[current], current, tilings[current])
+            elif not current.terms and current.sparsity != ONE:
+                self.first_value[current] = self._external(leg := current.legs.bit_length() - 1) + sliced.get(
+                    leg, current.state
                 )
         return last + 1
 
-    def _tilings(self, stages: dict[Wave, int], reals: int) -> dict[Wave, Tiling]:
+    def _tilings(self, stages: dict[HelicityCurrent, int], reals: int) -> dict[HelicityCurrent, Tiling]:
         """Large tiles save loads.
 
         But a stage needs tasks for all its threads, and rare tasks are not worth their code.
         """
         is_first, machine = not self._tiled, self._machine
-        if not (fresh := [wave for wave in stages if wave not in self._tiled]):
+        if not (fresh := [current for current in stages if current not in self._tiled]):
             return self._tiled
         kinds = {
-            wave: (frozenset(Counter(wave.kinds).items()), wave.propagator and wave.propagator.pole)
-            for wave in fresh
+            current: (
+                frozenset(Counter(current.kinds).items()),
+                current.propagator and current.propagator.pole,
+            )
+            for current in fresh
         }
         in_stage: Counter[int] = Counter()
         of_kind: Counter[object] = Counter()
-        for wave in fresh:
-            in_stage[stages[wave]] += self._axes.size(wave.legs)
-            of_kind[kinds[wave]] += self._axes.size(wave.legs)
+        for current in fresh:
+            in_stage[stages[current]] += self._axes.size(current.legs)
+            of_kind[kinds[current]] += self._axes.size(current.legs)
         threads = max(reals / (machine.parallel_reals or np.inf), 1)
         while True:
-            for wave in fresh:
+            for current in fresh:
                 limits = (
-                    machine.accumulators / sum(wave.pattern),
-                    in_stage[stages[wave]] / threads,
-                    of_kind[kinds[wave]] / self._fewest_tasks,
+                    machine.accumulators / sum(current.sparsity),
+                    in_stage[stages[current]] / threads,
+                    of_kind[kinds[current]] / self._fewest_tasks,
                 )
-                # Later passes hold fewer new waves, but should not bring new routines.
-                self._tiled[wave] = self._tile(
-                    wave, self._tile_limits.setdefault(kinds[wave], max(int(min(limits)), 1))
+                # Later passes hold fewer new currents, but should not bring new routines.
+                self._tiled[current] = self._tile(
+                    current, self._tile_limits.setdefault(kinds[current], max(int(min(limits)), 1))
                 )
             code = {
-                id(tiling.formula): wave.operations * tiling.outputs.shape[1]
-                for wave, tiling in self._tiled.items()
+                id(tiling.formula): current.operations * tiling.outputs.shape[1]
+                for current, tiling in self._tiled.items()
             }
             is_small = sum(code.values()) <= machine.code_budget or max(self._tile_limits.values()) == 1
             if not is_first or is_small or self._fewest_tasks >= machine.not_rare:
@@ -183,30 +208,34 @@ class _Lowering:
             self._fewest_tasks *= 2
             self._tile_limits.clear()
 
-    def _tile(self, wave: Wave, most_states: int) -> Tiling:
+    def _tile(self, current: HelicityCurrent, most_states: int) -> Tiling:
         terms = tuple(
             (kind, tuple(w.legs for w in term.operands))
-            for kind, term in zip(wave.kinds, wave.terms, strict=True)
+            for kind, term in zip(current.kinds, current.terms, strict=True)
         )
-        axes = tuple((leg, len(self._axes.states[leg])) for leg in self._axes.of(wave.legs))
-        pole = wave.propagator.pole if wave.propagator else None
-        return tile(wave.spin, wave.pattern, pole, terms, axes, most_states, self._machine.neighbour_axes)
+        axes = tuple((leg, len(self._axes.states[leg])) for leg in self._axes.of(current.legs))
+        pole = current.propagator.pole if current.propagator else None
+        return tile(
+            current.spin, current.sparsity, pole, terms, axes, most_states, self._machine.neighbour_axes
+        )
 
-    def _add_wave(self, stage: int, wave: Wave, tiling: Tiling) -> None:
+    def _add_current(self, stage: int, current: HelicityCurrent, tiling: Tiling) -> None:
         sources, signs = [], []
         for number, order, sign in tiling.placed:
-            contraction, coefficients, operands = wave.terms[number]
-            sources += [self.first_value[operands[n]] for n in order if operands[n].pattern != ONE]
+            contraction, coefficients, operands = current.terms[number]
+            sources += [self.first_value[operands[n]] for n in order if operands[n].sparsity != ONE]
             sources += [self._momentum(operands[order[slot - 1]].legs) for slot in contraction.momenta]
-            for coefficient, scale in zip(coefficients, wave.kinds[number].scales, strict=True):
+            for coefficient, scale in zip(coefficients, current.kinds[number].scales, strict=True):
                 coefficient = coefficient.scaled(sign / 1j if scale.imaginary else sign)
                 if scale.parts:
                     sources.append(self._coupling(coefficient, scale.parts))
                 else:
                     signs.append(coefficient.number.real < 0)
-        if wave.propagator:
-            sources += self._pole(wave.legs, wave.propagator)
-        first = self.first_value[wave] = self.graph.values(self._axes.size(wave.legs), sum(wave.pattern))[0]
+        if current.propagator:
+            sources += self._pole(current.legs, current.propagator)
+        first = self.first_value[current] = self.graph.values(
+            self._axes.size(current.legs), sum(current.sparsity)
+        )[0]
         inputs = tiling.offsets + np.array(sources, np.int64)[tiling.sources]
         self.graph.add(stage, tiling.formula, inputs, tiling.outputs + first, signs)
 
@@ -226,7 +255,7 @@ class _Lowering:
         inputs = self._momenta[members(legs)].ravel().tolist()
         while len(inputs) < self._longest_sum * self._momenta.shape[1]:
             inputs.append(self._no_momentum())
-        outputs = [self.graph.values(1, width)[0] for width in (4, propagator.pole.width)]
+        outputs = [self.graph.values(1, width)[0] for width in (4, propagator.pole.length)]
         self.graph.add(
             _STATES,
             propagator.pole,
@@ -247,17 +276,17 @@ class _Lowering:
     def _add_external(self, number: int) -> int:
         (particle, incoming, _), states = self._axes.legs[number], self._axes.states[number]
         massive = particle.mass is not None
-        patterns = [self._axes.external_pattern(number, state) for state in range(len(states))]
-        outputs = [self.graph.values(1, sum(pattern))[0] for pattern in patterns]
+        sparsities = [self._axes.external_sparsity(number, state) for state in range(len(states))]
+        outputs = [self.graph.values(1, sum(sparsity))[0] for sparsity in sparsities]
         is_real = particle.spin != FERMION and not {-1, 1} & set(states)
         formula = ExternalStates(
-            particle.spin, massive, incoming and not is_real, tuple(zip(states, patterns, strict=True))
+            particle.spin, massive, incoming and not is_real, tuple(zip(states, sparsities, strict=True))
         )
         mass = self._mass(self._symbols[Mass(particle.mass)] if particle.mass else None)
         self.graph.add(_STATES, formula, self._momenta[number], outputs, (incoming, mass))
         return outputs[0]
 
 
-def footprint(axes: Axes, waves: list[Wave]) -> int:
-    """The reals that the waves take if none is ever freed."""
-    return sum(axes.size(wave.legs) * sum(wave.pattern) for wave in waves)
+def footprint(axes: HelicityAxes, currents: list[HelicityCurrent]) -> int:
+    """The reals that the currents take if none is ever freed."""
+    return sum(axes.size(current.legs) * sum(current.sparsity) for current in currents)

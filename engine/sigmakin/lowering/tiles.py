@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.amplitude.algebra import ONE, Pattern
-from sigmakin.amplitude.sources import Pole
-from sigmakin.amplitude.vertex_sum import TermKind, VertexSum
+from sigmakin.fields.algebra import ONE, Sparsity
+from sigmakin.tasks.kinematics import Denominator
+from sigmakin.tasks.vertex_sum import TermKind, VertexSum
 
-Terms = tuple[tuple[TermKind, tuple[int, ...]], ...]  # with the legs of each operand
-Axes = tuple[tuple[int, int], ...]  # a wave's dense legs with their numbers of states, slowest first
+TileTerms = tuple[tuple[TermKind, tuple[int, ...]], ...]  # with the legs of each operand
+AxisSizes = tuple[tuple[int, int], ...]  # a current's free legs with their numbers of states, slowest first
 
 
 class Placed(NamedTuple):
@@ -32,7 +32,7 @@ class Tiling(NamedTuple):
     placed: tuple[Placed, ...]
     sources: np.ndarray
     offsets: np.ndarray
-    outputs: np.ndarray  # offsets into the wave's own states
+    outputs: np.ndarray  # offsets into the current's own states
 
 
 _shared = functools.lru_cache(maxsize=1 << 12)(VertexSum)
@@ -41,10 +41,10 @@ _shared = functools.lru_cache(maxsize=1 << 12)(VertexSum)
 @functools.lru_cache(maxsize=1 << 13)
 def tile(
     spin: int,
-    pattern: Pattern,
-    pole: Pole | None,
-    terms: Terms,
-    axes: Axes,
+    sparsity: Sparsity,
+    pole: Denominator | None,
+    terms: TileTerms,
+    axes: AxisSizes,
     most_states: int,
     neighbour_axes: int,
 ) -> Tiling:
@@ -71,18 +71,18 @@ def tile(
     columns, kinds, single = [], [], offsets(0)
     for number, order, _ in placed:
         kind, parts = terms[number]
-        kind = kind._replace(patterns=tuple(kind.patterns[n] for n in order))
+        kind = kind._replace(sparsities=tuple(kind.sparsities[n] for n in order))
         kinds.append((kind, tuple(_own_axes(parts[n], chosen) for n in order)))
-        columns += [offsets(parts[n]) for n, own in zip(order, kind.patterns, strict=True) if own != ONE]
+        columns += [offsets(parts[n]) for n, own in zip(order, kind.sparsities, strict=True) if own != ONE]
         columns += [single] * (len(kind.contraction.momenta) + sum(scale.parts > 0 for scale in kind.scales))
     columns += [single] * (2 if pole else 0)
-    formula = _shared(spin, pattern, tuple(kinds), tuple(sizes[leg] for leg in chosen), pole)
+    formula = _shared(spin, sparsity, tuple(kinds), tuple(sizes[leg] for leg in chosen), pole)
     sources = np.repeat(np.arange(len(columns)), [column.shape[1] for column in columns])
     return Tiling(formula, placed, sources, np.hstack([single[:, :0], *columns]), offsets(-1))
 
 
 def _sharing_last(
-    terms: Terms,
+    terms: TileTerms,
     placed: tuple[Placed, ...],
     chosen: tuple[int, ...],
     others: list[int],
@@ -91,11 +91,11 @@ def _sharing_last(
 ) -> list[int]:
     """Let the legs that vary fastest from task to task be those that the fewest loads depend on."""
     operands = [
-        (terms[number][0].patterns[n], terms[number][1][n]) for number, order, _ in placed for n in order
+        (terms[number][0].sparsities[n], terms[number][1][n]) for number, order, _ in placed for n in order
     ]
     loads = [
-        sum(pattern) * math.prod(sizes[leg] for leg in chosen if legs >> leg & 1)
-        for pattern, legs in operands
+        sum(sparsity) * math.prod(sizes[leg] for leg in chosen if legs >> leg & 1)
+        for sparsity, legs in operands
     ]
 
     def cost(fastest: tuple[int, ...]) -> tuple[object, ...]:
@@ -114,12 +114,12 @@ def _own_axes(legs: int, chosen: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(axis for axis, leg in enumerate(chosen) if legs >> leg & 1)
 
 
-def _cheapest(terms: Terms, sizes: dict[int, int], most_states: int) -> list[tuple[int, ...]]:
+def _cheapest(terms: TileTerms, sizes: dict[int, int], most_states: int) -> list[tuple[int, ...]]:
     """The sets of legs that need the fewest loads for each result."""
     operands = [
-        (sum(pattern) + 1, legs)
+        (sum(sparsity) + 1, legs)
         for kind, parts in terms
-        for pattern, legs in zip(kind.patterns, parts, strict=True)
+        for sparsity, legs in zip(kind.sparsities, parts, strict=True)
     ]
     shared = 8 + sum(4 * len(kind.contraction.momenta) for kind, _ in terms)
     states: dict[int, int] = {0: 1}
@@ -135,7 +135,7 @@ def _cheapest(terms: Terms, sizes: dict[int, int], most_states: int) -> list[tup
     return [tuple(leg for leg in sizes if mask >> leg & 1) for mask in loads if loads[mask] == fewest]
 
 
-def _orders(terms: Terms, legs: tuple[int, ...], sizes: dict[int, int]) -> Iterator[tuple[int, ...]]:
+def _orders(terms: TileTerms, legs: tuple[int, ...], sizes: dict[int, int]) -> Iterator[tuple[int, ...]]:
     """Sort the legs by the part they play, and try every order of those that play the same."""
     mask = sum(1 << leg for leg in legs)
 
@@ -143,7 +143,7 @@ def _orders(terms: Terms, legs: tuple[int, ...], sizes: dict[int, int]) -> Itera
         holders = [
             (k.contraction.rank, p, (own & mask).bit_count())
             for k, parts in terms
-            for p, own in zip(k.patterns, parts, strict=True)
+            for p, own in zip(k.sparsities, parts, strict=True)
             if own >> leg & 1
         ]
         return sizes[leg], sorted(holders)
@@ -155,11 +155,13 @@ def _orders(terms: Terms, legs: tuple[int, ...], sizes: dict[int, int]) -> Itera
 
 
 def _arrangement(
-    terms: Terms, chosen: tuple[int, ...], sizes: dict[int, int]
+    terms: TileTerms, chosen: tuple[int, ...], sizes: dict[int, int]
 ) -> tuple[object, tuple[int, ...], tuple[Placed, ...]]:
     ranked = []
-    for number, ((contraction, scales, patterns), parts) in enumerate(terms):
-        operands = [(pattern, _own_axes(legs, chosen)) for pattern, legs in zip(patterns, parts, strict=True)]
+    for number, ((contraction, scales, sparsities), parts) in enumerate(terms):
+        operands = [
+            (sparsity, _own_axes(legs, chosen)) for sparsity, legs in zip(sparsities, parts, strict=True)
+        ]
         best, order, sign = min(
             ([operands[n] for n in order], order, sign) for order, sign in contraction.symmetries
         )

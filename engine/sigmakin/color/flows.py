@@ -1,6 +1,6 @@
-"""SU(3) algebra on words: products of strings and traces of generators, which are MadGraph's colour basis.
+"""SU(3) algebra on flows: products of strings and traces of generators, which are MadGraph's colour basis.
 
-A word lists links (a, b): a colour line leaves the label a and ends on b. A triplet only starts a line,
+A flow lists links (a, b): a colour line leaves the label a and ends on b. A triplet only starts a line,
 an antitriplet only ends one, and an octet does both.
 """
 
@@ -12,8 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sigmakin.model.model import Factor, Structure
 
-Word = tuple[tuple[int, int], ...]
-Tensor = tuple[tuple[Word, float], ...]
+Flow = tuple[tuple[int, int], ...]
+Tensor = tuple[tuple[Flow, float], ...]
 
 COLORS = 3
 OPEN = 99  # the index of a current that the next vertex contracts; smaller labels are external legs
@@ -27,9 +27,9 @@ def external(leg: int, color: int) -> Tensor:
 
 def _contract(
     terms: Iterable[tuple[dict[int, int], complex]], pairs: Sequence[tuple[int, int]], leading: bool = False
-) -> dict[Word, complex]:
+) -> dict[Flow, complex]:
     """Sum over each pair of indices. Octets use Fierz's identity, whose 1/N term is dropped if `leading`."""
-    total: dict[Word, complex] = defaultdict(float)
+    total: dict[Flow, complex] = defaultdict(float)
     pending = [(links, weight, 0) for links, weight in terms]
     while pending:
         links, weight, done = pending.pop()
@@ -51,16 +51,16 @@ def _contract(
                 else:
                     joined[next(start for start, end in joined.items() if end == label)] = following
             pending.append((joined, factor, done + 1))
-    return {word: weight for word, weight in total.items() if abs(weight) > 1e-12}
+    return {flow: weight for flow, weight in total.items() if abs(weight) > 1e-12}
 
 
 @functools.lru_cache(maxsize=1024)
 def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[complex, Tensor]]:
     """A UFO colour structure as real tensors, each with a phase of 1 or i."""
-    total: dict[Word, complex] = defaultdict(complex)
+    total: dict[Flow, complex] = defaultdict(complex)
     for coefficient, factors in structure:
         copies: dict[int, list[int]] = defaultdict(list)
-        options = [_factor_words(factor, colors, copies) for factor in _oriented(factors, colors)]
+        options = [_factor_flows(factor, colors, copies) for factor in _oriented(factors, colors)]
         terms = [
             (
                 {start: end for links, _ in choice for start, end in links},
@@ -68,11 +68,11 @@ def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[
             )
             for choice in itertools.product(*options)
         ]
-        for word, weight in _contract(terms, [(first, second) for first, second in copies.values()]).items():
-            total[word] += weight
-    real = tuple((word, float(total[word].real)) for word in sorted(total) if abs(total[word].real) > 1e-12)
+        for flow, weight in _contract(terms, [(first, second) for first, second in copies.values()]).items():
+            total[flow] += weight
+    real = tuple((flow, float(total[flow].real)) for flow in sorted(total) if abs(total[flow].real) > 1e-12)
     imaginary = tuple(
-        (word, float(total[word].imag)) for word in sorted(total) if abs(total[word].imag) > 1e-12
+        (flow, float(total[flow].imag)) for flow in sorted(total) if abs(total[flow].imag) > 1e-12
     )
     return [(phase, tensor) for phase, tensor in ((1 + 0j, real), (1j, imaginary)) if tensor]
 
@@ -89,16 +89,16 @@ def _oriented(factors: Sequence[Factor], colors: tuple[int, ...]) -> list[Factor
     return factors
 
 
-def _factor_words(
+def _factor_flows(
     factor: Factor, colors: tuple[int, ...], copies: dict[int, list[int]]
-) -> list[tuple[Word, complex]]:
+) -> list[tuple[Flow, complex]]:
     labels = []
     for index in factor.indices:
         labels.append(_SLOT + index - 1 if index > 0 else _SUMMED + sum(map(len, copies.values())))
         if index < 0:
             copies[index].append(labels[-1])
 
-    def line(*path: int) -> Word:
+    def line(*path: int) -> Flow:
         return tuple(itertools.pairwise(path))
 
     if factor.name == "T":
@@ -115,25 +115,25 @@ def _factor_words(
 
 
 @functools.lru_cache(maxsize=1 << 18)
-def join(tensor: Tensor, slots: tuple[int, ...], parts: tuple[Word, ...], leading: bool = False) -> Tensor:
-    """Contract a vertex with a word at each of `slots`. What is left of the vertex's indices becomes OPEN."""
+def join(tensor: Tensor, slots: tuple[int, ...], parts: tuple[Flow, ...], leading: bool = False) -> Tensor:
+    """Contract a vertex with a flow at each of `slots`. What is left of the vertex's indices becomes OPEN."""
     attached: dict[int, int] = {}
     pairs = []
-    for slot, word in zip(slots, parts, strict=True):
+    for slot, flow in zip(slots, parts, strict=True):
         name = {OPEN: _PART + slot}
-        attached |= {name.get(start, start): name.get(end, end) for start, end in word}
-        if any(OPEN in link for link in word):
+        attached |= {name.get(start, start): name.get(end, end) for start, end in flow}
+        if any(OPEN in link for link in flow):
             pairs.append((_PART + slot, _SLOT + slot))
     name = {label: OPEN for link in tensor[0][0] for label in link if label - _SLOT not in slots}
     terms = [
-        (attached | {name.get(a, a): name.get(b, b) for a, b in word}, weight) for word, weight in tensor
+        (attached | {name.get(a, a): name.get(b, b) for a, b in flow}, weight) for flow, weight in tensor
     ]
-    return tuple((word, weight.real) for word, weight in _contract(terms, pairs, leading).items())
+    return tuple((flow, weight.real) for flow, weight in _contract(terms, pairs, leading).items())
 
 
-def lines(word: Word) -> list[tuple[int, ...]]:
+def lines(flow: Flow) -> list[tuple[int, ...]]:
     """The strings from triplet to antitriplet, then the traces from OPEN or their lowest label."""
-    links, found = dict(word), []
+    links, found = dict(flow), []
     starts = sorted(links.keys() - set(links.values()))
     while links:
         path = [starts.pop(0) if starts else OPEN if OPEN in links else min(links)]
@@ -143,21 +143,21 @@ def lines(word: Word) -> list[tuple[int, ...]]:
     return found
 
 
-def relabel(word: Word, names: Mapping[int, int], reverse: bool = False) -> Word:
-    links = ((names.get(start, start), names.get(end, end)) for start, end in word)
+def relabel(flow: Flow, names: Mapping[int, int], reverse: bool = False) -> Flow:
+    links = ((names.get(start, start), names.get(end, end)) for start, end in flow)
     return tuple(sorted((end, start) if reverse else (start, end) for start, end in links))
 
 
-def madgraph_rank(word: Word) -> list[tuple[str, tuple[int, ...]]]:
+def madgraph_rank(flow: Flow) -> list[tuple[str, tuple[int, ...]]]:
     """MadGraph sorts its basis by the strings T(a, b, …, i, j) and the traces Tr(a, b, …)."""
-    return sorted(("Tr", p[:-1]) if p[0] == p[-1] else ("T", (*p[1:-1], p[0], p[-1])) for p in lines(word))
+    return sorted(("Tr", p[:-1]) if p[0] == p[-1] else ("T", (*p[1:-1], p[0], p[-1])) for p in lines(flow))
 
 
-def les_houches_tags(word: Word, legs: int, incoming: int) -> list[list[int]]:
-    octets = {start for start, _ in word} & {end for _, end in word}
+def les_houches_tags(flow: Flow, legs: int, incoming: int) -> list[list[int]]:
+    octets = {start for start, _ in flow} & {end for _, end in flow}
     tags = [[0, 0] for _ in range(legs)]
     for tag, (start, end) in enumerate(
-        sorted(word, key=lambda link: (link[0] in octets, link[0])), start=501
+        sorted(flow, key=lambda link: (link[0] in octets, link[0])), start=501
     ):
         tags[start][0] = tags[end][1] = tag
     return [pair[::-1] if leg < incoming else pair for leg, pair in enumerate(tags)]

@@ -1,4 +1,4 @@
-"""Tasks: small formulas that read values and write values. A graph lists every instance of each."""
+"""TaskRows: small formulas that read values and write values. A graph lists every instance of each."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sigmakin.amplitude.algebra import Reals
+from sigmakin.fields.algebra import Reals
 from sigmakin.kernel.ir import Type
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
 from sigmakin.process.rules import Coefficient
@@ -28,7 +28,7 @@ class Layout:
     real: Type
 
 
-class Event:
+class TracedEvent:
     """The event that a kernel's index stands for, and the buffers that describe it."""
 
     def __init__(self, tracer: Tracer, layout: Layout) -> None:
@@ -93,39 +93,41 @@ class Formula(ABC):
     """Equal formulas share their code, so each is a frozen dataclass."""
 
     @abstractmethod
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]: ...
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]: ...
 
 
-class Tasks(NamedTuple):
+class TaskRows(NamedTuple):
     """Instances of one formula, one to a row."""
 
     stage: int
     formula: Formula
     inputs: np.ndarray  # value numbers
     outputs: np.ndarray
-    words: np.ndarray  # small integers, such as signs and the numbers of constants
+    immediates: np.ndarray  # small integers, such as signs and the numbers of constants
 
 
 class TaskGraph:
     def __init__(self) -> None:
-        self.tasks: list[Tasks] = []
-        self.widths: list[int] = []  # the reals in each value
+        self.tasks: list[TaskRows] = []
+        self.lengths: list[int] = []  # the reals in each value
         self.constants: list[tuple[Coefficient, bool]] = []  # and whether the imaginary part is meant
         self.numbers: list[float] = []  # which no parameter changes
         self._places: dict[Coefficient, int] = {}
 
-    def values(self, count: int, width: int) -> np.ndarray:
-        self.widths += [width] * count
-        return np.arange(len(self.widths) - count, len(self.widths))
+    def values(self, count: int, length: int) -> np.ndarray:
+        self.lengths += [length] * count
+        return np.arange(len(self.lengths) - count, len(self.lengths))
 
     def add(
-        self, stage: int, formula: Formula, inputs: ArrayLike, outputs: ArrayLike, words: ArrayLike = ()
+        self, stage: int, formula: Formula, inputs: ArrayLike, outputs: ArrayLike, immediates: ArrayLike = ()
     ) -> None:
         """Each array has a row for each task, or is one row that all share."""
-        arrays = [np.atleast_2d(np.asarray(array, np.int64)) for array in (inputs, outputs, words)]
+        arrays = [np.atleast_2d(np.asarray(array, np.int64)) for array in (inputs, outputs, immediates)]
         rows = max(map(len, arrays))
         self.tasks.append(
-            Tasks(stage, formula, *(a if len(a) == rows else a.repeat(rows, axis=0) for a in arrays))
+            TaskRows(stage, formula, *(a if len(a) == rows else a.repeat(rows, axis=0) for a in arrays))
         )
 
     def table(self, numbers: list[float]) -> int:

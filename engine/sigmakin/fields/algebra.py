@@ -5,9 +5,9 @@ from typing import Any
 
 from sigmakin.kernel.trace import Real, Value
 
-Pattern = tuple[bool, ...]  # which real and imaginary parts of a field can differ from zero
-Reals = Sequence[Real]  # the parts that a pattern marks
-ONE: Pattern = ()  # the field of an external scalar, which needs no storage
+Sparsity = tuple[bool, ...]  # which real and imaginary parts of a field can differ from zero
+Reals = Sequence[Real]  # the parts that a sparsity marks
+ONE: Sparsity = ()  # the field of an external scalar, which needs no storage
 
 
 class Complex:
@@ -40,11 +40,11 @@ def is_zero(value: Real) -> bool:
     return not isinstance(value, Value) and value == 0
 
 
-def unpack(reals: Reals, pattern: Pattern) -> Field:
-    if pattern == ONE:
+def unpack(reals: Reals, sparsity: Sparsity) -> Field:
+    if sparsity == ONE:
         return [Complex(1)]
     remaining = iter(reals)
-    parts = [next(remaining) if present else 0 for present in pattern]
+    parts = [next(remaining) if present else 0 for present in sparsity]
     return [Complex(re, im) for re, im in zip(parts[::2], parts[1::2], strict=True)]
 
 
@@ -52,8 +52,8 @@ def parts_of(field: Iterable[Complex]) -> list[Real]:
     return [part for component in field for part in (component.re, component.im)]
 
 
-def pack(field: Iterable[Complex], pattern: Pattern) -> Reals:
-    return [part for part, present in zip(parts_of(field), pattern, strict=True) if present]
+def pack(field: Iterable[Complex], sparsity: Sparsity) -> Reals:
+    return [part for part, present in zip(parts_of(field), sparsity, strict=True) if present]
 
 
 def add(first: Field, second: Field) -> Field:

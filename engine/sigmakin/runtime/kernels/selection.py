@@ -2,8 +2,8 @@
 
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, select
-from sigmakin.runtime.control import Control, Header, Segment
-from sigmakin.runtime.random import SELECTION, uniform_pair
+from sigmakin.runtime.kernels.control import Control, Header, Segment
+from sigmakin.runtime.kernels.random import SELECTION, uniform_pair
 
 NONE = -1  # the choice for a row that is skipped or has no finite result
 HELICITIES, FLOWS, MENUS = range(3)  # each subprocess has these menus

@@ -6,20 +6,20 @@ They compute in double precision, whatever the precision of the rest.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sigmakin.amplitude.algebra import Pattern, Reals, pack
-from sigmakin.amplitude.projection import helicity_frame
-from sigmakin.amplitude.tasks import Event, Formula
-from sigmakin.amplitude.wavefunctions import State, polarizations, pole, spinors
+from sigmakin.fields.algebra import Reals, Sparsity, pack
+from sigmakin.fields.polarized_propagators import helicity_frame
+from sigmakin.fields.wavefunctions import State, polarizations, pole, spinors
 from sigmakin.kernel.trace import Integer, Value, apply, cast, flip
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.definition import TRANSVERSE
+from sigmakin.tasks.graph import Formula, TracedEvent
 
 
-def _narrow(event: Event, reals: Reals) -> Reals:
+def _narrow(event: TracedEvent, reals: Reals) -> Reals:
     return [cast(real, event.real) for real in reals]
 
 
-def _momenta(event: Event, inputs: Sequence[Reals]) -> list[list[Value]]:
+def _momenta(event: TracedEvent, inputs: Sequence[Reals]) -> list[list[Value]]:
     wide = [[cast(real, "f64") for real in value] for value in inputs]
     if event.real == "f64":
         return wide
@@ -31,14 +31,17 @@ def _momenta(event: Event, inputs: Sequence[Reals]) -> list[list[Value]]:
 
 @dataclass(frozen=True)
 class LegMomentum(Formula):
-    """Words: the leg, and whether it is incoming.
+    """Immediates: the leg, and whether it is incoming.
 
     Single precision gets a second value, with what it rounded off.
     """
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         momentum = [
-            flip(part * event.inverse_unit, words[1]) for part in event.momentum(event.position(words[0]))
+            flip(part * event.inverse_unit, immediates[1])
+            for part in event.momentum(event.position(immediates[0]))
         ]
         high = _narrow(event, momentum)
         if event.real == "f64":
@@ -53,7 +56,9 @@ class LegMomentum(Formula):
 
 @dataclass(frozen=True)
 class Prefetch(Formula):
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         event.prefetch()
         return []
 
@@ -62,35 +67,39 @@ class Prefetch(Formula):
 class NoMomentum(Formula):
     """Pads sums of momenta to one length, so that they share a routine."""
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         return [[0, 0, 0, 0]]
 
 
 @dataclass(frozen=True)
 class ExternalStates(Formula):
-    """Words: whether the leg is incoming, and its mass. Only real polarisations are the same in and out."""
+    """Immediates: whether the leg is incoming, and its mass. Only real polarisations are the same in and out."""
 
     spin: int
     massive: bool
     incoming: bool
-    states: tuple[tuple[State, Pattern], ...]
+    states: tuple[tuple[State, Sparsity], ...]
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
-        momentum = [flip(part, words[0]) for part in _momenta(event, inputs)[0]]
-        mass = event.constant(words[1], dimension=1) if self.massive else None
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
+        momentum = [flip(part, immediates[0]) for part in _momenta(event, inputs)[0]]
+        mass = event.constant(immediates[1], dimension=1) if self.massive else None
         build = spinors if self.spin == FERMION else polarizations
         fields = build(momentum, mass, self.incoming, [state for state, _ in self.states])
         return [
-            _narrow(event, pack(field, pattern))
-            for field, (_, pattern) in zip(fields, self.states, strict=True)
+            _narrow(event, pack(field, sparsity))
+            for field, (_, sparsity) in zip(fields, self.states, strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class Pole(Formula):
+class Denominator(Formula):
     """The sum of momenta; then the denominator, and the mass term of `propagate` or the `helicity_frame`.
 
-    Words: mass and width.
+    Immediates: mass and width.
     """
 
     spin: int  # only if massive
@@ -99,15 +108,19 @@ class Pole(Formula):
     helicities: tuple[int, ...] = ()  # of a polarised resonance
 
     @property
-    def width(self) -> int:
+    def length(self) -> int:
         if self.helicities:
             return 1 + self.damped + (3 if self.helicities == TRANSVERSE else 4)
         return 1 + self.damped + (self.massive and self.spin != SCALAR)
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         momentum = [sum(parts) for parts in zip(*_momenta(event, inputs), strict=True)]
-        mass = event.constant(words[0], dimension=1) if self.massive else None
-        denominator = pole(momentum, mass, event.constant(words[1], dimension=1) if self.damped else None)
+        mass = event.constant(immediates[0], dimension=1) if self.massive else None
+        denominator = pole(
+            momentum, mass, event.constant(immediates[1], dimension=1) if self.damped else None
+        )
         reals = [denominator.re, denominator.im][: 1 + self.damped]
         if mass is not None and self.helicities:
             reals += helicity_frame(self.helicities, momentum, mass)
@@ -118,15 +131,18 @@ class Pole(Formula):
 
 @dataclass(frozen=True)
 class Coupling(Formula):
-    """Word: the number of the constant."""
+    """Immediate: the number of the constant."""
 
     parts: int
     dimension: int
     power: int
 
-    def apply(self, event: Event, inputs: Sequence[Reals], words: Sequence[Integer]) -> list[Reals]:
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
         return [
             _narrow(
-                event, [event.constant(words[0] + n, self.dimension, self.power) for n in range(self.parts)]
+                event,
+                [event.constant(immediates[0] + n, self.dimension, self.power) for n in range(self.parts)],
             )
         ]

@@ -1,0 +1,1 @@
+"""The kernels around the matrix element: validation, sorting, unweighting and selection."""

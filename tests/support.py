@@ -1,11 +1,12 @@
 """Kinematics and comparisons for the tests, written in NumPy so that they share nothing with the engine."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
 
 import sigmakin
+from sigmakin.compiler import store
+from sigmakin.runtime import code
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -82,11 +83,7 @@ def assert_close(actual, expected, tolerance=DOUBLE):
 def assert_identical(actual, expected):
     """Two evaluations or samples agree bit for bit, timings apart."""
     assert type(actual) is type(expected)
-    for field in dataclasses.fields(expected):
-        if field.name != "phases":
-            np.testing.assert_array_equal(
-                getattr(actual, field.name), getattr(expected, field.name), field.name
-            )
+    np.testing.assert_equal(*({**vars(result), "phases": None} for result in (actual, expected)))
 
 
 def assert_shares(bridge, event, column, shares, **columns):
@@ -101,3 +98,16 @@ def assert_shares(bridge, event, column, shares, **columns):
 
 def resolve(process, **options):
     return sigmakin.resolve(sigmakin.BridgeSpec(process, **options))
+
+
+def forget_compiled(monkeypatch):
+    """Bridges made from now on find nothing in memory."""
+    monkeypatch.setattr(store, "_recent", {})
+    monkeypatch.setattr(code, "_shared", {})
+
+
+def compile_again(monkeypatch):
+    """Bridges made from now on are compiled anew, and leave nothing in the caches."""
+    forget_compiled(monkeypatch)
+    monkeypatch.setattr(store, "cached", lambda key, build: build())
+    monkeypatch.setattr(store.Products, "has", lambda *_: False)

@@ -1,19 +1,38 @@
 """Tree-level matrix elements, compiled for GPUs and CPUs."""
 
-from sigmakin.backends import open_backend
-from sigmakin.backends.cpu.target import cpu_target
-from sigmakin.backends.cuda.driver import device_count
-from sigmakin.backends.cuda.target import cuda_target
-from sigmakin.bridge import Bridge
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.counters import Counters
 from sigmakin.errors import InputError, SigmakinError
 from sigmakin.results import Evaluation, Request, Sample, Summary
-from sigmakin.runtime.batch import needs_diagrams
-from sigmakin.spec import BridgeSpec, Resolved, resolve
-from sigmakin.store import is_compiled, precompile
 
+if TYPE_CHECKING:
+    from sigmakin.ahead_of_time import is_compiled, precompile
+    from sigmakin.backends import open_backend
+    from sigmakin.backends.cpu.target import cpu_target
+    from sigmakin.backends.cuda.driver import device_count
+    from sigmakin.backends.cuda.target import cuda_target
+    from sigmakin.bridge import Bridge
+    from sigmakin.spec import BridgeSpec, Resolved, resolve
+
+# These are imported at their first use, so that a worker that only talks to a service loads no compiler.
+_MODULES = {
+    "Bridge": "sigmakin.bridge",
+    "BridgeSpec": "sigmakin.spec",
+    "Resolved": "sigmakin.spec",
+    "resolve": "sigmakin.spec",
+    "cpu_target": "sigmakin.backends.cpu.target",
+    "cuda_target": "sigmakin.backends.cuda.target",
+    "device_count": "sigmakin.backends.cuda.driver",
+    "open_backend": "sigmakin.backends",
+    "is_compiled": "sigmakin.ahead_of_time",
+    "precompile": "sigmakin.ahead_of_time",
+}
 __all__ = [
     "Bridge",
+    "BridgeLike",
     "BridgeSpec",
     "Counters",
     "Evaluation",
@@ -27,8 +46,18 @@ __all__ = [
     "cuda_target",
     "device_count",
     "is_compiled",
-    "needs_diagrams",
     "open_backend",
     "precompile",
     "resolve",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_MODULES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

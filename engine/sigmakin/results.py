@@ -1,13 +1,19 @@
 """Requests and what comes back. The library and the HTTP client share these types."""
 
+import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
+from sigmakin.errors import BatchError
 
-REAL_COLUMNS = tuple(name for name, column in COLUMNS.items() if not column.is_index)
-INDEX_COLUMNS = tuple(name for name, column in COLUMNS.items() if column.is_index)
+_CHOICES = tuple(column.fills for column in COLUMNS.values() if column.fills)
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(53)  # exact in every JSON reader
 
 
 @dataclass(frozen=True)
@@ -16,12 +22,21 @@ class Request:
 
     verb: Literal["sequence", "unweight"]
     momenta: Array  # (events, particles, 4) or (events, 4 × particles), float64 or float32
-    columns: dict[str, Array] = field(default_factory=dict)  # names from REAL_COLUMNS and INDEX_COLUMNS
+    columns: dict[str, Array] = field(default_factory=dict)  # by their names in COLUMNS
     amp2: bool = False
     max_weight: float | None = None
     seed: int | None = None
     first_event: int = 0
     returns_momenta: bool = True  # if not, the caller takes `momenta[index]` itself, perhaps piece by piece
+    outputs: Sequence[str] = ()  # what `sequence` is to return beside `me`
+
+    @property
+    def all_outputs(self) -> frozenset[str]:
+        """`outputs` without `me`, which is always returned, and with `amp2` if that is asked for."""
+        names = self.outputs
+        if not isinstance(names, list | tuple | set | frozenset) or not all(type(n) is str for n in names):
+            raise BatchError(f"outputs is {names!r:.80}; give a list of names, such as ['helicity_me']")
+        return frozenset((*names, "amp2") if self.amp2 else names) - {"me"}
 
 
 @dataclass(frozen=True)
@@ -32,8 +47,29 @@ class Evaluation:
     helicity_index: Array | None = None
     color_index: Array | None = None
     diagram_index: Array | None = None
-    amp2: Array | None = None  # (events, channels), padded with zeros to the widest subprocess
+    outputs: dict[str, Array] = field(default_factory=dict)  # each is an attribute too
     phases: dict[str, float] = field(default_factory=dict)  # seconds
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array], phases: dict[str, float]) -> "Evaluation":
+        outputs = dict(columns)
+        fields = {name: outputs.pop(name) for name in ("me", *_CHOICES) if name in outputs}
+        return cls(**fields, outputs=outputs, phases=phases)
+
+    def columns(self) -> dict[str, Array]:
+        """Every array that was asked for, by name."""
+        fields = {name: getattr(self, name) for name in ("me", *_CHOICES)}
+        return {name: array for name, array in fields.items() if array is not None} | self.outputs
+
+    @property
+    def amp2(self) -> Array | None:
+        return self.outputs.get("amp2")
+
+    def __getattr__(self, name: str) -> Array:
+        try:
+            return vars(self)["outputs"][name]
+        except KeyError:
+            raise AttributeError(f"the result has no {name}; an output must be named in `outputs`") from None
 
 
 @dataclass(frozen=True)

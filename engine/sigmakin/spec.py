@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sigmakin.compiler import Source
+from sigmakin.amplitude.widths import WidthScheme
+from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import Model, load_model
 from sigmakin.model.model import ParameterPoint
@@ -19,6 +20,7 @@ from sigmakin.process.size import check_size
 from sigmakin.process.syntax import parse_process
 from sigmakin.widths.auto import point_with_widths
 from sigmakin.widths.chains import excesses
+from sigmakin.tasks.precision import PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,8 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         model.interactions,
         definition,
         traits,
-        "f64" if spec.precision == "double" else "f32",
-        spec.zero_tchannel_width,
+        PRECISIONS[spec.precision],
+        WidthScheme(in_t_channels=not spec.zero_tchannel_width),
     )
     # Replicas may round a constant coupling differently, so only which ones are constant counts.
     kinds = [
@@ -96,7 +98,7 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         for name in sorted(traits)
         for power, t in traits[name].items()
     ]
-    code = _digest([model.digest, _plain(definition), source.real, source.zero_tchannel_width])
+    code = _digest([model.digest, _plain(definition), source.precision.real, spec.zero_tchannel_width])
     try:
         identity = _digest([code, sorted(point.external.items()), spec.numbering or None])
     except TypeError as cause:

@@ -2,14 +2,14 @@ import errno
 import os
 import pwd
 import tempfile
-from collections import OrderedDict
 from pathlib import Path
 
 import pytest
 
 import sigmakin
-from sigmakin import cache, store
-from support import assert_identical, random_events, resolve
+from sigmakin import cache
+from sigmakin.compiler.store import Products
+from support import assert_identical, forget_compiled, random_events, resolve
 
 DECAY = "t > b w+"
 
@@ -17,7 +17,7 @@ DECAY = "t > b w+"
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("SIGMAKIN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(store, "_recent", OrderedDict())
+    forget_compiled(monkeypatch)
     return tmp_path
 
 
@@ -34,6 +34,22 @@ def test_a_new_parameter_point_compiles_nothing(shared_bridge, backend, monkeypa
     assert (second.sequence(random_events(second)).me > 0).all()
 
 
+def test_an_observable_is_compiled_at_its_first_use(folder, backend):
+    bridge = sigmakin.Bridge(DECAY, backend=backend)
+    momenta = random_events(bridge)
+
+    def compiled():
+        parts = "summed", "terms", "channels", "diagrams"
+        return {part for part in parts if Products(bridge.resolved, backend.target).has(part)}
+
+    bridge.sequence(momenta)
+    assert compiled() == {"summed"}
+    bridge.unweight(momenta, color_channel=0)
+    assert compiled() == {"summed", "terms", "channels"}
+    bridge.sequence(momenta, amp2=True)
+    assert "diagrams" in compiled()
+
+
 def test_the_id_follows_meaning_and_not_spelling():
     alike = [resolve("g g > t t~"), resolve("G  G>T T~"), resolve("g g > t t~", parameters={"MT": 173})]
     assert len({resolved.id for resolved in alike}) == 1
@@ -47,9 +63,9 @@ def test_precompiled_kernels_are_found_on_disk_and_damaged_ones_rebuilt(folder, 
     resolved = resolve(DECAY)
     assert not sigmakin.is_compiled(resolved, backend.target)
     sigmakin.precompile(resolved, backend.target)
-    store._recent.clear()
+    forget_compiled(monkeypatch)
     assert sigmakin.is_compiled(resolved, backend.target)
-    assert not sigmakin.is_compiled(resolved, backend.target, diagrams=True)
+    assert not sigmakin.is_compiled(resolved, backend.target, ["diagrams"])
     with monkeypatch.context() as patch:
         forbid_compiling(patch, backend)
         bridge = sigmakin.Bridge(resolved, backend=backend)
@@ -57,7 +73,7 @@ def test_precompiled_kernels_are_found_on_disk_and_damaged_ones_rebuilt(folder, 
 
     for entry in folder.glob("*.entry"):
         entry.write_bytes(entry.read_bytes()[:-9] + b"overwrite")
-    store._recent.clear()
+    forget_compiled(monkeypatch)
     assert not sigmakin.is_compiled(resolved, backend.target)
     assert_identical(sigmakin.Bridge(DECAY, backend=backend).sequence(momenta), expected)
 

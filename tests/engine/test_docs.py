@@ -1,7 +1,7 @@
 import re
 
+from sigmakin.amplitude import amplitudes
 from sigmakin.color import basis as color_basis
-from sigmakin.lowering import planning
 from sigmakin.process import currents, diagrams, flavours, size
 from support import ROOT
 
@@ -13,7 +13,7 @@ def test_the_librarys_examples_run(capsys):
 
 
 def test_the_stated_limits_are_the_compilers():
-    modules = planning, color_basis, currents, diagrams, flavours, size
+    modules = amplitudes, color_basis, currents, diagrams, flavours, size
     limits = {value for module in modules for name, value in vars(module).items() if name.startswith("MAX_")}
     stated = re.findall(r"\| ([\d,]+) \|$", (ROOT / "docs" / "physics.md").read_text(), re.MULTILINE)
     assert {int(number.replace(",", "")) for number in stated} == limits

@@ -7,7 +7,7 @@ from support import resolve
 
 PUBLIC = {
     *("Bridge", "BridgeSpec", "Resolved", "resolve", "Counters"),
-    *("Request", "Evaluation", "Sample", "Summary", "needs_diagrams"),
+    *("Request", "Evaluation", "Sample", "Summary", "BridgeLike"),
     *("SigmakinError", "InputError"),
     *("open_backend", "device_count", "cpu_target", "cuda_target", "precompile", "is_compiled"),
 }

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sigmakin.runtime.random import philox
 
 import sigmakin
 from sigmakin.errors import ComplexityError, InputError

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.color.basis import Combination
 from sigmakin.fields.algebra import Sparsity
 from sigmakin.fields.contraction import Contraction, apply_rule, copy_of
@@ -109,9 +110,9 @@ def scale_of(coefficient: Coefficient, complex_symbols: set[int]) -> Coefficient
 
 class CurrentBuilder:
     def __init__(
-        self, components: Components, symbols: Symbols, axes: HelicityAxes, zero_tchannel_width: bool
+        self, components: Components, symbols: Symbols, axes: HelicityAxes, widths: WidthScheme
     ) -> None:
-        self._components, self._zero_tchannel_width = components, zero_tchannel_width
+        self._components, self._widths = components, widths
         self._symbols, self._axes, legs = symbols, axes, axes.legs
         self._fermions = sum(1 << n for n, leg in enumerate(legs) if leg.particle.spin == FERMION)
         self._incoming = sum(1 << n for n, leg in enumerate(legs) if leg.incoming)
@@ -174,10 +175,7 @@ class CurrentBuilder:
         if off_shell.amputated:
             return self._normalized(terms, None)
         particle = off_shell.particle
-        is_tchannel = off_shell.legs & self._incoming not in (0, self._incoming)
-        width = (
-            None if particle.mass is None or (is_tchannel and self._zero_tchannel_width) else particle.width
-        )
+        width = self._widths.width(particle, off_shell.legs & self._incoming not in (0, self._incoming))
         spin = particle.spin if particle.mass else SCALAR
         pole = Denominator(spin, bool(particle.mass), bool(width), off_shell.helicities)
         masses = (self._symbols[Mass(name)] if name else None for name in (particle.mass, width))

@@ -17,10 +17,14 @@ class Column(NamedTuple):
     accepted: str  # completes an error message that ends "...; give "
     lowest: float = 0.0
     beyond: float = math.inf  # a valid number is below this
-    is_index: bool = False  # a whole number that must also lie within one of the subprocess's tables
+    indexes: str | None = None  # for a whole number, the table that it points into
     needs: str | None = None  # the output of an observable that `sequence` must compute for this column
     fills: str | None = None  # the field of `Evaluation` that reports the choice made with this column
     in_unweight: bool = True
+
+    @property
+    def is_index(self) -> bool:
+        return self.indexes is not None
 
     @property
     def dtype(self) -> np.dtype:
@@ -46,7 +50,7 @@ _TABLE = (
         "subprocess",
         "Index into `subprocesses`. Required when there are several.",
         "an index from 0 to {last_subprocess}",
-        is_index=True,
+        indexes="subprocesses",
     ),
     Column("alpha_s", "The strong coupling. Default: the card's.", _COUPLING),
     Column("gs", "sqrt(4π alpha_s), instead of `alpha_s`.", _COUPLING),
@@ -60,16 +64,16 @@ _TABLE = (
         "channel",
         "Multiplies `me` by this channel's share of `amp2`, and restricts the colour choice.",
         _CHANNEL,
-        is_index=True,
+        indexes="channels",
         needs="amp2",
     ),
-    Column("color_channel", "Replaces `channel` for the colour choice.", _CHANNEL, is_index=True),
+    Column("color_channel", "Replaces `channel` for the colour choice.", _CHANNEL, indexes="channels"),
     Column(
         "helicity",
         "Index into the subprocess's `helicities`: `me` is that helicity's term alone. −1 keeps the sum.",
         "the 0-based index of one of the subprocess's helicities, or -1 for their sum",
         lowest=-1,
-        is_index=True,
+        indexes="helicities",
         needs="helicity_me",
         in_unweight=False,
     ),

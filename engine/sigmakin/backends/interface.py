@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import ModuleType
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sigmakin.kernel.ir import STAGED, Module, Type
+from sigmakin.kernel.ir import STAGED, BufferSpec, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
 from sigmakin.results import Array
 
@@ -20,16 +20,16 @@ Result = TypeVar("Result")
 @dataclass(frozen=True, eq=False)
 class Binary:
     code: bytes
-    parameters: dict[str, tuple[str, ...]]  # each kernel's buffers, in the order it takes them
+    parameters: dict[str, dict[str, BufferSpec]]  # each kernel's buffers, in the order it takes them
     serial: frozenset[str]  # kernels that `claim`
     largest_scratch: int
     overflows: bool
 
     @classmethod
     def of(cls, module: Module, code: bytes) -> "Binary":
-        parameters = {kernel.name: tuple(kernel.parameters) for kernel in module.kernels}
+        parameters = {kernel.name: kernel.parameters for kernel in module.kernels}
         if module.routines:
-            parameters[STAGED] = tuple(module.routine_parameters)
+            parameters[STAGED] = module.routine_parameters
         serial = frozenset(kernel.name for kernel in module.kernels if kernel.uses("claim"))
         return cls(code, parameters, serial, module.largest_scratch, module.overflows)
 
@@ -38,7 +38,7 @@ class Binary:
 class TaskTable:
     """A schedule in the form that the staged kernel reads."""
 
-    words: np.ndarray
+    data: np.ndarray
     scratch_bytes: int  # for the events that are evaluated together
     events: int
     threads: int
@@ -58,6 +58,10 @@ class Target(ABC):
         return 0.0
 
     @abstractmethod
+    def source(self, module: Module) -> str:
+        """The text that `compile` hands to the vendor's compiler."""
+
+    @abstractmethod
     def compile(self, module: Module) -> Binary: ...
 
     @abstractmethod
@@ -68,7 +72,8 @@ class Target(ABC):
 class Kernel(ABC):
     """A kernel that is loaded on a device."""
 
-    parameters: tuple[str, ...]
+    name: str
+    parameters: Mapping[str, BufferSpec]  # the buffers, in the order in which it takes them
 
     def resources(self) -> dict[str, int]:
         """Registers, spills and the like, for benchmarks."""
@@ -77,6 +82,9 @@ class Kernel(ABC):
 
 class Library(ABC):
     """A loaded binary."""
+
+    def __init__(self, binary: Binary) -> None:
+        self._binary, self.names = binary, tuple(binary.parameters)
 
     @abstractmethod
     def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
@@ -90,10 +98,11 @@ class Stream(ABC):
     def copy(self, destination: int, source: int, size: int) -> None: ...
 
     @abstractmethod
-    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+    def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         """Run as many indices as the 64-bit integer at address `count` says, which is at most `bound`.
 
-        The count is read on the device, so an earlier kernel may set it. A buffer left out is not `present`.
+        The count is read on the device, so an earlier kernel may set it. `addresses` has one entry for each of
+        the kernel's parameters, with 0 for a buffer that is not present.
         """
 
     @abstractmethod
@@ -157,6 +166,11 @@ class Backend(ABC):
 
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
+
+    @property
+    def has_bus(self) -> bool:
+        """Whether the device's memory is apart from the host's."""
+        return self.arrays is not np
 
     def call(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
         """Run `work` so that the arrays it makes lie on this device, and its device errors are ours."""

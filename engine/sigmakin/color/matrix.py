@@ -22,14 +22,19 @@ class Square(NamedTuple):
 Butterfly = tuple[int, int]  # x[i], x[j] = x[i] + x[j], x[i] − x[j]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class QuadraticForm:
-    """Σ over colours = `scale` × Σ sign × |row · x|², where x is the components after the butterflies."""
+    """`scale` × Σ sign × |row · x|², where x is the colour components after the butterflies."""
 
     scale: float
     butterflies: tuple[Butterfly, ...]
     orbits: list[list[int]]  # no butterfly leaves its orbit
     blocks: list[tuple[Square, ...]]  # no two blocks read the same x
+
+    @classmethod
+    def of_squares(cls, squares: Sequence[Square]) -> "QuadraticForm":
+        """A few squares of the components as they are, such as the square of one colour flow."""
+        return cls(1.0, (), [], [tuple(squares)])
 
 
 def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> QuadraticForm:

@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
-from sigmakin.numbering import Subprocess
 from sigmakin.results import Array, Evaluation, Sample
 from sigmakin.spec import Resolved
 

@@ -1,7 +1,7 @@
 """Flat phase space: RAMBO as a cascade of two-body decays (Plätzer, arXiv:1308.2922)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,10 +10,16 @@ from sigmakin.backends.library import load_module
 from sigmakin.counters import Counters
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.kinematics import breakup_momentum, decay, direction, store
-from sigmakin.generation.launch import Event, Span, Step, collision_table, device_array, launch, uniforms
+from sigmakin.generation.launch import Event, Span, collision_table, uniforms
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer, apply
 from sigmakin.results import Array
+from sigmakin.runtime.batch import Batch
+from sigmakin.runtime.executor import Executor
+from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
+
+_OPERATIONS_PER_PARTICLE = 600  # with its logarithms and sines; it only sets the size of a launch
+_ONE_SUBPROCESS = {"subprocess": None, "subprocess_shares": None}
 
 
 def flat_momenta(
@@ -34,18 +40,24 @@ def flat_momenta(
     collision = Collision.of(masses[:incoming], energy)
     collision.require_open(masses[incoming:])
     span = Span.checked(seed, first_event, events)
-    rows = {"momenta": device_array(backend, events, len(masses), 4), "weight": device_array(backend, events)}
-    shared = {
-        "collision": backend.to_device(collision_table(collision)),
-        "masses": backend.to_device(np.abs(np.array(masses[incoming:], np.float64))),
-    }
-    launch(backend, [flat_step(backend, incoming, len(masses) - incoming)], span, shared, rows, counters)
-    return rows["momenta"], rows["weight"]
+    pipeline = Pipeline()
+    pipeline.declare("momenta", (np.float64, (len(masses), 4)), Role.RESULT)
+    pipeline.declare("weight", np.float64, Role.RESULT)
+    tables = {"collision": collision_table(collision), "masses": np.abs(np.array(masses[incoming:], float))}
+    bindings = {name: Table.upload(table, backend) for name, table in tables.items()}
+    add_flat_step(pipeline, backend, incoming, len(masses) - incoming, bindings | _ONE_SUBPROCESS)
+    batch = Batch(pipeline, span.events, {}, True, span.seed, span.first_event)
+    Executor(backend, counters or Counters()).run([batch])
+    return batch.results["momenta"], batch.results["weight"]
 
 
-def flat_step(backend: Backend, incoming: int, outgoing: int) -> Step:
-    library = load_module(backend, trace_flat, incoming, outgoing)
-    return Step("phase_space", library.kernel("flat", 600 * outgoing))
+def add_flat_step(
+    pipeline: Pipeline, backend: Backend, incoming: int, outgoing: int, bindings: Mapping[str, Binding]
+) -> None:
+    operations = _OPERATIONS_PER_PARTICLE * outgoing
+    kernel = load_module(backend, trace_flat, incoming, outgoing).kernel("flat", operations)
+    pipeline.add("phase_space", kernel, own=bindings)
+    pipeline.operations += operations
 
 
 def trace_flat(incoming: int, outgoing: int) -> Module:

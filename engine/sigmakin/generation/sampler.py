@@ -1,103 +1,138 @@
-"""Fills device arrays with the weighted, cut events of one problem."""
+"""Puts the phase-space kernels of one problem in front of a bridge's own, in one pipeline."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from sigmakin.backends.library import load_module
-from sigmakin.generation.cascade import PATH_COLUMNS, TILE, scratch_words, trace_cascade
+from sigmakin.errors import BatchError
+from sigmakin.generation.cascade import PATH_COLUMNS, scratch_words, trace_cascade
 from sigmakin.generation.cuts import trace_cuts
-from sigmakin.generation.flat import flat_step
-from sigmakin.generation.launch import Span, Step, collision_table, device_array, launch, pick, uniforms
+from sigmakin.generation.flat import add_flat_step
+from sigmakin.generation.launch import Span, collision_table, pick, uniforms
 from sigmakin.generation.problem import Problem
 from sigmakin.generation.state import State
 from sigmakin.kernel.ir import GROUP, Module
 from sigmakin.kernel.trace import Tracer
-from sigmakin.results import Array
+from sigmakin.results import Sample
+from sigmakin.runtime.batch import Batch
+from sigmakin.runtime.evaluator import Evaluator
+from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
+from sigmakin.runtime.recipes import Job, Recipe
 
-if TYPE_CHECKING:
-    from sigmakin.bridge import Bridge
-
-_CHUNK_BYTES = 192 << 20  # of momenta
+_CHUNK_BYTES = 192 << 20  # of momenta, if every event of a chunk were accepted
 _CHUNK_SECONDS = 0.25  # so that other callers get their turn, and an interrupt is heard
-_SCRATCH_BYTES = {"cpu": 8 << 20, "cuda": 256 << 20}
-_OPERATIONS_PER_RULE = 250
+# Rough costs for one event. They only set the sizes of launches and chunks.
+_DRAWING_PER_PARTICLE, _CUTS_PER_PARTICLE, _WEIGHING_PER_SPLITTING = 1000, 300, 250
 
 
-@dataclass(frozen=True)
-class Chunk:
-    momenta: Array
-    columns: dict[str, Array]  # for the bridge
-    rows: dict[str, Array]  # all that the kernels wrote
-    phases: dict[str, float]
+class Survey(NamedTuple):
+    """Of every event that was tried, on the host."""
+
+    weights: np.ndarray  # with the matrix element; 0 where that is not finite
+    subprocesses: np.ndarray  # places in the problem's list
+    paths: np.ndarray  # for each step of the cascade, its splitting and its three variables
 
 
 class Sampler:
     """Without a state, phase space is flat. For one thread at a time."""
 
-    def __init__(self, bridge: "Bridge", problem: Problem, state: State | None) -> None:
-        self._bridge, self._problem, self._backend = bridge, problem, bridge.backend
-        structure, count = (problem.incoming, problem.outgoing), len(problem.subprocesses)
-        self._steps: list[Step] = []
+    def __init__(self, evaluator: Evaluator, problem: Problem, state: State | None) -> None:
+        self._evaluator, self._problem, self._is_flat = evaluator, problem, state is None
+        self._backend = backend = evaluator.backend
+        self._chooses = len(evaluator.point.subprocesses) > 1
+        self._pipelines: dict[tuple[Job, bool], Pipeline] = {}
+        self._tables: dict[str, Binding] = {"subprocess_shares": None}
+        for name, table in self._host_tables(state).items():
+            self._tables[name] = Table.upload(table, backend, evaluator.counters)
+        splittings = 0 if state is None else len(problem.tables.rule_kinds) // len(problem.subprocesses)
+        self._drawing = _DRAWING_PER_PARTICLE * problem.outgoing
+        self._weighing = _WEIGHING_PER_SPLITTING * splittings
+        operations = evaluator.code.operations + self._drawing + self._weighing
+        in_time = _CHUNK_SECONDS * backend.operations_per_second / operations
+        in_memory = _CHUNK_BYTES / (32 * (problem.incoming + problem.outgoing))
+        self.chunk_events = max(int(min(in_time, in_memory)) // GROUP, 1) * GROUP
+
+    def unweight(self, span: Span, bound: float | None) -> Sample:
+        """The accepted events, on the device. Without a `bound`, the span's largest weight serves."""
+        pipeline = self._pipeline(Job.UNWEIGHT_BY_LARGEST if bound is None else Job.UNWEIGHT)
+        batch = Batch(pipeline, span.events, {}, True, span.seed, span.first_event, bound)
+        if bound is None:
+            self._evaluator.settle_bound(batch, self._pipeline)
+        return self._evaluator.sample(self._run(batch))
+
+    def survey(self, span: Span, with_path: bool = False) -> Survey:
+        pipeline = self._pipeline(Job.SEQUENCE, with_path)
+        results = self._run(Batch(pipeline, span.events, {}, False, span.seed, span.first_event)).results
+        weights = results["me"] * results["weight"]
+        places = results.get("place", np.zeros(span.events, np.int32))
+        return Survey(np.where(np.isfinite(weights), weights, 0), places, results.get("path", np.empty(0)))
+
+    def _run(self, batch: Batch) -> Batch:
+        self._evaluator.executor.run([batch])
+        if batch.fault:
+            raise BatchError(
+                f"event {batch.first_event + batch.fault.row} of seed {batch.seed} is off shell or "
+                "unbalanced, since double precision cannot resolve these masses at this energy"
+            )
+        return batch
+
+    def _host_tables(self, state: State | None) -> dict[str, np.ndarray]:
+        problem, count = self._problem, len(self._problem.subprocesses)
         tables = {
             "collision": collision_table(problem.collision),
             "cuts": np.array([topology.limits.table() for topology in problem.topologies]),
         }
-        if len(bridge.subprocesses) > 1:
+        if self._chooses:
             tables["subprocess_shares"] = np.full(count, 1 / count)
             tables["subprocess_numbers"] = np.array([count, *problem.subprocesses], np.int32)
-            self._steps.append(Step("random", load_module(self._backend, trace_choice).kernel("choose")))
-        cutting = load_module(self._backend, trace_cuts, *structure) if problem.has_cuts else None
-        cuts = [Step("phase_space", cutting.kernel("cuts", 300 * problem.outgoing))] if cutting else []
-        self._scratch_words, operations = 0, 1000 * problem.outgoing
         if state is None:
-            tables["masses"] = np.array(
-                [[leg.mass for leg in topology.final] for topology in problem.topologies]
-            )
-            self._steps += [flat_step(self._backend, *structure), *cuts]
-        else:
-            tables |= problem.tables.arrays | state.arrays(problem.tables)
-            tables["slots"] = np.array([problem.tables.slots], np.int32)
-            self._scratch_words = scratch_words(problem.outgoing, problem.tables.slots)
-            library = load_module(self._backend, trace_cascade, *structure)
-            weighing = _OPERATIONS_PER_RULE * len(problem.tables.rule_kinds) // count
-            draw, weigh = library.kernel("draw", operations), library.kernel("weigh", weighing)
-            self._steps += [Step("phase_space", draw), *cuts, Step("phase_space", weigh)]
-            operations += weighing
-        self._tables = {name: self._backend.to_device(table) for name, table in tables.items()}
-        bridge.counters.add_transfers(to_device=sum(table.nbytes for table in tables.values()))
-        in_time = _CHUNK_SECONDS * self._backend.operations_per_second / (bridge.operations + operations)
-        self.chunk_events = max(int(min(in_time, _CHUNK_BYTES / (32 * sum(structure)))) // GROUP, 1) * GROUP
+            masses = [[leg.mass for leg in topology.final] for topology in problem.topologies]
+            return tables | {"masses": np.array(masses, float)}
+        slots = np.array([problem.tables.slots], np.int32)
+        return tables | problem.tables.arrays | state.arrays(problem.tables) | {"slots": slots}
 
-    def spans(self, whole: Span) -> list[Span]:
-        """Chunks of bounded size and duration; one, even for no events."""
-        starts = range(0, whole.events or 1, self.chunk_events)
-        return [
-            Span(whole.seed, whole.first_event + start, min(self.chunk_events, whole.events - start))
-            for start in starts
-        ]
+    def _pipeline(self, job: Job, with_path: bool = False) -> Pipeline:
+        if (job, with_path) not in self._pipelines:
+            columns = frozenset(["weight", *["subprocess"] * self._chooses])
+            source = self._phase_space(Role.RESULT if job is Job.SEQUENCE else Role.WORK, with_path)
+            self._pipelines[job, with_path] = self._evaluator.build(Recipe(job, columns), source)
+        return self._pipelines[job, with_path]
 
-    def draw(self, span: Span, with_path: bool = False) -> Chunk:
-        backend, problem, events = self._backend, self._problem, span.events
-        rows = {
-            "momenta": device_array(backend, events, problem.incoming + problem.outgoing, 4),
-            "weight": device_array(backend, events),
-        }
-        columns = {"weight": rows["weight"]}
-        if "subprocess_numbers" in self._tables:
-            rows["subprocess"] = device_array(backend, events, dtype=np.int32)
-            rows["subprocess_number"] = columns["subprocess"] = device_array(backend, events, dtype=np.int32)
+    def _phase_space(self, surveyed: Role, with_path: bool) -> Pipeline:
+        """The steps that fill `momenta`, `weight` and `subprocess`."""
+        pipeline, backend, problem = Pipeline(), self._backend, self._problem
+        legs = problem.incoming, problem.outgoing
+        pipeline.declare("momenta", (np.float64, (sum(legs), 4)))
+        pipeline.declare("weight", np.float64, surveyed)
         if with_path:
-            rows["path"] = device_array(backend, events, problem.outgoing - 1, PATH_COLUMNS)
-        shared, piece = self._tables, None
-        if self._scratch_words:
-            piece = max(_SCRATCH_BYTES[backend.name] // (8 * self._scratch_words * GROUP), 1) * GROUP
-            shared = shared | {
-                "scratch": device_array(backend, min(piece, events) + TILE, self._scratch_words)
-            }
-        phases = launch(backend, self._steps, span, shared, rows, self._bridge.counters, piece)
-        return Chunk(rows["momenta"], columns, rows, phases)
+            pipeline.declare("path", (np.float64, (problem.outgoing - 1, PATH_COLUMNS)), Role.RESULT)
+        if self._chooses:
+            pipeline.declare("subprocess", np.int32)
+            pipeline.declare("place", np.int32, surveyed)
+            pipeline.add("random", load_module(backend, trace_choice).kernel("choose"), own=self._tables)
+        # The phase-space kernels know a subprocess by its place in the problem.
+        own = self._tables | {
+            "subprocess": "place" if self._chooses else None,
+            "path": "path" if with_path else None,
+        }
+
+        def add_cuts() -> None:
+            if problem.has_cuts:
+                library = load_module(backend, trace_cuts, *legs)
+                pipeline.add("phase_space", library.kernel("cuts", _CUTS_PER_PARTICLE * legs[1]), own=own)
+
+        if self._is_flat:
+            add_flat_step(pipeline, backend, *legs, own)
+            add_cuts()
+            return pipeline
+        pipeline.declare("scratch", (np.float64, (scratch_words(problem.outgoing, problem.tables.slots),)))
+        cascade = load_module(backend, trace_cascade, *legs)
+        pipeline.add("phase_space", cascade.kernel("draw", self._drawing), own=own)
+        add_cuts()
+        pipeline.add("phase_space", cascade.kernel("weigh", self._weighing), own=own)
+        pipeline.operations += self._drawing + self._weighing
+        return pipeline
 
 
 def trace_choice() -> Module:
@@ -105,6 +140,6 @@ def trace_choice() -> Module:
     tracer = Tracer()
     numbers = tracer.buffer("subprocess_numbers", "i32")
     place = pick(tracer, "subprocess_shares", 0, numbers[0], uniforms(tracer, 0)[0])
-    tracer.buffer("subprocess", "i32", writable=True)[tracer.index] = place
-    tracer.buffer("subprocess_number", "i32", writable=True)[tracer.index] = numbers[place + 1]
+    tracer.buffer("place", "i32", writable=True)[tracer.index] = place
+    tracer.buffer("subprocess", "i32", writable=True)[tracer.index] = numbers[place + 1]
     return Module([tracer.finish("choose")])

@@ -1,10 +1,14 @@
 """The intermediate representation: what one index of a kernel does, as a list of typed instructions."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from sigmakin.errors import CompilerError
 
+RealType = Literal["f32", "f64"]
 Type = Literal["f32", "f64", "int", "bool", "void"]  # an int has 64 bits and wraps around
 Storage = Literal["f32", "f64", "i32", "i64"]
 Scan = Literal["add", "max"]
@@ -13,21 +17,7 @@ REAL_BYTES = {"f32": 4, "f64": 8}
 GROUP = 256  # the consecutive indices that a `scan` runs over
 
 # `inverse` and `inverse_root` are quick: good to an ulp or two for normal numbers, and not finite at zero.
-FUNCTIONS = (
-    "sqrt",
-    "rsqrt",
-    "inverse",
-    "inverse_root",
-    "exp",
-    "log",
-    "log1p",
-    "expm1",
-    "sin",
-    "cos",
-    "tan",
-    "atan",
-    "floor",
-)
+FUNCTIONS = ("sqrt", "inverse", "inverse_root", "exp", "log", "log1p", "expm1", "sin", "cos")
 EFFECTS = {
     "store": 2,
     "lower": 2,
@@ -42,11 +32,17 @@ EFFECTS = {
 OPERATIONS: dict[str, int | None] = {  # name: number of arguments
     **dict.fromkeys(("constant", "index", "upcoming", "immediate", "read", "present"), 0),
     **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "current", *FUNCTIONS), 1),
-    **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "pow", "atan2"), 2),
+    **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "atan2"), 2),
     **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),
     **dict.fromkeys(("fma", "select"), 3),
     **EFFECTS,
 }
+
+
+def storage_of(dtype: DTypeLike) -> Storage:
+    """The storage of a buffer whose elements, or rows of elements, have this NumPy type."""
+    element = np.dtype(dtype).base
+    return cast(Storage, f"{element.kind}{8 * element.itemsize}")
 
 
 class Instruction(NamedTuple):
@@ -60,6 +56,7 @@ class BufferSpec(NamedTuple):
     storage: Storage
     writable: bool
     aligned: bool  # to 16 bytes, so that neighbouring loads can merge
+    optional: bool = False  # the kernel asks whether it is present, so a launch may leave it out
 
 
 @dataclass
@@ -102,7 +99,7 @@ class Module:
 
     @property
     def routine_parameters(self) -> dict[str, BufferSpec]:
-        return dict(sorted(item for r in self.routines for item in r.function.parameters.items()))
+        return dict(sorted(item for each in self.routines for item in each.function.parameters.items()))
 
 
 STAGED = "staged"

@@ -308,6 +308,8 @@ class Tracer:
             if live[position]:
                 moved[position] = len(kept)
                 kept.append(Instruction(operation, type, tuple(moved[a] for a in arguments), detail))
-        function = Function(name, kept, dict(self.parameters), lanes)
+        optional = {each.detail for each in kept if each.operation in ("present", "load_or")}
+        buffers = {key: spec._replace(optional=key in optional) for key, spec in self.parameters.items()}
+        function = Function(name, kept, buffers, lanes)
         verify(function)
         return function

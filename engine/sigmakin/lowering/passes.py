@@ -19,7 +19,8 @@ from sigmakin.amplitude.helicity_currents import (
 )
 from sigmakin.fields.algebra import ONE
 from sigmakin.kernel.schedule import Machine
-from sigmakin.lowering.reduction import Helicities, Outputs, Reduction
+from sigmakin.lowering.reduction import Reduction
+from sigmakin.lowering.sums import Entry, Sum
 from sigmakin.lowering.tiles import Tiling, tile
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
@@ -35,10 +36,7 @@ _MASSLESS = Propagator(Denominator(SCALAR, False, False), None, None)
 
 class Lowered(NamedTuple):
     graph: TaskGraph
-    helicities: list[Helicities]  # of the first outputs, if the kernel keeps helicities apart
-    factor: Coefficient  # constants 0 and 1 are its squared modulus, times `weights` and the averaging
-    weights: tuple[float, float]
-    mirrored: bool  # each of `helicities` also stands for its reverse
+    entries: list[Entry]
 
 
 def lower(
@@ -46,7 +44,7 @@ def lower(
     symbols: Symbols,
     amplitudes: Amplitudes,
     looped: Sequence[int],
-    outputs: Outputs,
+    sums: Sequence[Sum],
     layout: Layout,
     machine: Machine,
 ) -> Lowered:
@@ -65,7 +63,7 @@ def lower(
             passes.setdefault(tuple(configuration[leg] for leg in looped), {})[configuration] = row
     everything = needed(current for row in amplitudes.configurations.values() for current in row)
     lowering = _Lowering(axes, symbols, layout, machine, everything)
-    reduction = Reduction(lowering.graph, axes, outputs, machine)
+    reduction = Reduction(lowering.graph, axes, sums, machine)
     states, stage = np.arange(axes.size(axes.everything)), _CURRENTS
     for number, (looped_states, rows) in enumerate(passes.items()):
         sliced = {
@@ -82,15 +80,13 @@ def lower(
             reduction.add(
                 stage, configuration, values, [current.sparsity if current else ABSENT for current in row]
             )
-        if number < len(passes) - 1 or (number and outputs.by_helicity):
+        if number < len(passes) - 1 or (number and reduction.by_helicity):
             reduction.condense(1)
     factor = amplitudes.factor
-    dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * (layout.real == "f32")
-    reduction.finish(Write(2 * dimension, 2 * factor.power), 0, 1)
-    copies = 1 + amplitudes.mirrored
-    color = outputs.color.scale * (1 if outputs.by_helicity else copies) if outputs.color else 0
-    weights = color / reduction.excess, copies / reduction.excess
-    return Lowered(lowering.graph, reduction.helicities, factor, weights, amplitudes.mirrored)
+    # An amplitude with n legs has mass dimension 4 − n, which the event's unit has divided out.
+    dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * layout.precision.uses_event_unit
+    entries = reduction.finish(Write(2 * dimension, 2 * factor.power), factor, amplitudes.mirrored)
+    return Lowered(lowering.graph, entries)
 
 
 def _gray_rank(axes: HelicityAxes, looped: Sequence[int], configuration: Configuration) -> int:
@@ -112,10 +108,9 @@ class _Lowering:
         currents: list[HelicityCurrent],
     ) -> None:
         self.graph = graph = TaskGraph()
-        graph.constants += [(Coefficient(0), False)] * 2  # kept for the overall factor
         self.first_value: dict[HelicityCurrent, int] = {}
         self._axes, self._symbols, self._machine = axes, symbols, machine
-        self._dimensions = [symbol.dimension * (layout.real == "f32") for symbol in self._symbols]
+        self._dimensions = [symbol.dimension * layout.precision.uses_event_unit for symbol in self._symbols]
         self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
         self._fewest_tasks = 1
         self._sliced: dict[int, int] = {}
@@ -124,7 +119,7 @@ class _Lowering:
         self._external = functools.cache(self._add_external)
         self._propagators = {current.legs: current.propagator for current in currents if current.propagator}
         self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
-        parts = 2 if layout.real == "f32" else 1
+        parts = layout.precision.momentum_parts
         self._momenta = graph.values(len(axes.legs) * parts, 4).reshape(-1, parts)
         positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
         immediates = [(position, leg.incoming) for position, leg in zip(positions, axes.legs, strict=True)]

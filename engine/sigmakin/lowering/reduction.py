@@ -5,7 +5,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from sigmakin.amplitude.helicity_currents import Configuration, HelicityAxes
 from sigmakin.color.matrix import Butterfly, QuadraticForm, Square
 from sigmakin.fields.algebra import Sparsity
 from sigmakin.kernel.schedule import Machine
+from sigmakin.lowering.sums import Entry, Sum
+from sigmakin.process.rules import Coefficient
 from sigmakin.tasks.graph import Formula, TaskGraph
 from sigmakin.tasks.squares import (
     ABSENT,
@@ -28,32 +29,24 @@ from sigmakin.tasks.squares import (
 
 _FAN_IN = 16  # partial sums that one task adds
 _CODE_LIMIT = 600  # multiply-adds in one task of the colour sum
+# A quadratic form is one task if its complex components fit the registers: half of them are live at a time.
+_MOST_COMPONENTS_OF_ONE_TASK = 24
+_OPERATIONS_PER_LOAD = (
+    12  # a task that does fewer with each amplitude that it loads is not worth splitting off
+)
 Helicities = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What a kernel writes: the colour sum, whole or for each helicity, and then the shares."""
-
-    color: QuadraticForm | None
-    by_helicity: bool = False
-    shares: Sequence[tuple[Square, ...]] = ()  # each summed over helicities: colour flows, or diagrams
+Key = tuple[int, Helicities | None]  # the number of a sum, and the helicities if it keeps them apart
 
 
 class Reduction:
-    def __init__(self, graph: TaskGraph, axes: HelicityAxes, outputs: Outputs, machine: Machine) -> None:
-        self._graph, self._axes, self._outputs, self._machine = graph, axes, outputs, machine
+    def __init__(self, graph: TaskGraph, axes: HelicityAxes, sums: Sequence[Sum], machine: Machine) -> None:
+        self._graph, self._axes, self._sums, self._machine = graph, axes, sums, machine
+        self.by_helicity = any(each.by_helicity for each in sums)
         self._free = axes.of(axes.everything)
-        self._linear = [leg for leg in self._free if "x" in axes.states[leg] and outputs.by_helicity]
+        self._linear = [leg for leg in self._free if "x" in axes.states[leg] and self.by_helicity]
         self._pieces = functools.cache(self._split_blocks)
-        self._partials: dict[Helicities | int, list[int]] = defaultdict(list)
-        self._ready: dict[Helicities | int, int] = {}  # the first stage that may read a key's partials
-        self.helicities: list[Helicities] = []  # of the outputs that come before the shares
-
-    @property
-    def excess(self) -> int:
-        """The factor by which the change to helicities inflates every output."""
-        return 2 ** len(self._linear)
+        self._partials: dict[Key, list[int]] = defaultdict(list)
+        self._ready: dict[Key, int] = {}  # the first stage that may read a key's partial sums
 
     def add(
         self, stage: int, configuration: Configuration, values: np.ndarray, sparsities: list[Sparsity]
@@ -61,44 +54,40 @@ class Reduction:
         """Take the amplitudes `values[component, state]` of one configuration, which `stage` may read."""
         if self._linear:
             stage, values, sparsities = self._to_helicities(stage, values, sparsities)
-        for number, squares in enumerate(self._outputs.shares):
-            self._square(stage, values, sparsities, (), squares, [number])
-        if (color := self._outputs.color) is None:
-            return
-        keys = self._helicities(configuration) if self._outputs.by_helicity else [()]
-        if 2 * len(values) <= self._machine.accumulators * 3 and len(values) <= 24:
-            self._square(
-                stage, values, sparsities, color.butterflies, tuple(itertools.chain(*color.blocks)), keys
-            )
-            return
-        if color.butterflies:
-            stage, (values, sparsities) = stage + 1, self._butterflies(stage, values, sparsities, color)
-        for formula, members, immediates in self._pieces(tuple(sparsities)):
-            self._add_squares(stage, formula, values[members], keys, immediates)
+        for number, each in enumerate(self._sums):
+            labels = self._helicities(configuration) if each.by_helicity else [None]
+            self._add_form(stage, values, sparsities, each.form, [(number, label) for label in labels])
 
-    def _split_blocks(self, sparsities: tuple[Sparsity, ...]) -> list[tuple[Formula, list[int], list[int]]]:
+    def _add_form(
+        self, stage: int, values: np.ndarray, sparsities: list[Sparsity], form: QuadraticForm, keys: list[Key]
+    ) -> None:
+        is_small = len(values) <= min(self._machine.accumulators * 3 / 2, _MOST_COMPONENTS_OF_ONE_TASK)
+        if is_small or not form.orbits:
+            squares = tuple(itertools.chain(*form.blocks))
+            formula, members = self._literal(tuple(sparsities), form.butterflies, squares, len(keys) > 1)
+            self._add_squares(stage, formula, values[members], keys, [])
+            return
+        if form.butterflies:
+            stage, (values, sparsities) = stage + 1, self._butterflies(stage, values, sparsities, form)
+        for piece, members, immediates in self._pieces(form, tuple(sparsities), keys[0][1] is not None):
+            self._add_squares(stage, piece, values[members], keys, immediates)
+
+    def _split_blocks(
+        self, form: QuadraticForm, sparsities: tuple[Sparsity, ...], apart: bool
+    ) -> list[tuple[Formula, list[int], list[int]]]:
         """The formula, inputs and immediates of each task that squares a block, or some rows of one."""
-        assert self._outputs.color is not None
-        blocks, pieces = self._outputs.color.blocks, []
-        is_tabled = sum(len(row) for block in blocks for _, row in block) > self._machine.tabled_colors
-        for block in blocks:
+        pieces = []
+        is_tabled = sum(len(row) for block in form.blocks for _, row in block) > self._machine.tabled_colors
+        for block in form.blocks:
             used = {sparsities[number] for _, row in block for number, _ in row}
-            if (
-                is_tabled
-                and len(used) == 1
-                and ABSENT not in used
-                and all(sign > 0 for sign, _ in block)
-                and _is_triangular(block)
-            ):
-                pieces += [
-                    self._tabled(block[n : n + TABLED_ROWS], *used) for n in range(0, len(block), TABLED_ROWS)
-                ]
+            is_uniform = len(used) == 1 and ABSENT not in used and all(sign > 0 for sign, _ in block)
+            if is_tabled and is_uniform and _is_triangular(block):
+                starts = range(0, len(block), TABLED_ROWS)
+                pieces += [self._tabled(block[n : n + TABLED_ROWS], *used) for n in starts]
                 continue
-            count = math.ceil(sum(len(row) for _, row in block) / max(_CODE_LIMIT, 12 * len(block)))
-            pieces += [
-                (*self._literal(sparsities, (), block[n::count], self._outputs.by_helicity), [])
-                for n in range(count)
-            ]
+            operations = sum(len(row) for _, row in block)
+            count = math.ceil(operations / max(_CODE_LIMIT, _OPERATIONS_PER_LOAD * len(block)))
+            pieces += [(*self._literal(sparsities, (), block[n::count], apart), []) for n in range(count)]
         return pieces
 
     def _tabled(
@@ -154,14 +143,14 @@ class Reduction:
         return stage, values, sparsities
 
     def _butterflies(
-        self, stage: int, values: np.ndarray, sparsities: list[Sparsity], color: QuadraticForm
+        self, stage: int, values: np.ndarray, sparsities: list[Sparsity], form: QuadraticForm
     ) -> tuple[np.ndarray, list[Sparsity]]:
         values, sparsities = values.copy(), list(sparsities)
-        for orbit in color.orbits:
+        for orbit in form.orbits:
             present = [number for number in orbit if sparsities[number] != ABSENT]
             if len(orbit) > 1 and present:
                 result = tuple(map(any, zip(*(sparsities[number] for number in present), strict=True)))
-                local = tuple((orbit.index(i), orbit.index(j)) for i, j in color.butterflies if i in orbit)
+                local = tuple((orbit.index(i), orbit.index(j)) for i, j in form.butterflies if i in orbit)
                 outputs = self._graph.values(values[orbit].size, sum(result)).reshape(len(orbit), -1)
                 formula = Butterflies(tuple(sparsities[number] for number in orbit), local, result)
                 self._graph.add(stage, formula, values[present].T, outputs.T)
@@ -169,18 +158,6 @@ class Reduction:
                 for number in orbit:
                     sparsities[number] = result
         return values, sparsities
-
-    def _square(
-        self,
-        stage: int,
-        values: np.ndarray,
-        sparsities: Sequence[Sparsity],
-        butterflies: tuple[Butterfly, ...],
-        squares: tuple[Square, ...],
-        keys: Sequence[Helicities | int],
-    ) -> None:
-        formula, members = self._literal(tuple(sparsities), butterflies, squares, len(keys) > 1)
-        self._add_squares(stage, formula, values[members], keys, [])
 
     def _literal(
         self,
@@ -208,7 +185,7 @@ class Reduction:
         stage: int,
         formula: Formula,
         values: np.ndarray,
-        keys: Sequence[Helicities | int],
+        keys: Sequence[Key],
         immediates: list[int],
     ) -> None:
         """With a key for each state, the states stay apart; with one key, they are summed."""
@@ -241,15 +218,26 @@ class Reduction:
                 partials[:whole] = totals.tolist()
                 self._ready[key] += 1
 
-    def finish(self, formula: Write, color_constant: int, share_constant: int) -> None:
+    def finish(self, formula: Write, factor: Coefficient, mirrored: bool) -> list[Entry]:
+        """Write every sum, times the squared modulus of the `factor` that the amplitudes have left out.
+
+        If they are `mirrored`, each helicity combination also stands for its reverse.
+        """
         self.condense(2 * _FAN_IN)
-        self.helicities = [key for key in self._partials if isinstance(key, tuple)] or [()] * bool(
-            self._outputs.color and not self._outputs.by_helicity
-        )
-        keys: list[Helicities | int] = [*self.helicities, *range(len(self._outputs.shares))]
-        for number, key in enumerate(keys):
-            constant = color_constant if isinstance(key, tuple) else share_constant
-            self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (number, constant))
+        keys = [key for key in self._partials if key[1] is not None]
+        keys += [(number, None) for number, each in enumerate(self._sums) if not each.by_helicity]
+        inflation = 2 ** len(self._linear)  # `ToHelicities` leaves out a factor 1/√2 for each leg
+        entries = []
+        for slot, key in enumerate(keys):
+            number, helicities = key
+            output, form, label, by_helicity, averaged = self._sums[number]
+            scale = form.scale * (1 if by_helicity else 1 + mirrored) / inflation
+            constant = self._graph.normalisation(factor, scale, averaged)
+            self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (slot, constant))
+            entries.append(Entry(output, label if helicities is None else helicities, slot))
+            if helicities is not None and mirrored:
+                entries.append(Entry(output, tuple(-helicity for helicity in helicities), slot))
+        return entries
 
 
 def _last_rows(squares: Sequence[Square]) -> dict[int, int]:

@@ -1,14 +1,15 @@
-"""Streams with memory of their own.
+"""A workspace is a stream with memory of its own.
 
-All bridges of a device share them, so memory grows with concurrent calls only.
+All bridges of a device share a pool of them, so memory grows only with the number of calls at a time.
 """
 
 import functools
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from sigmakin.api.arrays import Array
 from sigmakin.backends.interface import Backend
-from sigmakin.results import Array
+from sigmakin.runtime.pipeline import Pipeline
 
 
 class Workspace:
@@ -18,9 +19,8 @@ class Workspace:
         self.backend, self.stream = backend, backend.stream()
         self.device: Array = backend.empty(0)
         self.host = backend.host_buffer(0)
-        self.prepared: WeakKeyDictionary[Any, dict[Any, Any]] = (
-            WeakKeyDictionary()
-        )  # for this memory, by bridge
+        # The launches that are prepared for this memory, by their size.
+        self.prepared: WeakKeyDictionary[Pipeline, dict[Any, Any]] = WeakKeyDictionary()
 
     def reserve(self, device_bytes: int, host_bytes: int) -> None:
         if device_bytes > len(self.device):
@@ -32,7 +32,7 @@ class Workspace:
             self.host = self.backend.host_buffer(1 << (host_bytes - 1).bit_length())
 
 
-class Workspaces:
+class WorkspacePool:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._idle: list[Workspace] = []
@@ -47,4 +47,4 @@ class Workspaces:
         self._idle.append(workspace)
 
 
-workspaces_of = functools.cache(Workspaces)
+workspaces_of = functools.cache(WorkspacePool)

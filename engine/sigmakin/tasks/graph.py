@@ -4,16 +4,19 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sigmakin.fields.algebra import Reals
-from sigmakin.kernel.ir import Type
+from sigmakin.kernel.ir import RealType
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
 from sigmakin.process.rules import Coefficient
+from sigmakin.tasks.precision import Precision
 
+Part = Literal["real", "imaginary", "squared modulus"]
+_PARTS: tuple[Part, ...] = ("real", "imaginary")
 _TABLE_ALIGNMENT = 4  # numbers: a GPU loads 16 bytes at once
 
 
@@ -25,14 +28,18 @@ class Layout:
     incoming: int
     subprocesses: int
     order: tuple[int, ...]  # the caller's position of each leg, if there is only one subprocess
-    real: Type
+    precision: Precision
+
+    @property
+    def real(self) -> RealType:
+        return self.precision.real
 
 
 class TracedEvent:
     """The event that a kernel's index stands for, and the buffers that describe it."""
 
     def __init__(self, tracer: Tracer, layout: Layout) -> None:
-        self.tracer, self.layout, self.real = tracer, layout, layout.real
+        self.tracer, self.layout, self.precision = tracer, layout, layout.precision
 
     @functools.cached_property
     def row(self) -> Value:
@@ -68,19 +75,19 @@ class TracedEvent:
 
     def number(self, table: Integer, place: int) -> Value:
         """From a table that `TaskGraph.table` has made."""
-        numbers = self.tracer.buffer("numbers", "f32" if self.real == "f32" else "f64", aligned=True)
+        numbers = self.tracer.buffer("numbers", self.layout.real, aligned=True)
         return numbers[table * _TABLE_ALIGNMENT + place]
 
     @functools.cached_property
     def inverse_unit(self) -> Real:
         """Single precision measures in the event's own energy, which keeps amplitudes in a float's range."""
-        if self.real == "f64":
+        if not self.precision.uses_event_unit:
             return 1
         return apply("inverse", sum(self.momentum(leg)[0] for leg in range(self.layout.incoming)))
 
-    def output(self, number: Integer, value: Value) -> None:
+    def write(self, slot: Integer, value: Value) -> None:
         stride = self.tracer.buffer("stride", "i64")[0]
-        self.tracer.buffer("out", writable=True)[self.row + number * stride] = value
+        self.tracer.buffer("out", writable=True)[self.row + slot * stride] = value
 
 
 def _power(base: Real, exponent: int) -> Real:
@@ -108,13 +115,22 @@ class TaskRows(NamedTuple):
     immediates: np.ndarray  # small integers, such as signs and the numbers of constants
 
 
+class Constant(NamedTuple):
+    """How to compute one of a kernel's constants at a parameter point: `scale` × a part of `coefficient`."""
+
+    coefficient: Coefficient
+    part: Part
+    scale: float = 1.0
+    averaged: bool = False  # divided by the subprocess's initial states and factor for identical particles
+
+
 class TaskGraph:
     def __init__(self) -> None:
         self.tasks: list[TaskRows] = []
         self.lengths: list[int] = []  # the reals in each value
-        self.constants: list[tuple[Coefficient, bool]] = []  # and whether the imaginary part is meant
+        self.constants: list[Constant] = []
         self.numbers: list[float] = []  # which no parameter changes
-        self._places: dict[Coefficient, int] = {}
+        self._places: dict[Coefficient | Constant, int] = {}
 
     def values(self, count: int, length: int) -> np.ndarray:
         self.lengths += [length] * count
@@ -140,5 +156,13 @@ class TaskGraph:
         coefficient = coefficient._replace(power=0)
         if coefficient not in self._places:
             self._places[coefficient] = len(self.constants)
-            self.constants += [(coefficient, part) for part in (False, True)[: 1 + is_complex]]
+            self.constants += [Constant(coefficient, part) for part in _PARTS[: 1 + is_complex]]
         return self._places[coefficient]
+
+    def normalisation(self, factor: Coefficient, scale: float, averaged: bool) -> int:
+        """The place of `scale` × |factor|², which turns a sum of squares into an output."""
+        constant = Constant(factor._replace(power=0), "squared modulus", scale, averaged)
+        if constant not in self._places:
+            self._places[constant] = len(self.constants)
+            self.constants.append(constant)
+        return self._places[constant]

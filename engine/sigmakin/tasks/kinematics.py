@@ -9,24 +9,10 @@ from dataclasses import dataclass
 from sigmakin.fields.algebra import Reals, Sparsity, pack
 from sigmakin.fields.polarized_propagators import helicity_frame
 from sigmakin.fields.wavefunctions import State, polarizations, pole, spinors
-from sigmakin.kernel.trace import Integer, Value, apply, cast, flip
+from sigmakin.kernel.trace import Integer, apply, flip
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.definition import TRANSVERSE
 from sigmakin.tasks.graph import Formula, TracedEvent
-
-
-def _narrow(event: TracedEvent, reals: Reals) -> Reals:
-    return [cast(real, event.real) for real in reals]
-
-
-def _momenta(event: TracedEvent, inputs: Sequence[Reals]) -> list[list[Value]]:
-    wide = [[cast(real, "f64") for real in value] for value in inputs]
-    if event.real == "f64":
-        return wide
-    return [
-        [a + b for a, b in zip(high, low, strict=True)]
-        for high, low in zip(wide[::2], wide[1::2], strict=True)
-    ]
 
 
 @dataclass(frozen=True)
@@ -43,15 +29,7 @@ class LegMomentum(Formula):
             flip(part * event.inverse_unit, immediates[1])
             for part in event.momentum(event.position(immediates[0]))
         ]
-        high = _narrow(event, momentum)
-        if event.real == "f64":
-            return [high]
-        return [
-            high,
-            _narrow(
-                event, [part - cast(rounded, "f64") for part, rounded in zip(momentum, high, strict=True)]
-            ),
-        ]
+        return event.precision.split_momentum(momentum)
 
 
 @dataclass(frozen=True)
@@ -85,12 +63,12 @@ class ExternalStates(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        momentum = [flip(part, immediates[0]) for part in _momenta(event, inputs)[0]]
+        momentum = [flip(part, immediates[0]) for part in event.precision.joined_momenta(inputs)[0]]
         mass = event.constant(immediates[1], dimension=1) if self.massive else None
         build = spinors if self.spin == FERMION else polarizations
         fields = build(momentum, mass, self.incoming, [state for state, _ in self.states])
         return [
-            _narrow(event, pack(field, sparsity))
+            event.precision.rounded(pack(field, sparsity))
             for field, (_, sparsity) in zip(fields, self.states, strict=True)
         ]
 
@@ -116,7 +94,7 @@ class Denominator(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        momentum = [sum(parts) for parts in zip(*_momenta(event, inputs), strict=True)]
+        momentum = [sum(parts) for parts in zip(*event.precision.joined_momenta(inputs), strict=True)]
         mass = event.constant(immediates[0], dimension=1) if self.massive else None
         denominator = pole(
             momentum, mass, event.constant(immediates[1], dimension=1) if self.damped else None
@@ -126,7 +104,7 @@ class Denominator(Formula):
             reals += helicity_frame(self.helicities, momentum, mass)
         elif mass is not None and self.spin != SCALAR:
             reals.append(mass if self.spin == FERMION else apply("inverse", mass * mass))
-        return [_narrow(event, momentum), _narrow(event, reals)]
+        return [event.precision.rounded(momentum), event.precision.rounded(reals)]
 
 
 @dataclass(frozen=True)
@@ -140,9 +118,5 @@ class Coupling(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        return [
-            _narrow(
-                event,
-                [event.constant(immediates[0] + n, self.dimension, self.power) for n in range(self.parts)],
-            )
-        ]
+        parts = [event.constant(immediates[0] + n, self.dimension, self.power) for n in range(self.parts)]
+        return [event.precision.rounded(parts)]

@@ -1,18 +1,14 @@
-"""The tasks that end an event: from amplitudes to sums of squares, and from those to the outputs.
-
-Single precision passes a sum of squares on as its signed root, since the square may not fit a float.
-"""
+"""The tasks that end an event: from amplitudes to sums of squares, and from those to the outputs."""
 
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sigmakin.color.matrix import Butterfly, Square
 from sigmakin.fields.algebra import ZERO, Complex, Reals, Sparsity, pack, parts_of, unpack
 from sigmakin.fields.wavefunctions import circular_phase
-from sigmakin.kernel.trace import Integer, Real, Value, apply, cast, is_finite, select
+from sigmakin.kernel.trace import Integer, Real, cast, is_finite, select
 from sigmakin.tasks.graph import Formula, TracedEvent
 
 COMPLEX: Sparsity = (True, True)
@@ -29,22 +25,6 @@ def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) ->
     for i, j in butterflies:
         amplitudes[i], amplitudes[j] = amplitudes[i] + amplitudes[j], amplitudes[i] - amplitudes[j]
     return amplitudes
-
-
-def _magnitude(event: TracedEvent, reals: Sequence[Real]) -> tuple[Real, Real]:
-    """A size to divide by before squaring, and its inverse."""
-    if event.real == "f64":
-        return 1, 1
-    size: Real = 1e-37
-    for real in reals:
-        size = apply("max", size, abs(real)) if isinstance(real, Value) else size
-    return size, apply("inverse", size)
-
-
-def _stored(event: TracedEvent, total: Real, size: Real) -> Reals:
-    if event.real == "f64" or not isinstance(total, Value):
-        return [total]
-    return [total * apply("inverse_root", abs(total) + 1e-30) * size]
 
 
 @dataclass(frozen=True)
@@ -106,7 +86,7 @@ class SquareSum(Formula):
         return [self._sum(event, inputs, self.states)]
 
     def _sum(self, event: TracedEvent, inputs: Sequence[Reals], states: int) -> Reals:
-        size, inverse = _magnitude(event, list(itertools.chain(*inputs)))
+        size, inverse = event.precision.scale(list(itertools.chain(*inputs)))
         amplitudes, count = _amplitudes(inputs, self.sparsities * states), len(self.sparsities)
         total: Real = 0
         for start in range(0, len(amplitudes), count):
@@ -116,7 +96,7 @@ class SquareSum(Formula):
                 for sign, row in self.squares:
                     projection = sum(reals[n].re * weight for n, weight in row)
                     total = total + projection * projection * sign
-        return _stored(event, total, size)
+        return [event.precision.packed_square(total, size)]
 
 
 @dataclass(frozen=True)
@@ -135,10 +115,9 @@ class TabledSquareSum(Formula):
         for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
             for row in range(min(column + 1, TABLED_ROWS)):
                 projections[row] += amplitude * event.number(immediates[0], next(places))
-        size, inverse = _magnitude(event, parts_of(projections))
-        return [
-            _stored(event, sum((part * inverse) * (part * inverse) for part in parts_of(projections)), size)
-        ]
+        size, inverse = event.precision.scale(parts_of(projections))
+        total = sum((part * inverse) * (part * inverse) for part in parts_of(projections))
+        return [[event.precision.packed_square(total, size)]]
 
 
 @dataclass(frozen=True)
@@ -146,12 +125,9 @@ class Total(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        size, inverse = _magnitude(event, [partial for (partial,) in inputs])
-        return [_stored(event, sum(_restored(event, partial * inverse) for (partial,) in inputs), size)]
-
-
-def _restored(event: TracedEvent, partial: Any) -> Real:
-    return partial if event.real == "f64" else partial * abs(partial)
+        size, inverse = event.precision.scale([partial for (partial,) in inputs])
+        total = sum(event.precision.unpacked_square(partial * inverse) for (partial,) in inputs)
+        return [[event.precision.packed_square(total, size)]]
 
 
 @dataclass(frozen=True)
@@ -164,7 +140,7 @@ class Write(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        total = sum(_restored(event, cast(partial, "f64")) for (partial,) in inputs)
+        total = sum(event.precision.unpacked_square(cast(partial, "f64")) for (partial,) in inputs)
         result = event.tracer.lift(event.constant(immediates[1], self.dimension, self.power) * total, "f64")
-        event.output(immediates[0], select(is_finite(result), result, math.nan))
+        event.write(immediates[0], select(is_finite(result), result, math.nan))
         return []

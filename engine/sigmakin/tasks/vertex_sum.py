@@ -27,6 +27,7 @@ from sigmakin.kernel.trace import Integer, Tracer, flip
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.tasks.graph import Formula, Layout, TracedEvent
 from sigmakin.tasks.kinematics import Denominator
+from sigmakin.tasks.precision import Double
 
 
 class CoefficientKind(NamedTuple):
@@ -110,7 +111,7 @@ def _scaled(
             return component * Complex(*coefficient)
         parts = component.re, component.im
         return Complex(
-            *(0 if is_zero(x) else flip(event.tracer.lift(x, event.real), coefficient) for x in parts)
+            *(0 if is_zero(x) else flip(event.tracer.lift(x, event.layout.real), coefficient) for x in parts)
         )
 
     return {
@@ -130,7 +131,7 @@ def probe(kind: TermKind, pole: Denominator | None = None) -> tuple[Sparsity, in
     inputs = [[memory[next(numbers)] for _ in range(width)] for width in lengths]
     formula = VertexSum(spin, ONE, ((kind, ((),) * len(kind.sparsities)),), (), pole)
     (field,) = formula.fields(
-        TracedEvent(tracer, Layout(0, 0, 1, (), "f64")), iter(inputs), itertools.repeat(0)
+        TracedEvent(tracer, Layout(0, 0, 1, (), Double())), iter(inputs), itertools.repeat(0)
     )
     for part in parts_of(field):
         memory[next(numbers)] = part

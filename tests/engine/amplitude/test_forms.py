@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 import sigmakin
-from sigmakin import store
-from sigmakin.compiler import compile_process
 from sigmakin.kernel.ir import STAGED
-from support import assert_close, random_events
+from support import assert_close, compile_again, random_events
 
 
 class Reshaped:
@@ -19,6 +17,9 @@ class Reshaped:
     def machine(self, real):
         return self.target.machine(real)._replace(**self.changes)
 
+    def __repr__(self):
+        return repr(self.target)
+
     def __getattr__(self, name):
         return getattr(self.target, name)
 
@@ -26,23 +27,20 @@ class Reshaped:
 @pytest.mark.parametrize("process", ["g g > t t~", "e+ e- > w+ w-"])
 def test_every_form_gives_the_same_values_and_choices(shared_bridge, backend, monkeypatch, process):
     straight = shared_bridge(process)
-    (family,) = store.kernels(straight.resolved, backend.target).families
-    assert family.summed.kernel != STAGED
+    assert straight.evaluator.code.programs["summed"][0].program.kernel != STAGED
     momenta, (rndhel, rndcol) = random_events(straight, 300), np.random.default_rng(3).random((2, 300))
     expected = straight.sequence(momenta, rndhel=rndhel, rndcol=rndcol)
 
-    operations = []
+    operations, usual = [], backend.target
     for reals in (10**6, 400, 1):
-        target = Reshaped(
-            backend.target, {"straight_line": 0, "preferred_reals": reals, "scratch_reals": reals}
-        )
-        compiled = compile_process(straight.resolved.source, target)
-        assert compiled.families[0].summed.kernel == compiled.families[0].resolved.kernel == STAGED
-        operations.append(compiled.families[0].summed.operations)
-        monkeypatch.setattr(store, "kernels", lambda *_, compiled=compiled: compiled)
+        target = Reshaped(usual, {"straight_line": 0, "preferred_reals": reals, "scratch_reals": reals})
+        compile_again(monkeypatch)
+        monkeypatch.setattr(backend, "target", target)
         staged = sigmakin.Bridge(process, backend=backend)
+        operations.append(staged.operations)
         assert_close(staged.sequence(momenta).me, expected.me)
         result = staged.sequence(momenta, rndhel=rndhel, rndcol=rndcol)
+        assert {own.program.kernel for (own,) in staged.evaluator.code.programs.values()} == {STAGED}
         assert_close(result.me, expected.me)
         assert (result.helicity_index == expected.helicity_index).all()
         assert (result.color_index == expected.color_index).all()

@@ -2,20 +2,24 @@ import numpy as np
 import pytest
 
 import sigmakin
-from sigmakin import compiler, store
-from sigmakin.lowering import planning
-from support import assert_close, random_events, resolve
+from sigmakin.amplitude import amplitudes
+from sigmakin.compiler.driver import Compilation
+from support import assert_close, compile_again, random_events, resolve
+
+
+def is_mirrored(process):
+    return Compilation(resolve(process).source).families[0].amplitudes.mirrored
 
 
 @pytest.mark.parametrize("process", ["u u > u u g", "g u > a u", "e+ e- > u u~ g / z"])
 def test_half_of_the_helicities_give_the_same_values_and_choices(backend, monkeypatch, process):
     halved = sigmakin.Bridge(process, backend=backend)
-    assert store.kernels(halved.resolved, backend.target).families[0].summed.mirrored
+    assert is_mirrored(process)
     momenta, (rndhel, rndcol) = random_events(halved, 300), np.random.default_rng(3).random((2, 300))
     expected = halved.sequence(momenta, rndhel=rndhel, rndcol=rndcol, amp2=True)
 
-    monkeypatch.setattr(planning, "is_mirror_symmetric", lambda *_: False)
-    monkeypatch.setattr(store, "_product", lambda key, build: build())
+    monkeypatch.setattr(amplitudes, "is_mirror_symmetric", lambda *_: False)
+    compile_again(monkeypatch)
     whole = sigmakin.Bridge(process, backend=backend)
     assert halved.operations < whole.operations
     assert halved.subprocesses[0].good_helicities == whole.subprocesses[0].good_helicities
@@ -32,5 +36,4 @@ def test_half_of_the_helicities_give_the_same_values_and_choices(backend, monkey
     ["u u~ > z g", "u d~ > w+ g", "u u~ > t t~", "e+ e- > mu+ mu-", "u{L} u~ > g g", "u u~ > a{R} g"],
 )
 def test_chiral_couplings_widths_masses_and_polarisations_keep_every_helicity(process):
-    compiled = compiler.compile_process(resolve(process).source, sigmakin.cpu_target())
-    assert not compiled.families[0].summed.mirrored
+    assert not is_mirrored(process)

@@ -6,11 +6,12 @@ import pytest
 
 import sigmakin
 from sigmakin.backends.interface import address
-from sigmakin.compiler import compile_process
+from sigmakin.compiler.driver import Compilation
 from sigmakin.errors import DeviceError, InputError
 from sigmakin.kernel.ir import STAGED, Module
 from sigmakin.kernel.trace import Tracer
-from sigmakin.runtime.tables import glue
+from sigmakin.observables import OBSERVABLES
+from sigmakin.runtime.kernels.module import batch_kernels
 from support import assert_close, assert_identical, random_events, resolve
 
 STRAIGHT_LINE, IN_STAGES = "g g > t t~", "w+ w- > w+ w-"
@@ -43,11 +44,13 @@ def test_indices_have_64_bits(backend):
     )
     kernel = backend.load(backend.target.compile(Module([tracer.finish("twice")]))).kernel("twice")
     given, result, count = map(backend.to_device, (np.arange(300.0), np.zeros(300), np.array([300])))
-    stream, buffers = (
-        backend.stream(),
-        {"given": address(given) - 8 * far, "result": address(result) - 8 * far},
+    stream = backend.stream()
+    stream.launch(
+        kernel,
+        address(count),
+        300,
+        [address({"given": given, "result": result}[name]) - 8 * far for name in kernel.parameters],
     )
-    stream.launch(kernel, address(count), 300, buffers)
     stream.wait()
     assert backend.to_host(result).tolist() == list(range(0, 600, 2))
 
@@ -58,9 +61,11 @@ def test_cuda_code_compiles_without_a_gpu():
     except DeviceError as error:
         pytest.skip(str(error))
     binaries = [
-        compile_process(resolve(STRAIGHT_LINE, precision="single").source, target).binary,
-        compile_process(resolve(IN_STAGES).source, target).binary,
-        target.compile(glue(4, 2)),
+        Compilation(resolve(STRAIGHT_LINE, precision="single").source)
+        .compile(OBSERVABLES["summed"], target)
+        .binary,
+        Compilation(resolve(IN_STAGES).source).compile(OBSERVABLES["terms"], target).binary,
+        target.compile(batch_kernels(4, 2)),
     ]
     assert [STAGED in binary.parameters for binary in binaries] == [False, True, False]
     assert all(binary.code.startswith(b"\x7fELF") for binary in binaries)
@@ -89,10 +94,10 @@ def test_cuda_never_falls_back():
 LOAD_AMONG_DISTANT_HOLES = """
 import mmap, sigmakin
 from sigmakin.backends.library import compile_module
-from sigmakin.runtime.tables import glue
+from sigmakin.runtime.kernels.module import batch_kernels
 
 backend = sigmakin.open_backend("cpu")
-binary = compile_module(backend.target, glue, 4, 2)
+binary = compile_module(backend.target, batch_kernels, 4, 2)
 holes, walls = [], []
 for pages in list(range(1, 9)) * 40:
     holes.append(mmap.mmap(-1, pages * mmap.PAGESIZE))

@@ -2,7 +2,7 @@ import pytest
 
 from sigmakin.errors import CompilerError
 from sigmakin.kernel.ir import Function, Instruction, verify
-from sigmakin.runtime.tables import glue
+from sigmakin.runtime.kernels.module import batch_kernels
 
 ONE = Instruction("constant", "f64", (), 1.0)
 TRUE = Instruction("eq", "bool", (0, 0))
@@ -26,7 +26,7 @@ def test_a_malformed_function_is_refused(instructions, lanes, message):
 
 
 def test_tracing_is_repeatable_and_well_formed():
-    first, second = (glue(4, 2).kernels for _ in range(2))
+    first, second = (batch_kernels(4, 2).kernels for _ in range(2))
     assert first == second
     for kernel in first:
         verify(kernel)

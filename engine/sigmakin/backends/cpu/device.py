@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ import numpy as np
 from sigmakin.backends.cpu.target import CpuTarget, llvm_lock
 from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, TaskTable, address
 from sigmakin.errors import CompilerError, InputError
-from sigmakin.kernel.ir import GROUP
+from sigmakin.kernel.ir import GROUP, BufferSpec
 from sigmakin.results import Array
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # a call releases the GIL
@@ -30,7 +30,8 @@ _OPERATIONS_PER_CLAIM = 200_000
 class _Kernel(Kernel):
     library: "_Library"  # the code lives only as long as its engine
     entry: Callable[[Any, int], None]
-    parameters: tuple[str, ...]
+    name: str
+    parameters: Mapping[str, BufferSpec]
     serial: bool
     operations: int
     table: TaskTable | None
@@ -41,7 +42,7 @@ class _Kernel(Kernel):
 
 class _Library(Library):
     def __init__(self, target: CpuTarget, binary: Binary) -> None:
-        self._binary = binary
+        super().__init__(binary)
         with llvm_lock:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary.code))
@@ -52,7 +53,8 @@ class _Library(Library):
 
     def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
         parameters, serial = self._binary.parameters[name], name in self._binary.serial
-        return _Kernel(self, _ENTRY(self._entries[name]), parameters, serial, max(operations, 1), table)
+        entry = _ENTRY(self._entries[name])
+        return _Kernel(self, entry, name, parameters, serial, max(operations, 1), table)
 
 
 class _Stream(Stream):
@@ -65,10 +67,10 @@ class _Stream(Stream):
     def copy(self, destination: int, source: int, size: int) -> None:
         ctypes.memmove(destination, source, size)
 
-    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+    def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         assert isinstance(kernel, _Kernel)
         if indices := ctypes.c_int64.from_address(count).value:
-            self._backend.run(kernel, indices, buffers)
+            self._backend.run(kernel, indices, addresses)
 
     def mark(self, number: int, opens: str = "") -> None:
         self._marks[number] = time.perf_counter()
@@ -104,11 +106,11 @@ class CpuBackend(Backend):
         self._pool = ThreadPoolExecutor(max(self.threads - 1, 1), thread_name_prefix="sigmakin-kernel")
         self._local, self.turn = threading.local(), threading.Lock()
 
-    def run(self, kernel: _Kernel, count: int, buffers: Mapping[str, int]) -> None:
+    def run(self, kernel: _Kernel, count: int, addresses: Sequence[int]) -> None:
         unit = kernel.table.events if kernel.table else GROUP
         stretch = unit * math.ceil(_OPERATIONS_PER_CLAIM / (unit * kernel.operations))
-        table = address(kernel.table.words) if kernel.table else 0
-        fields = [0, stretch, count, table, *[buffers.get(name, 0) for name in kernel.parameters]]
+        table = address(kernel.table.data) if kernel.table else 0
+        fields = [0, stretch, count, table, *addresses]
         frame = (ctypes.c_int64 * len(fields))(*fields)
         useful = min(math.ceil(count / stretch), count * kernel.operations // _OPERATIONS_PER_THREAD)
         threads = 1 if kernel.serial else min(self.threads, useful)

@@ -22,7 +22,7 @@ _WHOLE = {
 }
 _INTRINSICS = {
     "abs": "fabs",
-    **{name: name for name in ("sqrt", "fma", "floor", "exp", "log", "sin", "cos", "pow")},
+    **{name: name for name in ("sqrt", "fma", "exp", "log", "sin", "cos")},
 }
 _CASTS = {
     ("f32", "f64"): "fpext", ("f64", "f32"): "fptrunc", ("int", "f64"): "sitofp", ("int", "f32"): "sitofp",
@@ -150,7 +150,7 @@ class Body:
                 )
             case "inverse":
                 return self._let(f"fdiv {rendered} {self._splat('1.0', type)}, {first}")
-            case "rsqrt" | "inverse_root":
+            case "inverse_root":
                 return self._let(
                     f"fdiv {rendered} {self._splat('1.0', type)}, {self._call('llvm.sqrt', type, first)}"
                 )

@@ -62,8 +62,11 @@ class CpuTarget(Target):
             self.processor, self.features, opt=2, reloc="static", codemodel="large"
         )
 
+    def source(self, module: Module) -> str:
+        return render(module, self.lanes(module.real), self.has_fma)
+
     def compile(self, module: Module) -> Binary:
-        source = render(module, self.lanes(module.real), self.has_fma)
+        source = self.source(module)
         with llvm_lock:
             machine = self.target_machine()
             try:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import cupy
@@ -55,14 +55,14 @@ class _Kernel(Kernel):
             binary.parameters[name],
             table,
         )
-        self.shared = self.overflow = 0
+        self.name, self.shared, self.overflow = name, 0, 0
         if table is None:
             self.threads = self.indices = self._attribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
         else:
-            self.threads, self.indices, self.words = (
+            self.threads, self.indices, self.table_data = (
                 table.threads,
                 table.events,
-                backend.to_device(table.words),
+                backend.to_device(table.data),
             )
             if not binary.overflows:
                 self.shared, limit = (
@@ -93,7 +93,8 @@ class _Kernel(Kernel):
 
 class _Library(Library):
     def __init__(self, backend: "CudaBackend", binary: Binary) -> None:
-        self.device, self._backend, self._binary = backend.device, backend, binary
+        super().__init__(binary)
+        self.device, self._backend = backend.device, backend
         self._module = cupy.cuda.function.Module()
         self._module.load(binary.code)
 
@@ -119,7 +120,7 @@ class _Stream(Stream):
             runtime.memcpyAsync(destination, source, size, runtime.memcpyDefault, self._stream.ptr)
 
     @_on_device
-    def launch(self, kernel: Kernel, count: int, bound: int, buffers: Mapping[str, int]) -> None:
+    def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         assert isinstance(kernel, _Kernel)
         arguments: list[Any] = [count]  # a Python int is passed as 64 bits, which is what a pointer takes
         if kernel.table:
@@ -129,12 +130,12 @@ class _Stream(Stream):
                 self._overflow.append(self._backend.empty(1 << needed.bit_length()))
             overflow = self._overflow[-1].data.ptr if needed else 0
             arguments += [
-                kernel.words.data.ptr,
+                kernel.table_data.data.ptr,
                 np.int32(kernel.indices),
                 np.int32(kernel.table.scratch_bytes),
                 overflow,
             ]
-        arguments += [buffers.get(name, 0) for name in kernel.parameters]
+        arguments += addresses
         blocks = max(min(math.ceil(bound / kernel.indices), kernel.most_blocks), 1)
         kernel.function(
             (blocks,), (kernel.threads,), tuple(arguments), shared_mem=kernel.shared, stream=self._stream

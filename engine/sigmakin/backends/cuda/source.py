@@ -38,7 +38,7 @@ _INFIX = {
 _TEMPLATES = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _INFIX.items()},
     **{name: f"{name}({{0}})" for name in (*FUNCTIONS, "abs")},
-    **{name: f"{name}({{0}}, {{1}})" for name in ("pow", "atan2", "flip")},
+    **{name: f"{name}({{0}}, {{1}})" for name in ("atan2", "flip")},
     "min": "{1} < {0} ? {1} : {0}",
     "max": "{0} < {1} ? {1} : {0}",
     "shl": "(u64){0} << {1}",
@@ -139,7 +139,7 @@ def render(module: Module, registers: int) -> str:
 def _signature(parameters: dict[str, BufferSpec]) -> tuple[str, str]:
     """The parameters' declarations, and the statements that promise their alignment."""
     declarations, promises = "", ""
-    for name, (storage, writable, aligned) in parameters.items():
+    for name, (storage, writable, aligned, _) in parameters.items():
         type = f"{_TYPES[storage]}*" if writable else f"const {_TYPES[storage]}*"
         declarations += f", {type} {'' if writable else '__restrict__ '}b_{name}"
         promises += f"b_{name} = ({type})__builtin_assume_aligned(b_{name}, 16);\n" * aligned

@@ -64,11 +64,14 @@ class CudaTarget(Target):
     def duration(self, schedule: Schedule, real: Type) -> float:
         return self._block(schedule, real).duration
 
+    def source(self, module: Module) -> str:
+        return render(module, _REGISTERS[module.real])
+
     def compile(self, module: Module) -> Binary:
         nvrtc = _nvrtc()
-        program = nvrtc.createProgram(render(module, _REGISTERS[module.real]), "sigmakin.cu", [], [])
+        program = nvrtc.createProgram(self.source(module), "sigmakin.cu", [], [])
         try:
-            # Only the IR's own multiply-adds are fused, so that glue kernels round as they do on a CPU.
+            # Only the IR's own multiply-adds are fused, so that the kernels around the matrix element round as they do on a CPU.
             options = [f"-arch=sm_{self.capability}", "-fmad=false", "-jtd=0", "-std=c++17", "-w"]
             nvrtc.compileProgram(program, options)
             return Binary.of(module, nvrtc.getCUBIN(program))

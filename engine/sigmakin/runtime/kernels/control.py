@@ -4,7 +4,7 @@ Kernels take no scalar arguments, so a recorded launch can be replayed for anoth
 segment for each request that it serves; each segment starts on a GROUP boundary.
 """
 
-import struct
+from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple, TypeVar
 
@@ -12,13 +12,13 @@ from sigmakin.kernel.ir import GROUP
 from sigmakin.kernel.trace import Real, Tracer, Value
 
 
-class _Words(IntEnum):
+class _Fields(IntEnum):
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
         return count
 
 
-class Header(_Words):
+class Header(_Fields):
     ROWS = auto()  # up to the end of the last segment
     PADDED_ROWS = auto()
     COMPONENTS = auto()  # of all momenta
@@ -31,7 +31,7 @@ class Header(_Words):
     ACCEPTED = auto()
 
 
-class Segment(_Words):
+class Segment(_Fields):
     START = auto()
     ROWS = auto()
     FIRST_INDEX = auto()  # of its first row within the request
@@ -58,18 +58,24 @@ class Report(NamedTuple):
     sum_weights_squared: float
     largest: float
 
+    @classmethod
+    def total(cls, reports: Sequence["Report"]) -> "Report":
+        """Of all the launches of a batch."""
+        if len(reports) == 1:
+            return reports[0]
+        _, *sums, largest = zip(cls(NO_FAULT, 0, 0, 0, 0.0, 0.0, 0.0), *reports, strict=True)
+        return cls._make([NO_FAULT, *map(sum, sums), max(largest)])
 
-HEADER_FORMAT = struct.Struct("4q")  # up to STRIDE
-SEGMENT_FORMAT = struct.Struct("3q2Qd")  # up to FAULT
-REPORT_FORMAT = struct.Struct("4q3d")
+
 NO_FAULT = (1 << 63) - 1
 FAULTS_PER_ROW = 256
-_HEADER_WORDS, _SEGMENT_WORDS = len(Header), len(Segment)
+# Every launch provides these views of its control block. The last is present only if it has several segments.
+CONTROL_BUFFERS = {"control": "i64", "control_reals": "f64", "stride": "i64", "segment_of_group": "i64"}
 Number = TypeVar("Number", int, Value)
 
 
-def segment_word(segment: Number, field: int) -> Number:
-    return segment * _SEGMENT_WORDS + (_HEADER_WORDS + field)
+def segment_field(segment: Number, field: int) -> Number:
+    return segment * len(Segment) + (len(Header) + field)
 
 
 class Control:
@@ -89,14 +95,16 @@ class SegmentView:
         self._control, self.number = control, number
 
     def __getitem__(self, field: Segment) -> Value:
-        return self._control.integers[segment_word(self.number, field)]
+        return self._control.integers[segment_field(self.number, field)]
 
     def real(self, field: Segment) -> Value:
-        return self._control.reals[segment_word(self.number, field)]
+        return self._control.reals[segment_field(self.number, field)]
 
     def __setitem__(self, field: Segment, value: Real) -> None:
         is_real = isinstance(value, Value) and value.type == "f64"
-        (self._control.reals if is_real else self._control.integers)[segment_word(self.number, field)] = value
+        (self._control.reals if is_real else self._control.integers)[segment_field(self.number, field)] = (
+            value
+        )
 
     def event(self, row: Value) -> Value:
         """The number that, with the seed, decides the row's random numbers."""

@@ -1,148 +1,109 @@
-"""Sorts rows by family, and chooses a helicity, a colour flow and a diagram by cumulative share."""
+"""Sorts rows by family, and turns an observable's terms into outputs and into random choices."""
 
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, select
 from sigmakin.runtime.kernels.control import Control, Header, Segment
+from sigmakin.runtime.kernels.lookup import NONE, EntryList, SlotTable, term
 from sigmakin.runtime.kernels.random import SELECTION, uniform_pair
-
-NONE = -1  # the choice for a row that is skipped or has no finite result
-HELICITIES, FLOWS, MENUS = range(3)  # each subprocess has these menus
 
 
 def _row(tracer: Tracer) -> tuple[Value, Value]:
-    """The index's row, among the accepted ones if those are given, and its family."""
-    row = tracer.buffer("chosen", "i32").get(tracer.index, tracer.index)
+    """The index's row, which counts among the accepted ones once those are known, and the row's family."""
+    row = tracer.buffer("accepted_rows", "i32").get(tracer.index, tracer.index)
     return row, tracer.buffer("family", "i32")[row]
 
 
-def enlist() -> Function:
-    """A row's result does not depend on its place in the list, so the order of the claims is free."""
+def _subprocess(tracer: Tracer, row: Value) -> Value:
+    return tracer.buffer("subprocess", "i32").get(row, 0)
+
+
+def sort_by_family() -> Function:
+    """A row's result does not depend on its place in its family's list, so the order there is free."""
     tracer = Tracer()
     row, family = _row(tracer)
     with tracer.when(family >= 0):
         place = tracer.buffer("counts", "i64", writable=True).claim(family)
-        tracer.buffer("lists", "i32", writable=True)[
-            family * Control(tracer).integers[Header.STRIDE] + place
-        ] = row
-    return tracer.finish("enlist")
-
-
-class _Menu:
-    """A list of (kernel output, choice) pairs in table order. A table of menus starts with their bounds."""
-
-    def __init__(self, control: Control, table: str, number: Value, row: Value) -> None:
-        self._tracer, self._row, self._stride = control.tracer, row, control.integers[Header.STRIDE]
-        self._table = self._tracer.buffer(table, "i32")
-        self._start = self._table[number]
-        self.length = (self._table[number + 1] - self._start) >> 1
-
-    def choice(self, item: Value | int) -> Value:
-        return self._table[self._start + item * 2 + 1]
-
-    def share(self, item: Value) -> Value:
-        return self._tracer.buffer("shares")[self._table[self._start + item * 2] * self._stride + self._row]
-
-    def share_of(self, choice: Value) -> Value:
-        """0 for a choice that the menu lacks."""
-        found = self._tracer.variable(0.0)
-        with self._tracer.loop(self.length) as item, self._tracer.when(self.choice(item).equals(choice)):
-            found.value = self.share(item)
-        return found.value
-
-    def totals(self) -> tuple[Value, Value]:
-        """With and without signs, which differ only for an interference."""
-        signed, unsigned = self._tracer.variable(0.0), self._tracer.variable(0.0)
-        with self._tracer.loop(self.length, unroll=True) as item:
-            share = self.share(item)
-            signed.value += share
-            unsigned.value += abs(share)
-        return signed.value, unsigned.value
-
-    def pick(self, chance: Value, total: Value) -> Value:
-        """Never an item without a share, whatever the rounding, unless none has one."""
-        picked, passed = self._tracer.variable(0, "int"), self._tracer.variable(0.0)
-        with self._tracer.loop(self.length, unroll=True) as item:
-            share = abs(self.share(item))
-            picked.value = select((share > 0.0) & (passed.value <= chance * total), item, picked.value)
-            passed.value += share
-        return select(total >= 0.0, select(self.length > 0, self.choice(picked.value), 0), NONE)
+        stride = tracer.buffer("stride", "i64")[0]
+        tracer.buffer("family_rows", "i32", writable=True)[family * stride + place] = row
+    return tracer.finish("sort_by_family")
 
 
 def choose() -> Function:
+    """Chooses a helicity and a colour flow. If `total` is present, it gets the sum of the helicities' terms."""
     tracer = Tracer()
     control, (row, family) = Control(tracer), _row(tracer)
     helicity, color = tracer.variable(NONE, "int"), tracer.variable(NONE, "int")
     with tracer.when(family >= 0):
-        given = tracer.buffer("rndhel"), tracer.buffer("rndcol")
-        chances = [tracer.variable(column.get(row, 0.0)) for column in given]
-        with tracer.when(tracer.buffer("chosen", "i32").present):
-            segment = control.segment_of(row)
-            for chance, column, drawn in zip(
-                chances,
-                given,
-                uniform_pair(segment[Segment.SEED], segment.event(row), SELECTION),
-                strict=True,
-            ):
-                chance.value = column.get(row, drawn)
-        subprocess = tracer.buffer("subprocess", "i32").get(row, 0)
-        menu = _Menu(control, "menus", subprocess * MENUS + HELICITIES, row)
-        me, total = menu.totals()
-        helicity.value = menu.pick(chances[0].value, total)
-        summed = tracer.buffer("summed", writable=True)
-        with tracer.when(summed.present):
-            summed[row] = me
+        helicity_chance, color_chance = _chances(control, row)
+        subprocess = _subprocess(tracer, row)
+        helicities = EntryList(tracer, "helicity_lists", subprocess, row)
+        me, size = helicities.totals()
+        helicity.value = helicities.pick(helicity_chance, size)
+        total = tracer.buffer("total", writable=True)
+        with tracer.when(total.present):
+            total[row] = me
             with tracer.when((wanted := tracer.buffer("helicity", "i32").get(row, NONE)) >= 0):
-                summed[row] = menu.share_of(wanted)
-                helicity.value = select(total >= 0.0, wanted, NONE)
+                total[row] = helicities.term_at(wanted)
+                helicity.value = select(size >= 0.0, wanted, NONE)
 
-        channel = tracer.buffer("color_channel", "i32").get(
-            row, tracer.buffer("channel", "i32").get(row, NONE)
-        )
-        restricted = tracer.variable(0.0)
-        with tracer.when(channel >= 0):
-            menu = _Menu(
-                control,
-                "channel_menus",
-                subprocess * (control.integers[Header.CHANNELS] + 1) + channel + 1,
-                row,
+        in_channel = tracer.variable(0.0)
+        with tracer.when(tracer.buffer("channel_flow_lists", "i32").present):
+            channel = tracer.buffer("color_channel", "i32").get(
+                row, tracer.buffer("channel", "i32").get(row, 0)
             )
-            restricted.value = total = menu.totals()[1]
-            color.value = menu.pick(chances[1].value, total)
-        with tracer.when(
-            restricted.value.equals(0.0)
-        ):  # as in MadEvent, also if the channel's flows all vanish
-            menu = _Menu(control, "menus", subprocess * MENUS + FLOWS, row)
-            color.value = menu.pick(chances[1].value, menu.totals()[1])
+            number = subprocess * control.integers[Header.CHANNELS] + channel
+            flows = EntryList(tracer, "channel_flow_lists", number, row)
+            in_channel.value = size = flows.totals()[1]
+            color.value = flows.pick(color_chance, size)
+        # As in MadEvent, all flows are candidates if those of the channel vanish.
+        with tracer.when(in_channel.value.equals(0.0)):
+            flows = EntryList(tracer, "flow_lists", subprocess, row)
+            color.value = flows.pick(color_chance, flows.totals()[1])
     tracer.buffer("helicity_index", "i32", writable=True)[row] = helicity.value
     tracer.buffer("color_index", "i32", writable=True)[row] = color.value
     return tracer.finish("choose")
 
 
-def enhance() -> Function:
-    """Uses the diagrams' squares.
+def _chances(control: Control, row: Value) -> list[Value]:
+    """The caller's random numbers for helicity and colour. An accepted row that lacks one draws it."""
+    tracer = control.tracer
+    columns = tracer.buffer("rndhel"), tracer.buffer("rndcol")
+    chances = [tracer.variable(column.get(row, 0.0)) for column in columns]
+    with tracer.when(tracer.buffer("accepted_rows", "i32").present):
+        segment = control.segment_of(row)
+        drawn = uniform_pair(segment[Segment.SEED], segment.event(row), SELECTION)
+        for chance, column, own in zip(chances, columns, drawn, strict=True):
+            chance.value = column.get(row, own)
+    return [chance.value for chance in chances]
 
-    In `channel_menus`, a subprocess's menu of channels precedes each channel's flows.
-    """
+
+def weigh_channels() -> Function:
+    """From the diagrams' squares, chooses a channel, and multiplies `me` by the share of the row's own."""
     tracer = Tracer()
-    control, (row, family) = Control(tracer), _row(tracer)
-    width, amp2 = control.integers[Header.CHANNELS], tracer.buffer("amp2", writable=True)
-    with tracer.when(amp2.present), tracer.loop(width) as channel:
-        amp2[row * width + channel] = 0.0
+    row, family = _row(tracer)
     diagram = tracer.variable(NONE, "int")
     with tracer.when(family >= 0):
-        subprocess = tracer.buffer("subprocess", "i32").get(row, 0)
-        menu = _Menu(control, "channel_menus", subprocess * (width + 1), row)
-        total, _ = menu.totals()
-        with tracer.when(amp2.present), tracer.loop(menu.length) as item:
-            amp2[row * width + menu.choice(item)] = menu.share(item)
+        subprocess = _subprocess(tracer, row)
+        channels = EntryList(tracer, "lists", subprocess, row)
+        total, _ = channels.totals()
         with tracer.when((chances := tracer.buffer("rnddiagram")).present):
-            diagram.value = menu.pick(chances[row], total)
-        with tracer.when((channels := tracer.buffer("channel", "i32")).present):
-            output = tracer.buffer("diagram_of", "i32")[subprocess * width + channels[row]]
-            own, me = (
-                tracer.buffer("shares")[output * control.integers[Header.STRIDE] + row],
-                tracer.buffer("me", writable=True),
-            )
+            diagram.value = channels.pick(chances[row], total)
+        with tracer.when((channel := tracer.buffer("channel", "i32")).present):
+            own = term(tracer, SlotTable(tracer, "slots", subprocess)[channel[row]], row)
+            me = tracer.buffer("me", writable=True)
             me[row] = me[row] * select(total.equals(0.0), 0.0, own / total)
     tracer.buffer("diagram_index", "i32", writable=True)[row] = diagram.value
-    return tracer.finish("enhance")
+    return tracer.finish("weigh_channels")
+
+
+def gather() -> Function:
+    """Writes one output in the order of the caller's table. A row that is skipped gets zeros."""
+    tracer = Tracer()
+    row, family = _row(tracer)
+    slots = SlotTable(tracer, "slots", select(family >= 0, _subprocess(tracer, row), 0))
+    with tracer.loop(slots.width) as index:
+        value = tracer.variable(0.0)
+        with tracer.when((family >= 0) & (slots[index] >= 0)):
+            value.value = term(tracer, slots[index], row)
+        tracer.buffer("output", writable=True)[row * slots.width + index] = value.value
+    return tracer.finish("gather")

@@ -1,22 +1,30 @@
 """Accept or reject, sum, and compact in input order. Every sum is taken in a fixed order."""
 
-from sigmakin.kernel.ir import GROUP, Function, Scan, Storage
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sigmakin.kernel.ir import GROUP, Function, Scan, storage_of
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
-from sigmakin.runtime.kernels.control import Control, Header, Segment, SegmentView, segment_word
+from sigmakin.runtime.kernels.control import Control, Header, Segment, SegmentView, segment_field
 from sigmakin.runtime.kernels.random import ACCEPTANCE, uniform_pair
 
-SAMPLE_COLUMNS: dict[str, Storage] = {
-    "index": "i64",
-    "me": "f64",
-    "weight": "f64",
-    "subprocess": "i32",
-    "helicity_index": "i32",
-    "color_index": "i32",
+SAMPLE_BUFFERS: dict[str, DTypeLike] = {
+    "index": np.int64,
+    "me": np.float64,
+    "weight": np.float64,
+    "subprocess": np.int32,
+    "helicity_index": np.int32,
+    "color_index": np.int32,
 }
 _COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL
 _SUMS: dict[Segment, Scan] = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
+GROUP_BUFFERS: dict[str, DTypeLike] = {
+    "group_counts": np.int64,
+    "group_sums": (np.float64, (len(_SUMS),)),
+    "group_offsets": np.int64,
+}
 _BEYOND_ROUNDING = 1 + 1e-12  # a bound taken from another evaluation of the same event makes no overweight
-_COUNT_BITS = 16  # a group's three counts share one word, and so one scan
+_COUNT_BITS = 16  # a group's three counts share one integer, and so one scan
 
 
 def _full_weight(tracer: Tracer, row: Value) -> Value:
@@ -97,7 +105,7 @@ def compact() -> Function:
     def accepted_before(segments: Value) -> Value:
         total = tracer.variable(0, "int")
         with tracer.loop(segments) as segment:
-            total.value += control.integers[segment_word(segment, Segment.ACCEPTED)]
+            total.value += control.integers[segment_field(segment, Segment.ACCEPTED)]
         return total.value
 
     with tracer.when((rank := tracer.buffer("rank", "i32")[row]) >= 0):
@@ -105,19 +113,16 @@ def compact() -> Function:
             accepted_before(control.segment_of(row).number)
             + tracer.buffer("group_offsets", "i64")[row // GROUP]
         )
-        tracer.buffer("chosen", "i32", writable=True)[start + rank] = row
+        tracer.buffer("accepted_rows", "i32", writable=True)[start + rank] = row
     with tracer.when(row.equals(0)):
         control.integers[Header.ACCEPTED] = accepted_before(control.integers[Header.SEGMENT_INDICES] // GROUP)
     return tracer.finish("compact")
 
 
 def deliver() -> Function:
-    """Writes the accepted rows.
-
-    For a host caller they go straight to host memory, so their number needs no wait.
-    """
+    """Writes the accepted rows."""
     tracer = Tracer()
-    row = tracer.buffer("chosen", "i32")[tracer.index]
+    row = tracer.buffer("accepted_rows", "i32")[tracer.index]
     segment, full = Control(tracer).segment_of(row), _full_weight(tracer, row)
     size = apply("max", abs(full), segment.real(Segment.MAX_WEIGHT))
     values = {
@@ -129,6 +134,17 @@ def deliver() -> Function:
             for name in ("subprocess", "helicity_index", "color_index")
         },
     }
-    for name, storage in SAMPLE_COLUMNS.items():
-        tracer.buffer(f"sample_{name}", storage, writable=True)[tracer.index] = values[name]
+    for name, dtype in SAMPLE_BUFFERS.items():
+        tracer.buffer(f"sample_{name}", storage_of(dtype), writable=True)[tracer.index] = values[name]
     return tracer.finish("deliver")
+
+
+def deliver_momenta(legs: int) -> Function:
+    """For events that the launch has made itself. A caller's momenta are taken from the caller's array."""
+    tracer, components = Tracer(), 4 * legs
+    row = tracer.buffer("accepted_rows", "i32")[tracer.index]
+    momenta = tracer.buffer("momenta", aligned=True)
+    accepted = tracer.buffer("sample_momenta", writable=True, aligned=True)
+    for number, value in enumerate([momenta[row * components + n] for n in range(components)]):
+        accepted[tracer.index * components + number] = value
+    return tracer.finish("deliver_momenta")

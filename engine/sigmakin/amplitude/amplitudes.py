@@ -1,0 +1,83 @@
+"""The helicity amplitudes of one family of subprocesses, in whichever polarisation basis a kernel needs."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from sigmakin.amplitude.helicity_currents import (
+    Amplitudes,
+    CurrentBuilder,
+    HelicityAxes,
+    is_chiral,
+    needed,
+)
+from sigmakin.amplitude.mirror import first_half, is_mirror_symmetric
+from sigmakin.amplitude.widths import WidthScheme
+from sigmakin.errors import ComplexityError
+from sigmakin.fields.wavefunctions import State
+from sigmakin.model.model import VECTOR
+from sigmakin.process.components import Components
+from sigmakin.process.currents import Current
+from sigmakin.process.family import Symbols
+from sigmakin.process.trees import Leg
+
+MAX_OPERATIONS = 300_000_000  # for one event
+
+
+class HelicityAmplitudes:
+    """The colour components of `roots`, which are closed currents. Without roots, every amplitude is zero."""
+
+    def __init__(
+        self,
+        components: Components,
+        symbols: Symbols,
+        legs: tuple[Leg, ...],
+        roots: Sequence[Current],
+        widths: WidthScheme,
+    ) -> None:
+        self.symbols, self.legs, self.roots = symbols, legs, roots
+        self._components, self._widths = components, widths
+        axes = self.axes()
+        whole = self._build(axes)
+        self.mirrored = bool(whole.configurations) and is_mirror_symmetric(axes, symbols, whole)
+        self._linear = first_half(legs, whole) if self.mirrored else whole
+        self._built = {tuple(axes.states): self._linear}
+        currents = needed(itertools.chain(*self._linear.configurations.values()))
+        self.operations = sum(current.operations * axes.size(current.legs) for current in currents)
+        if self.operations > MAX_OPERATIONS:
+            raise ComplexityError(
+                f"an event takes {self.operations:.1e} operations; the limit is {MAX_OPERATIONS:.0e}"
+            )
+
+    @property
+    def good_helicities(self) -> int:
+        """The number of helicity combinations that do not vanish by chirality."""
+        others = math.prod(len(leg.helicities) for leg in self.legs if not is_chiral(leg))
+        return len(self._linear.configurations) * others * (1 + self.mirrored)
+
+    def axes(self, looped: Sequence[int] = (), by_helicity: bool = False) -> HelicityAxes:
+        """The states of each leg, for a kernel that takes those of the `looped` legs in separate passes.
+
+        Linear polarisations are turned into helicities within a pass. So a looped leg must have circular
+        ones from the start, if helicities are to be told apart.
+        """
+        states = [_states(leg, not (by_helicity and n in looped)) for n, leg in enumerate(self.legs)]
+        return HelicityAxes(self.legs, states, looped)
+
+    def along(self, axes: HelicityAxes) -> Amplitudes:
+        if (key := tuple(axes.states)) not in self._built:
+            whole = self._build(axes)
+            self._built[key] = first_half(self.legs, whole) if self.mirrored else whole
+        return self._built[key]
+
+    def _build(self, axes: HelicityAxes) -> Amplitudes:
+        without_passes = HelicityAxes(self.legs, axes.states)
+        builder = CurrentBuilder(self._components, self.symbols, without_passes, self._widths)
+        return builder.amplitudes(self.roots)
+
+
+def _states(leg: Leg, linear: bool) -> tuple[State, ...]:
+    """A sum over both transverse helicities equals one over two linear polarisations, which are real."""
+    if linear and leg.particle.spin == VECTOR and {-1, 1} <= set(leg.helicities):
+        return ("x", "y", 0) if 0 in leg.helicities else ("x", "y")
+    return leg.helicities

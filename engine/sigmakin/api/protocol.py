@@ -1,0 +1,82 @@
+"""What a local bridge and a service's bridge have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sigmakin.api.arrays import Array
+from sigmakin.api.subprocess import Subprocess
+from sigmakin.counters import Counters
+from sigmakin.errors import InputError
+from sigmakin.results import Evaluation, Request, Sample
+
+
+class BridgeLike(ABC):
+    """One process at one parameter point. Code that takes this type works locally and through a service."""
+
+    id: str  # a hash of everything that affects a result
+    process: str  # in its canonical spelling
+    warnings: list[str]
+    subprocesses: list[Subprocess]
+    counters: Counters
+
+    def sequence(
+        self, momenta: Array, *, amp2: bool = False, outputs: Sequence[str] = (), **columns: Array | None
+    ) -> Evaluation:
+        """|M|² for every row, the choices that the random columns make, and the further `outputs` named."""
+        result = self._run_one(Request("sequence", momenta, _given(columns), amp2=amp2, outputs=outputs))
+        assert isinstance(result, Evaluation)
+        return result
+
+    def unweight(
+        self,
+        momenta: Array,
+        *,
+        max_weight: float | None = None,
+        seed: int | None = None,
+        first_event: int = 0,
+        **columns: Array | None,
+    ) -> Sample:
+        """Accept each row with probability |weight × me| / max_weight, and give it a helicity and colour."""
+        request = Request("unweight", momenta, _given(columns), False, max_weight, seed, first_event)
+        result = self._run_one(request)
+        assert isinstance(result, Sample)
+        return result
+
+    @abstractmethod
+    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
+        """Several requests at once. Each result, or error, is what its request would give alone."""
+
+    @abstractmethod
+    def generate(self, *, events: int, **options: Any) -> Sample:
+        """Sample phase space on the device and unweight it; `generation_steps` explains the options."""
+
+    @abstractmethod
+    def adapt(self, **options: Any) -> dict[str, Any]:
+        """Train a sampler for `generate`; `adaptation_steps` explains the options."""
+
+    @abstractmethod
+    def flat_momenta(
+        self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Flat phase space on the host. The mean of weight × me is a cross section in pb or a width in GeV."""
+
+    @abstractmethod
+    def channels(self) -> list[list[dict[str, Any]]]:
+        """For each subprocess, the table behind `channel`, `color_channel`, `amp2` and `diagram_index`."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The bridge and its tables, as JSON data."""
+
+    def _run_one(self, request: Request) -> Evaluation | Sample:
+        (result,) = self.run([request])
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+
+def _given(columns: dict[str, Array | None]) -> dict[str, Array]:
+    return {name: column for name, column in columns.items() if column is not None}

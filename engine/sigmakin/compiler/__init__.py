@@ -1,0 +1,1 @@
+"""Turns a process into kernels, and keeps them."""

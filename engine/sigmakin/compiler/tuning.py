@@ -1,0 +1,34 @@
+"""Tries a target's other settings on a staged program, and keeps those with the shortest estimated time."""
+
+from sigmakin.backends.interface import Target
+from sigmakin.kernel.schedule import Machine
+from sigmakin.lowering.assembly import Routines
+from sigmakin.lowering.planning import Plan
+from sigmakin.tasks.graph import Layout
+
+_CLEAR_GAIN = 0.93  # an estimated duration is too rough to trust a smaller gain
+# Each setting costs a whole lowering, so the search stops once the plans add up to this many operations.
+_SEARCH_BUDGET = 500_000
+
+
+class Tuner:
+    def __init__(self, target: Target, layout: Layout, routines: Routines) -> None:
+        self._target, self._layout, self._routines = target, layout, routines
+        self._budget = _SEARCH_BUDGET
+
+    def best_machine(self, plan: Plan) -> Machine:
+        self._budget -= plan.amplitudes.operations
+        usual = self._target.machine(self._layout.real)
+        others = self._target.variations(usual) if self._budget > 0 else []
+        if not others:
+            return usual
+        durations = {other: self._duration(plan, other) for other in others}
+        durations[usual] = self._duration(plan, usual) * _CLEAR_GAIN
+        return min(durations, key=durations.__getitem__)
+
+    def _duration(self, plan: Plan, machine: Machine) -> float:
+        known = len(self._routines.routines)
+        lowered, _ = next(plan.staged(self._layout, machine))
+        schedule, _ = self._routines.schedule(lowered.graph)
+        self._routines.forget(known)
+        return self._target.duration(schedule, self._layout.real)

@@ -1,0 +1,1 @@
+"""The tables that callers index: MadGraph's helicities, colour flows and channels, or their own."""

@@ -1,0 +1,17 @@
+"""|M|², summed over helicities and colours."""
+
+from sigmakin.amplitude.family import FamilyAmplitudes
+from sigmakin.lowering.planning import Plan
+from sigmakin.lowering.sums import Sum
+from sigmakin.observables.observable import Observable, Output
+
+
+def plan(family: FamilyAmplitudes) -> Plan:
+    return Plan(family.amplitudes, [Sum("me", family.color_sum)])
+
+
+OBSERVABLE = Observable(
+    "summed",
+    (Output("me", "|M|², summed over final and averaged over initial states. Null if not finite."),),
+    plan,
+)

@@ -1,0 +1,44 @@
+"""What a bridge must know of a process whatever it computes, on any device and at any parameter point."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sigmakin.color.flows import Flow
+from sigmakin.process.rules import Mass, Symbol
+from sigmakin.process.trees import Leg
+
+
+class Closing(NamedTuple):
+    """One way to close a family's trees into amplitudes; see `trees.grow` and `trees.close`."""
+
+    centre: int  # an index into `trees.CENTRES`
+    prefer_real: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyStructure:
+    legs: tuple[Leg, ...]  # with the particles of the first member
+    flows: list[Flow]
+    leading_flows: list[Flow]  # those that some diagram has at leading colour
+    good_helicities: int
+    closing: Closing  # the cheapest, which spares an observable that is compiled later the search
+
+
+class SubprocessStructure(NamedTuple):
+    family: int
+    order: tuple[int, ...]  # the caller's position of each of the family's legs
+    pdg_ids: list[int]  # in the family's order
+    symbols: list[Symbol | Mass]  # its own couplings and masses, in the places of the family's
+    denominator: int  # initial spins and colours, and the factor for identical particles
+
+
+class ProcessStructure(NamedTuple):
+    legs: int
+    incoming: int
+    subprocesses: list[SubprocessStructure]
+    families: list[FamilyStructure]
+
+
+class Diagram(NamedTuple):
+    propagators: list[tuple[int, int]]  # the family's legs on one side, as bits, and the particle's PDG code
+    flows: list[Flow]  # at leading colour

@@ -1,0 +1,155 @@
+"""A process's kernels and index tables on one device. Bridges that differ only in parameters share them."""
+
+import json
+import threading
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from sigmakin.backends.interface import Backend, Kernel
+from sigmakin.backends.library import load_module
+from sigmakin.compiler.programs import Program
+from sigmakin.compiler.store import CHANNEL_LISTS, Products
+from sigmakin.numbering.channels import with_channels
+from sigmakin.numbering.tables import NO_DIAGRAM, Numbering, number_subprocesses
+from sigmakin.observables import OBSERVABLE_OF, OUTPUTS, summed
+from sigmakin.runtime.kernels.lookup import EMPTY, encode_lists, encode_slots
+from sigmakin.runtime.kernels.module import batch_kernels
+from sigmakin.runtime.pipeline import Table
+from sigmakin.spec import Resolved
+
+_BATCH_KERNEL_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
+_shared: LRUCache[Hashable, "LoadedCode"] = LRUCache(16)
+_sharing = threading.Lock()
+
+
+class LoadedProgram(NamedTuple):
+    program: Program
+    kernel: Kernel
+    numbers: Table
+
+
+def first_parts(resolved: Resolved) -> set[str]:
+    """What a bridge needs from its start. A caller's own channels are checked at once."""
+    has_channels = (resolved.spec.numbering or {}).get("channels") is not None
+    return {summed.OBSERVABLE.name, *[CHANNEL_LISTS] * has_channels}
+
+
+def loaded_code(resolved: Resolved, backend: Backend) -> "LoadedCode":
+    key = backend, resolved.code_id, json.dumps(resolved.spec.numbering, sort_keys=True)
+    with _sharing:
+        code = _shared.get(key)
+    if code is None:
+        code = LoadedCode(resolved, backend)
+        with _sharing:
+            code = _shared.setdefault(key, code)
+    return code
+
+
+class LoadedCode:
+    def __init__(self, resolved: Resolved, backend: Backend) -> None:
+        self.backend, self._resolved = backend, resolved
+        products = Products(resolved, backend.target)
+        self.structure = structure = products.structure()
+        self.numberings = number_subprocesses(structure, resolved.spec.numbering)
+        self.programs: dict[str, list[LoadedProgram]] = {}  # by observable, then by family
+        self._parts: frozenset[str] = frozenset()
+        self._loading = threading.Lock()
+        self._tables: dict[Hashable, Table] = {}
+        self.load(first_parts(resolved), products)
+        self.operations = max(1, *(own.program.operations for own in self.programs[summed.OBSERVABLE.name]))
+        library = load_module(backend, batch_kernels, structure.legs, structure.incoming)
+        self.batch_kernels = {name: library.kernel(name, _BATCH_KERNEL_OPERATIONS) for name in library.names}
+        self.subprocess_tables = {
+            "family_of": self._upload(np.array([own.family for own in structure.subprocesses], np.int32)),
+            "order": self._upload(np.array([own.order for own in structure.subprocesses], np.int32)),
+        }
+
+    def missing(self, parts: Collection[str]) -> frozenset[str]:
+        return frozenset(parts) - self._parts
+
+    def load(self, parts: Collection[str], products: Products | None = None) -> None:
+        """Load these parts, compiling those that are not in the cache."""
+        with self._loading:
+            products = products or Products(self._resolved, self.backend.target)
+            # The channels come first, since a caller's table that does not fit is found quickly.
+            for part in sorted(self.missing(parts), key=lambda part: (part != CHANNEL_LISTS, part)):
+                if part == CHANNEL_LISTS:
+                    given = (self._resolved.spec.numbering or {}).get("channels")
+                    rows = zip(self.numberings, products.diagrams(), strict=True)
+                    self.numberings = [with_channels(tables, diagrams, given) for tables, diagrams in rows]
+                else:
+                    self.programs[part] = self._load_programs(products, part)
+                self._parts |= {part}
+
+    def width(self, output: str) -> int:
+        """The entries of an output for one event: those of the subprocess that has most."""
+        axis = OUTPUTS[output].axis
+        return max(map(axis.size, self.numberings)) if axis else 1
+
+    def entry_lists(self, output: str) -> Table:
+        """For each subprocess, the entries that its kernel writes."""
+        return self._table(("lists", output), lambda: encode_lists(self._entries(output)))
+
+    def entry_slots(self, output: str) -> Table:
+        """For each subprocess and each index of the output, the kernel's slot."""
+        return self._table(("slots", output), lambda: encode_slots(self._entries(output), self.width(output)))
+
+    def channel_flow_lists(self) -> Table:
+        """For each subprocess and each channel, the entries of `flow_me` that the channel allows."""
+
+        def build() -> np.ndarray:
+            lists: list[Sequence[Sequence[int]]] = []
+            width = self.width("amp2")
+            for tables, entries in zip(self.numberings, self._entries("flow_me"), strict=True):
+                slot_of = dict(entries.tolist())
+                lists += [[(flow, slot_of[flow]) for flow in each.color_flows] for each in tables.channels]
+                lists += [[]] * (width - len(tables.channels))
+            return encode_lists(lists)
+
+        return self._table("channel flows", build)
+
+    def valid_indices(self, table: str) -> Table:
+        """For each subprocess and each row of its `helicities` or `channels`, 0 if a batch may name it."""
+
+        def rows(tables: Numbering) -> np.ndarray:
+            if table == "helicities":
+                return np.arange(len(tables.helicities))
+            return np.flatnonzero([channel.diagram != NO_DIAGRAM for channel in tables.channels])
+
+        def build() -> np.ndarray:
+            valid = [np.column_stack([own, 0 * own]) for own in map(rows, self.numberings)]
+            return encode_slots(valid, 1 + max(int(own.max(initial=EMPTY)) for own in valid))
+
+        return self._table(("valid", table), build)
+
+    def _entries(self, output: str) -> list[np.ndarray]:
+        """For each subprocess, rows of (index in the caller's table, the kernel's slot), sorted by index."""
+        axis, programs = OUTPUTS[output].axis, self.programs[OBSERVABLE_OF[output]]
+        known: dict[Numbering, np.ndarray] = {}
+        for own, tables in zip(self.structure.subprocesses, self.numberings, strict=True):
+            if tables not in known:
+                entries = (entry for entry in programs[own.family].program.entries if entry.output == output)
+                pairs = sorted((axis.position(tables, e.label) if axis else 0, e.slot) for e in entries)
+                known[tables] = np.array(pairs, np.int32).reshape(-1, 2)
+        return [known[tables] for tables in self.numberings]
+
+    def _load_programs(self, products: Products, observable: str) -> list[LoadedProgram]:
+        binary, programs = products.kernels(observable)
+        library = self.backend.load(binary)
+        return [
+            LoadedProgram(
+                own, library.kernel(own.kernel, own.operations, own.table), self._upload(own.numbers)
+            )
+            for own in programs
+        ]
+
+    def _table(self, key: Hashable, build: Callable[[], np.ndarray]) -> Table:
+        if key not in self._tables:
+            self._tables.setdefault(key, self._upload(build()))
+        return self._tables[key]
+
+    def _upload(self, array: np.ndarray) -> Table:
+        return Table.upload(array, self.backend)

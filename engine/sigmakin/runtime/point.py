@@ -1,0 +1,94 @@
+"""One parameter point on a device: the masses and constants that loaded kernels read."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sigmakin.api.subprocess import Subprocess
+from sigmakin.counters import Counters
+from sigmakin.errors import ParameterError
+from sigmakin.model.model import VECTOR, Interactions, ParameterPoint
+from sigmakin.numbering.tables import in_callers_order
+from sigmakin.process.rules import Mass
+from sigmakin.runtime.code import LoadedCode
+from sigmakin.runtime.kernels.validation import mass_tolerances
+from sigmakin.runtime.pipeline import Table
+from sigmakin.tasks.graph import Constant
+
+
+class LoadedPoint:
+    def __init__(
+        self, code: LoadedCode, interactions: Interactions, point: ParameterPoint, counters: Counters
+    ) -> None:
+        self._code, self._counters = code, counters
+        self._value = functools.cache(lambda symbol: symbol.value(point))
+        self._constants: dict[str, list[Table]] = {}
+        self.strong_squared = 4 * math.pi * float(point.alpha_s)
+        structure, particles = code.structure, interactions.particles
+        _require_vector_masses(code, interactions, point)
+        mass_of = {pdg: abs(point.masses.get(own.mass or "", 0.0)) for pdg, own in particles.items()}
+        self.subprocesses = []
+        for own, tables in zip(structure.subprocesses, code.numberings, strict=True):
+            pdg_ids, family = in_callers_order(own.pdg_ids, own.order), structure.families[own.family]
+            masses = [mass_of[pdg] for pdg in pdg_ids]
+            self.subprocesses.append(
+                Subprocess(pdg_ids, masses, tables.helicities, family.good_helicities, tables.color_flows)
+            )
+        all_masses = np.array([own.masses for own in self.subprocesses], float)
+        is_vector = [[particles[pdg].spin == VECTOR for pdg in own.pdg_ids] for own in self.subprocesses]
+        self.mass_tables = {
+            "masses_squared": self._upload(all_masses**2),
+            "mass_tolerances": self._upload(mass_tolerances(all_masses, np.array(is_vector))),
+        }
+
+    def constants(self, observable: str) -> list[Table]:
+        """For each family's program. All go to the device in one copy."""
+        if observable not in self._constants:
+            programs = self._code.programs[observable]
+            blocks = [self._block(own.program.constants, family) for family, own in enumerate(programs)]
+            whole = self._upload(np.concatenate(blocks)).array
+            stops = np.cumsum([len(block) for block in blocks]).tolist()
+            tables = [
+                Table(whole[stop - len(block) : stop]) for block, stop in zip(blocks, stops, strict=True)
+            ]
+            self._constants.setdefault(observable, tables)
+        return self._constants[observable]
+
+    def _block(self, constants: Sequence[Constant], family: int) -> np.ndarray:
+        """A row for each constant and a column for each subprocess. Only the family's columns are filled."""
+        subprocesses = self._code.structure.subprocesses
+        block = np.zeros((len(constants), len(subprocesses)))
+        if not constants:
+            return block
+        members = [number for number, own in enumerate(subprocesses) if own.family == family]
+        # The last row is 1, and pads every product of symbols to the same length.
+        values = np.array([[*map(self._value, subprocesses[n].symbols), 1] for n in members], complex).T
+        coefficients, parts, scales, averaged = zip(*constants, strict=True)
+        length = 1 + max(len(each.symbols) for each in coefficients)
+        factors = np.array([(*each.symbols, *(-1,) * (length - len(each.symbols))) for each in coefficients])
+        products = np.array([[each.number] for each in coefficients]) * values[factors].prod(axis=1)
+        part = np.array(parts)[:, None]
+        chosen = np.select(
+            [part == "real", part == "imaginary"], [products.real, products.imag], abs(products) ** 2
+        )
+        denominators = np.where(
+            np.array(averaged)[:, None], [subprocesses[n].denominator for n in members], 1
+        )
+        block[:, members] = np.array(scales)[:, None] * chosen / denominators
+        return block
+
+    def _upload(self, array: np.ndarray) -> Table:
+        return Table.upload(array, self._code.backend, self._counters)
+
+
+def _require_vector_masses(code: LoadedCode, interactions: Interactions, point: ParameterPoint) -> None:
+    """A massive vector's propagator and polarisations divide by its mass."""
+    for particle in interactions.particles.values():
+        if particle.spin != VECTOR or not particle.mass or point.masses[particle.mass]:
+            continue
+        if any(Mass(particle.mass) in own.symbols for own in code.structure.subprocesses):
+            raise ParameterError(
+                f"{particle.mass} is 0, but {particle.name} is a massive vector in this model"
+            )

@@ -1,0 +1,191 @@
+"""Puts together the pipelines of `sequence` and `unweight`."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin.api.columns import COLUMNS
+from sigmakin.compiler.store import CHANNEL_LISTS
+from sigmakin.observables import OBSERVABLE_OF, OUTPUTS
+from sigmakin.observables.observable import CHANNELS
+from sigmakin.runtime.code import LoadedCode
+from sigmakin.runtime.kernels import unweighting
+from sigmakin.runtime.kernels.control import Header
+from sigmakin.runtime.kernels.validation import RANGED_COLUMNS, TOLERANCES
+from sigmakin.runtime.pipeline import Binding, Count, Pipeline, Role, Stripe
+from sigmakin.runtime.point import LoadedPoint
+
+_SUMMED, _TERMS, _DIAGRAMS = (OBSERVABLE_OF[output] for output in ("me", "helicity_me", "amp2"))
+Rows = list[tuple[Count, Binding]]  # for each family, the number of its rows and their list
+
+
+class Job(Enum):
+    SEQUENCE = auto()
+    UNWEIGHT = auto()
+    UNWEIGHT_BY_LARGEST = auto()  # the bound is the largest weight of the launch itself
+    UNWEIGHT_EVALUATED = auto()  # an earlier round has left `me` on the device
+
+
+class Recipe(NamedTuple):
+    """Batches of one recipe take the same pipeline, and so can share a launch."""
+
+    job: Job
+    columns: frozenset[str]
+    outputs: frozenset[str] = frozenset()
+    momentum_type: str = "float64"
+    may_merge: bool = False  # it may share a launch, and so be followed by rows of padding
+
+    @property
+    def observables(self) -> set[str]:
+        needed = {COLUMNS[name].needs for name in self.columns} | self.outputs
+        observables = {OBSERVABLE_OF[output] for output in needed if output}
+        return observables if self.job is Job.SEQUENCE else observables | {_TERMS}
+
+    @property
+    def parts(self) -> set[str]:
+        """What must be compiled and loaded before the pipeline can be built."""
+        axes = [OUTPUTS[output].axis for output in OUTPUTS if OBSERVABLE_OF[output] in self.observables]
+        has_channels = CHANNELS in axes or any(COLUMNS[name].indexes == "channels" for name in self.columns)
+        return {*self.observables, *[CHANNEL_LISTS] * has_channels}
+
+
+def build_pipeline(
+    code: LoadedCode, point: LoadedPoint, recipe: Recipe, source: Pipeline | None = None
+) -> Pipeline:
+    """A `source` has steps that make the momenta and the recipe's columns. The new steps are added to it."""
+    builder = _Builder(code, point, recipe, source or Pipeline())
+    if source is None:
+        builder.take_inputs()
+    rows = builder.validate()
+    if recipe.job is Job.SEQUENCE:
+        builder.sequence(rows)
+    else:
+        builder.unweight(rows, returns_momenta=source is not None)
+    return builder.pipeline
+
+
+class _Builder:
+    def __init__(self, code: LoadedCode, point: LoadedPoint, recipe: Recipe, pipeline: Pipeline) -> None:
+        self.pipeline, self._code, self._point, self._recipe = pipeline, code, point, recipe
+        self._families, self._subprocesses = len(code.structure.families), len(code.structure.subprocesses)
+        pipeline.components = 4 * code.structure.legs
+        pipeline.operations += code.operations
+        pipeline.header |= {
+            Header.SUBPROCESSES: self._subprocesses,
+            Header.TOLERANCE: TOLERANCES[recipe.momentum_type],
+            Header.STRONG_SQUARED: point.strong_squared,
+        }
+        absent = dict.fromkeys([*(COLUMNS.keys() - recipe.columns), "accepted_rows", "channel_flow_lists"])
+        pipeline.share({**absent, **code.subprocess_tables, **point.mass_tables})
+        pipeline.declare("me", np.float64, Role.RESULT if recipe.job is Job.SEQUENCE else Role.WORK)
+        pipeline.declare("strong_squared", np.float64)
+        pipeline.declare("family", np.int32)
+        pipeline.declare("family_rows", (np.int32, (self._families,)))
+        for name, column in COLUMNS.items():
+            if column.fills:
+                is_returned = recipe.job is Job.SEQUENCE and name in recipe.columns
+                pipeline.declare(column.fills, np.int32, Role.RESULT if is_returned else Role.WORK)
+        if programs := [
+            own.program for name in recipe.observables - {_SUMMED} for own in code.programs[name]
+        ]:
+            pipeline.declare("terms", (np.float64, (max(1, *(program.slots for program in programs)),)))
+
+    def take_inputs(self) -> None:
+        pipeline, shape = self.pipeline, (self._code.structure.legs, 4)
+        for name in sorted(self._recipe.columns):
+            pipeline.declare(name, COLUMNS[name].dtype, Role.INPUT)
+        if self._recipe.momentum_type == "float64":
+            pipeline.declare("momenta", (np.float64, shape), Role.INPUT)
+        else:
+            pipeline.declare("float32_momenta", (np.float32, shape), Role.INPUT, column="momenta")
+            pipeline.declare("momenta", (np.float64, shape))
+            self._add("layout", "widen", Header.COMPONENTS)
+
+    def validate(self) -> Rows:
+        """Check the rows, and sort those that are to be evaluated by family."""
+        ranges = {
+            f"{name}_range": self._code.valid_indices(table) if name in self._recipe.columns else None
+            for name, table in RANGED_COLUMNS.items()
+        }
+        self._add("layout", "prepare", Header.PADDED_ROWS, ranges)
+        recipe = self._recipe
+        skips_rows = self._subprocesses > 1 or recipe.may_merge or "weight" in recipe.columns
+        if skips_rows and recipe.job is not Job.UNWEIGHT_EVALUATED:
+            return self._sort("layout", Header.ROWS)
+        return [(Header.ROWS, None)]
+
+    def sequence(self, rows: Rows) -> None:
+        observables = self._recipe.observables
+        if _TERMS in observables:
+            self._evaluate("sigma_kin", _TERMS, rows)
+            self._choose("sigma_kin", Header.ROWS, total="me")
+        else:
+            self._evaluate("sigma_kin", _SUMMED, rows)
+        for observable in sorted(observables - {_SUMMED, _TERMS}):
+            self._evaluate("sigma_kin", observable, rows)
+        self.pipeline.phases["copy_out"] = []
+
+    def unweight(self, rows: Rows, returns_momenta: bool) -> None:
+        pipeline, job = self.pipeline, self._recipe.job
+        if job is not Job.UNWEIGHT_EVALUATED:
+            for observable in (_SUMMED, *self._recipe.observables - {_TERMS}):
+                self._evaluate("sigma_kin", observable, rows)
+        pipeline.declare("rank", np.int32)
+        pipeline.declare("accepted_rows", np.int32)
+        for name, dtype in unweighting.GROUP_BUFFERS.items():
+            pipeline.declare(name, dtype, Role.GROUP_WORK)
+        for _ in range(2 if job is Job.UNWEIGHT_BY_LARGEST else 1):  # the first round finds the bound
+            self._add("unweight", "accept", Header.PADDED_ROWS)
+            self._add("unweight", "summarize", Header.SEGMENT_INDICES)
+        self._add("unweight", "compact")
+
+        accepted: Rows = [(Header.ACCEPTED, "accepted_rows")]
+        if self._families > 1:
+            accepted = self._sort("select", Header.ACCEPTED)
+        self._evaluate("select", _TERMS, accepted)
+        self._choose("select", Header.ACCEPTED, total=None)
+        for name, dtype in unweighting.SAMPLE_BUFFERS.items():
+            pipeline.declare(f"sample_{name}", dtype, Role.ACCEPTED, column=name)
+        self._add("copy_out", "deliver", Header.ACCEPTED)
+        if returns_momenta:
+            pipeline.declare("sample_momenta", pipeline.buffers["momenta"].dtype, Role.ACCEPTED, "momenta")
+            self._add("copy_out", "deliver_momenta", Header.ACCEPTED)
+
+    def _sort(self, phase: str, count: Header) -> Rows:
+        tallies = self.pipeline.new_tallies(self._families)
+        self._add(phase, "sort_by_family", count, {"counts": tallies[0]})
+        return [(tally, Stripe("family_rows", family)) for family, tally in enumerate(tallies)]
+
+    def _evaluate(self, phase: str, observable: str, rows: Rows) -> None:
+        """Run each family's kernel. Then use its terms, since the next observable overwrites them."""
+        programs = zip(self._code.programs[observable], self._point.constants(observable), rows, strict=True)
+        out = "me" if observable == _SUMMED else "terms"
+        for (_, kernel, numbers), constants, (count, own_rows) in programs:
+            own = {"constants": constants, "numbers": numbers, "rows": own_rows, "out": out}
+            self.pipeline.add(phase, kernel, count, own)
+        for name in sorted(self._recipe.outputs):
+            if OBSERVABLE_OF[name] == observable:
+                self._gather(phase, name)
+        if observable == _DIAGRAMS and any(COLUMNS[name].needs == "amp2" for name in self._recipe.columns):
+            tables = {"lists": self._code.entry_lists("amp2"), "slots": self._code.entry_slots("amp2")}
+            self._add(phase, "weigh_channels", Header.ROWS, tables)
+
+    def _gather(self, phase: str, output: str) -> None:
+        shape = (self._code.width(output),) if OUTPUTS[output].axis else ()
+        self.pipeline.declare(buffer := f"output_{output}", (np.float64, shape), Role.RESULT, column=output)
+        self._add(phase, "gather", Header.ROWS, {"slots": self._code.entry_slots(output), "output": buffer})
+
+    def _choose(self, phase: str, count: Header, total: Binding) -> None:
+        code = self._code
+        own = {"helicity_lists": code.entry_lists("helicity_me"), "flow_lists": code.entry_lists("flow_me")}
+        if any(COLUMNS[name].indexes == "channels" for name in self._recipe.columns):
+            own["channel_flow_lists"] = code.channel_flow_lists()
+            self.pipeline.header[Header.CHANNELS] = code.width("amp2")
+        self._add(phase, "choose", count, {**own, "total": total})
+
+    def _add(
+        self, phase: str, kernel: str, count: Header = Header.ROWS, own: Mapping[str, Binding] | None = None
+    ) -> None:
+        self.pipeline.add(phase, self._code.batch_kernels[kernel], count, own or {})

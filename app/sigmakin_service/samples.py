@@ -1,7 +1,6 @@
 """Many batches' samples as one, with the cross section that they estimate."""
 
 import math
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -32,10 +31,6 @@ def mean_and_error(summary: Summary) -> tuple[float, float]:
     if events < 2:
         return mean, math.nan
     return mean, math.sqrt(max(summary.sum_weights_squared / events - mean**2, 0) / (events - 1))
-
-
-def fresh_seed() -> int:
-    return secrets.randbits(53)  # exact in every JSON reader
 
 
 def merge_samples(samples: Iterable[Sample]) -> MergedSample:

@@ -8,11 +8,12 @@ from sigmakin.backends.library import compile_module, module_key
 from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.runtime.code import first_parts
 from sigmakin.runtime.kernels.module import batch_kernels
-from sigmakin.runtime.recipes import Job, Recipe
+from sigmakin.runtime.recipes import Job, Recipe, needed_parts
 from sigmakin.spec import Resolved
 
-USUAL_PARTS = frozenset(Recipe(Job.UNWEIGHT, frozenset()).parts)  # for `sequence` and `unweight`
-CHANNEL_PARTS = frozenset(Recipe(Job.UNWEIGHT, frozenset({"channel"})).parts)  # and for channels
+USUAL_PARTS = needed_parts(Recipe(Job.UNWEIGHT, frozenset()))  # for `sequence` and `unweight`
+CHANNEL_PARTS = needed_parts(Recipe(Job.UNWEIGHT, frozenset({"channel"})))  # and for channels
+GENERATION_PARTS = USUAL_PARTS | {CHANNEL_LISTS}
 
 
 def precompile(resolved: Resolved, target: Target, parts: Collection[str] = USUAL_PARTS) -> None:

@@ -18,9 +18,9 @@ from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.rules import coupling_traits
 from sigmakin.process.size import check_size
 from sigmakin.process.syntax import parse_process
+from sigmakin.tasks.precision import PRECISIONS
 from sigmakin.widths.auto import point_with_widths
 from sigmakin.widths.chains import excesses
-from sigmakin.tasks.precision import PRECISIONS
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 import sigmakin
 from sigmakin.generation.flat import flat_momenta
-from sigmakin.generation.launch import device_array
 from sigmakin.kernel.ir import GROUP
 from sigmakin.results import Array
 
@@ -21,7 +20,7 @@ _MOST_EVENTS = 1 << 22  # in one batch
 
 def collision_energy(bridge: sigmakin.Bridge, asked: float | None) -> float | None:
     """A decay needs none."""
-    return asked or (ENERGY if bridge.tables.layout.incoming == 2 else None)
+    return asked or (ENERGY if bridge.structure.incoming == 2 else None)
 
 
 def batch_size(bridge: sigmakin.Bridge, seconds: float) -> int:
@@ -33,7 +32,7 @@ def batch_size(bridge: sigmakin.Bridge, seconds: float) -> int:
 
 
 def event_bytes(bridge: sigmakin.Bridge) -> int:
-    return 32 * bridge.tables.layout.legs
+    return 32 * bridge.structure.legs
 
 
 def flat_events(
@@ -45,12 +44,12 @@ def flat_events(
     counters: sigmakin.Counters | None = None,
 ) -> Columns:
     """`momenta` and `weight`, and for several subprocesses `subprocess`, in which they take turns."""
-    backend, layout, count = bridge.backend, bridge.tables.layout, len(bridge.subprocesses)
+    backend, structure, count = bridge.backend, bridge.structure, len(bridge.subprocesses)
     arrays = backend.arrays
 
     def draw(masses: tuple[float, ...], rows: int, offset: int = 0) -> tuple[Array, Array]:
         first = first_event + offset
-        return flat_momenta(backend, masses, layout.incoming, rows, energy, seed, first, counters)
+        return flat_momenta(backend, masses, structure.incoming, rows, energy, seed, first, counters)
 
     by_masses = defaultdict(list)
     for number, subprocess in enumerate(bridge.subprocesses):
@@ -61,7 +60,7 @@ def flat_events(
     if len(by_masses) == 1:
         momenta, weight = draw(next(iter(by_masses)), events)
     else:
-        momenta, weight = device_array(backend, events, layout.legs, 4), device_array(backend, events)
+        momenta, weight = arrays.empty((events, structure.legs, 4)), arrays.empty(events)
         drawn = 0
         for masses, numbers in by_masses.items():
             is_member = backend.to_device(np.isin(np.arange(count), numbers))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import sigmakin
-from sigmakin import store
+from sigmakin.ahead_of_time import USUAL_PARTS
 from sigmakin_service.bench.events import EventPool, batch_size, bound_for_batch, event_bytes
 from sigmakin_service.bench.timing import time_runs
 
@@ -39,13 +39,14 @@ MODES = {
 
 def describe_kernels(bridge: sigmakin.Bridge) -> dict[str, Any]:
     """Operations are the mean over subprocesses; resources are those of the heaviest."""
-    tables, compiled = bridge.tables, store.kernels(bridge.resolved, bridge.backend.target)
+    bridge.evaluator.load(USUAL_PARTS)
     description: dict[str, Any] = {"process": bridge.process, "model": bridge.resolved.model.name}
-    for prefix, evaluators in (("", tables.summed), ("selected_", tables.resolved)):
-        own = [evaluators[subprocess.family] for subprocess in compiled.subprocesses]
+    for prefix, observable in (("", "summed"), ("selected_", "terms")):
+        programs = bridge.evaluator.code.programs[observable]
+        own = [programs[subprocess.family] for subprocess in bridge.structure.subprocesses]
         description |= {
-            f"{prefix}operations": round(sum(evaluator.operations for evaluator in own) / len(own)),
-            f"{prefix}resources": max(own, key=lambda evaluator: evaluator.operations).kernel.resources(),
+            f"{prefix}operations": round(sum(each.program.operations for each in own) / len(own)),
+            f"{prefix}resources": max(own, key=lambda each: each.program.operations).kernel.resources(),
         }
     return description
 

@@ -27,7 +27,7 @@ def measure_mixed(
         "device": bridge.backend.describe(),
         "process": bridge.process,
         "subprocesses": len(bridge.subprocesses),
-        "kernels": len(bridge.tables.summed),
+        "kernels": len(bridge.structure.families),
         "compile_seconds": bridge.counters.phases()["compile"][0],
         "events": events,
         "events_per_second": rates,

@@ -2,11 +2,16 @@
 
 import functools
 
+import numpy as np
+
 from sigmakin.backends.interface import Backend
 from sigmakin.backends.library import load_module
-from sigmakin.generation.launch import Span, Step, device_array, launch
+from sigmakin.counters import Counters
 from sigmakin.kernel.ir import Module, Type
 from sigmakin.kernel.trace import Tracer, apply, cast
+from sigmakin.runtime.batch import Batch
+from sigmakin.runtime.executor import Executor
+from sigmakin.runtime.pipeline import Pipeline
 
 # Enough independent chains to hide the latency of two pipelines, and few enough for 16 registers.
 _CHAINS, _LINKS = 12, 256
@@ -21,10 +26,13 @@ def peak_rate(backend: Backend, real: Type) -> float:
     if real == "f64" and (stated := backend.properties().get("peak_multiply_adds_per_second")):
         return stated
     operations = _CHAINS * _LINKS
-    steps = [Step("peak", load_module(backend, trace_peak, real).kernel("peak", operations))]
+    pipeline, executor = Pipeline(), Executor(backend, Counters())
+    pipeline.declare("out", np.float64)
+    pipeline.add("peak", load_module(backend, trace_peak, real).kernel("peak", operations))
     counts = [int(seconds * backend.operations_per_second / operations) for seconds in _TRIES]
-    rows = {"out": device_array(backend, max(counts))}
-    return operations * max(n / launch(backend, steps, Span(0, 0, n), {}, rows, None)["peak"] for n in counts)
+    batches = [Batch(pipeline, count, {}, resident=True) for count in counts]
+    executor.run(batches)
+    return operations * max(batch.rows / batch.phases["peak"] for batch in batches)
 
 
 def trace_peak(real: Type) -> Module:

@@ -15,7 +15,7 @@ def measure_errors(
     double: sigmakin.Bridge, single: sigmakin.Bridge, energy: float | None, events: int, scales: list[float]
 ) -> Iterator[dict[str, Any]]:
     """For each region of phase space, of the bridges' first subprocess."""
-    masses, incoming = double.subprocesses[0].masses, double.tables.layout.incoming
+    masses, incoming = double.subprocesses[0].masses, double.structure.incoming
     regions = Regions(double.backend, masses, incoming, energy, events)
     for name, scale, momenta in regions.all(scales):
         exact, rounded = (bridge.sequence(momenta, subprocess=0).me for bridge in (double, single))

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
@@ -13,16 +13,18 @@ import numpy as np
 
 import sigmakin
 from sigmakin.api.arrays import host_array
+from sigmakin.api.protocol import BridgeLike
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Array, Evaluation, Request, Sample
+from sigmakin.results import Array, Evaluation, Request, Sample, fresh_seed
 from sigmakin_service.client.connection import Reply
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
 from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.errors import ServiceError, UnknownBridgeError
-from sigmakin_service.samples import MergedSample, fresh_seed, merge_samples
+from sigmakin_service.samples import MergedSample, merge_samples
 
 if TYPE_CHECKING:
     from sigmakin_service.client.client import Client
@@ -33,18 +35,7 @@ _RECREATIONS = 8  # behind a proxy, the creation and the request may meet differ
 Batch = Array | Mapping[str, Array]  # momenta alone, or columns by name
 
 
-@dataclass(frozen=True)
-class Subprocess:
-    """The tables of `sigmakin.numbering.Subprocess`, as JSON carries them."""
-
-    pdg_ids: list[int]
-    masses: list[float]
-    helicities: list[list[int]]
-    good_helicities: int
-    color_flows: list[list[list[int]]]
-
-
-class RemoteBridge:
+class RemoteBridge(BridgeLike):
     """Made by `Client.bridge`. Safe to share between threads; it outlives restarts of the service."""
 
     def __init__(self, client: "Client", spec: sigmakin.BridgeSpec) -> None:
@@ -78,23 +69,6 @@ class RemoteBridge:
         columns, _ = decode_columns(_arrow(self._get(f"flat_momenta?{query}")))
         return columns["momenta"], columns["weight"]
 
-    def sequence(self, momenta: Array, *, amp2: bool = False, **columns: Array) -> Evaluation:
-        return cast(Evaluation, self._send(Request("sequence", momenta, columns, amp2=amp2)))
-
-    def unweight(
-        self,
-        momenta: Array,
-        *,
-        max_weight: float | None = None,
-        seed: int | None = None,
-        first_event: int = 0,
-        **columns: Array,
-    ) -> Sample:
-        request = Request(
-            "unweight", momenta, columns, max_weight=max_weight, seed=seed, first_event=first_event
-        )
-        return cast(Sample, self._send(request))
-
     def generate(self, *, events: int, seed: int | None = None, **options: Any) -> Sample:
         """Phase space is sampled on the service's device. The options are those of `Bridge.generate`."""
         reply = self._post_json("generate", {"events": events, "seed": _seed_or_fresh(seed), **options})
@@ -109,7 +83,7 @@ class RemoteBridge:
 
         def attempt(request: Request) -> Evaluation | Sample | InputError:
             try:
-                return self._send(request)
+                return self._run_one(request)
             except InputError as error:
                 return error
 
@@ -145,7 +119,7 @@ class RemoteBridge:
                     )
                 columns = {name: column.copy() for name, column in columns.items()}  # small, and often reused
                 request = Request("unweight", momenta, columns, False, max_weight, seed, first_event)
-                flying.append((momenta, senders.submit(self._send, request)))
+                flying.append((momenta, senders.submit(self._run_one, request)))
                 first_event += len(momenta)
                 if len(flying) == in_flight:
                     yield flying.popleft()[1].result()
@@ -158,10 +132,10 @@ class RemoteBridge:
         """`unweight_each`, merged into one sample with its cross section."""
         return merge_samples(self.unweight_each(batches, max_weight=max_weight, **options))
 
-    def _send(self, request: Request) -> Evaluation | Sample:
+    def _run_one(self, request: Request) -> Evaluation | Sample:
         columns = _arrays({"momenta": request.momenta, **request.columns})
         if request.verb == "sequence":
-            query = "amp2=true" if request.amp2 else ""
+            query = _query(outputs=",".join(sorted(request.all_outputs)) or None)
         else:
             seed = _seed_or_fresh(request.seed)
             query = _query(max_weight=request.max_weight, seed=seed, first_event=request.first_event)

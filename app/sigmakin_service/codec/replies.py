@@ -16,7 +16,6 @@ from sigmakin_service.codec.columns import numbers
 from sigmakin_service.codec.plain import view_columns
 from sigmakin_service.codec.writer import GatheredRows, Part, write_stream
 
-_EVALUATION_COLUMNS = ("me", "helicity_index", "color_index", "diagram_index", "amp2")
 _SUMMARY_BYTES = 320  # padded to one size, so that replies share a schema message and its cached layout
 _TIMING = re.compile(r"(\w+);dur=(\d+\.?\d*)")
 
@@ -31,16 +30,15 @@ def encode_result(
         if momenta is not None:
             sample["momenta"] = GatheredRows(momenta, result.index)
         return write_stream(sample, (SUMMARY_KEY, to_json(vars(result.summary)).ljust(_SUMMARY_BYTES)))
-    columns = {name: fields[name] for name in _EVALUATION_COLUMNS if fields[name] is not None}
     finite = np.isfinite(result.me)
-    return write_stream(columns, valid=None if finite.all() else {"me": finite})
+    return write_stream(result.columns(), valid=None if finite.all() else {"me": finite})
 
 
 def decode_result(body: bytearray, phases: dict[str, float]) -> Evaluation | Sample:
     columns, summary = decode_columns(body)
     if summary:
         return Sample(**columns, summary=Summary(**from_json(summary)), phases=phases)
-    return Evaluation(**columns, phases=phases)
+    return Evaluation.of(columns, phases)
 
 
 def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], bytearray]:

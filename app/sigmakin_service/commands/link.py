@@ -9,10 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError, ProcessError
 from sigmakin_service.commands.options import add_process_options, bridge_spec
 from sigmakin_service.link import installation, madevent, umami
-from sigmakin_service.link.bridges import AnyBridge, Bridges
+from sigmakin_service.link.bridges import Bridges
 from sigmakin_service.link.fbridge import open_subprocess
 from sigmakin_service.link.library import NATIVE, build_library
 
@@ -141,7 +142,7 @@ def _link_process(arguments: argparse.Namespace) -> None:
     print(f"{tables} has the tables that its indices refer to.")
 
 
-def _build_fbridge(path: Path, bridge: AnyBridge, spec: dict[str, Any], models: str | None) -> None:
+def _build_fbridge(path: Path, bridge: BridgeLike, spec: dict[str, Any], models: str | None) -> None:
     diagrams = list(range(1, len(bridge.channels()[0]) + 1))
     subprocess = {"spec": spec, "pdg_ids": list(bridge.subprocesses[0].pdg_ids), "diagrams": diagrams}
     build_library(path, "fbridge", {"subprocess": subprocess, "models": models})
@@ -150,7 +151,7 @@ def _build_fbridge(path: Path, bridge: AnyBridge, spec: dict[str, Any], models: 
     print(f"Link your program with {path}. Beside it, sigmakin.h and sigmakin.f90 declare its routines.")
 
 
-def _tables(bridge: AnyBridge) -> dict[str, Any]:
+def _tables(bridge: BridgeLike) -> dict[str, Any]:
     described = zip(bridge.describe()["subprocesses"], bridge.channels(), strict=True)
     return {
         "process": bridge.process,

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sigmakin.runtime.random import philox
+from sigmakin.store import diagram_lists
 
 import sigmakin
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
-from sigmakin.runtime.random import philox
-from sigmakin.store import diagram_lists
 from sigmakin_service.events.candidates import Candidates
 
 NO_MOTHER = -1  # of a particle that comes straight from the collision

@@ -6,16 +6,16 @@ import math
 import os
 import threading
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 import sigmakin
 import sigmakin_service  # its Client loads Arrow, which is slow, only when a service is used
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError
 
-AnyBridge: TypeAlias = "sigmakin.Bridge | sigmakin_service.RemoteBridge"  # as text, so that neither is loaded
 Spec = dict[str, Any]  # the fields of a `BridgeSpec`, as JSON carries them
 Columns = dict[str, np.ndarray]
 
@@ -28,9 +28,9 @@ class Bridges:
     def __init__(self) -> None:
         self._url = os.environ.get("SIGMAKIN_URL")
         self._lock = threading.Lock()
-        self._open: WeakValueDictionary[str, AnyBridge] = WeakValueDictionary()
+        self._open: WeakValueDictionary[str, BridgeLike] = WeakValueDictionary()
 
-    def open(self, spec: Spec, models: str | None) -> AnyBridge:
+    def open(self, spec: Spec, models: str | None) -> BridgeLike:
         key = json.dumps([spec, models])
         with self._lock:
             bridge = self._open.get(key)
@@ -39,10 +39,10 @@ class Bridges:
                 self._open[key] = bridge
             return bridge
 
-    def precompile(self, bridge: AnyBridge) -> None:
+    def precompile(self, bridge: BridgeLike) -> None:
         """Otherwise each of a generator's parallel jobs would compile the per-diagram kernels itself."""
         if not self._url and isinstance(bridge, sigmakin.Bridge):
-            sigmakin.precompile(bridge.resolved, bridge.backend.target, diagrams=True)
+            bridge.evaluator.load_all()
 
     @functools.cached_property
     def _client(self) -> "sigmakin_service.Client":
@@ -50,11 +50,10 @@ class Bridges:
         return sigmakin_service.Client(self._url, retry_for=retry_for)
 
 
-def sequence(bridge: AnyBridge, columns: Columns, amp2: bool = False) -> Columns:
+def sequence(bridge: BridgeLike, columns: Columns, amp2: bool = False) -> Columns:
     """`bridge.sequence`, from columns by name to those of its results that were asked for."""
-    result = bridge.sequence(amp2=amp2, **columns)
-    names = ("me", "amp2", "helicity_index", "color_index", "diagram_index")
-    return {name: values for name in names if (values := getattr(result, name)) is not None}
+    given = dict(columns)
+    return bridge.sequence(given.pop("momenta"), amp2=amp2, outputs=(), **given).columns()
 
 
 def _local_bridge(spec: Spec, models: str | None) -> "sigmakin.Bridge":

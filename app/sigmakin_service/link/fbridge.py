@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.link.bridges import AnyBridge, Bridges, Columns, sequence
+from sigmakin_service.link.bridges import Bridges, Columns, sequence
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.installation import MODELS
 from sigmakin_service.link.madevent import Subprocess, running_folder, running_subprocess
 
 
-def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None) -> AnyBridge:
+def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None) -> BridgeLike:
     bridge = bridges.open(subprocess["spec"], models)
     found = [list(each.pdg_ids) for each in bridge.subprocesses]
     if found != [subprocess["pdg_ids"]]:

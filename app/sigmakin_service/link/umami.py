@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.link.bridges import AnyBridge, Bridges, Spec
+from sigmakin_service.link.bridges import Bridges, Spec
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.umami_events import INDEX_INPUTS, INPUTS, OUTPUTS, UmamiEvaluator
 from sigmakin_service.link.umami_parameters import Parameters
@@ -37,7 +38,7 @@ _HELICITY_SUMMED = "interference_helicity_summed"
 _RUN_SETTINGS = {"bwcutoff": 15.0, _HELICITY_SUMMED: 0.0}
 
 
-def metadata(bridge: AnyBridge) -> list[int]:
+def metadata(bridge: BridgeLike) -> list[int]:
     """The answers of umami_get_meta, by key: device, particles, diagrams, helicities and colour flows."""
     return [
         _DEVICE_CPU,

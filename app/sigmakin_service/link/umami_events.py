@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import BatchError
-from sigmakin_service.link.bridges import AnyBridge, Columns, sequence
+from sigmakin_service.link.bridges import Columns, sequence
 
 # Both in the order of the interface's keys.
 INPUTS = (
@@ -19,7 +20,7 @@ _NO_RANDOM_NUMBER = 0.5  # stands in for one that the caller left out, as in Mad
 
 
 class UmamiEvaluator:
-    def __init__(self, bridge: AnyBridge) -> None:
+    def __init__(self, bridge: BridgeLike) -> None:
         self._bridge = bridge
         self._diagram_counts = np.array([len(table) for table in bridge.channels()])
         self._helicity_counts = np.array([len(each.helicities) for each in bridge.subprocesses])

@@ -10,7 +10,6 @@ from urllib.parse import unquote
 import numpy as np
 from starlette.types import Receive, Scope, Send
 
-import sigmakin
 from sigmakin.errors import InputError
 from sigmakin.generation.steps import Result
 from sigmakin.results import Evaluation, Request, Sample
@@ -55,10 +54,12 @@ class BatchCall:
         momenta = columns.pop("momenta")
         is_gathered = self._verb == "unweight" and momenta.nbytes > PIECE_BYTES
         request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **self._options)
-        if sigmakin.needs_diagrams(request):
-            channels = await self._service.bridges.add_diagrams(loaded)
-            if request.amp2:  # with many diagrams, the reply dwarfs the request
-                ticket.reserve(self._service.reply_bytes(len(momenta), 8 * channels))
+        evaluator = loaded.replicas[-1].evaluator  # the last to load a part
+        if missing := evaluator.missing_parts(request):
+            await self._service.bridges.load_parts(loaded, missing)
+        if outputs := request.all_outputs:  # with many entries for each event, the reply dwarfs the request
+            entries = sum(map(evaluator.code.width, outputs))
+            ticket.reserve(self._service.reply_bytes(len(momenta), 8 * entries))
         if len(momenta) > loaded.step_rows:
             steps = functools.partial(batch_steps, request=request)
             result, waited = await self._service.jobs.run(loaded, steps, ticket, has_set_up=False)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 from cachetools import LRUCache
 
 import sigmakin
-from sigmakin import store
 from sigmakin.backends.interface import Backend
+from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.counters import Counters
 from sigmakin.errors import InputError, ModelError
 from sigmakin.model.catalog import list_models, load_model
@@ -33,7 +33,6 @@ class LoadedBridge(BridgeQueue):
         self.step_rows = step_rows(self.bridge)
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
-        self.channels: int | None = None  # of the widest subprocess, once the per-diagram kernels are there
 
 
 @dataclass
@@ -52,7 +51,6 @@ class Bridges:
         self.loaded: OrderedDict[str, LoadedBridge] = OrderedDict()
         self._remembered: LRUCache[str, bytes] = LRUCache(REMEMBERED_BYTES, len)
         self._with_widths: LRUCache[Hashable, sigmakin.Resolved] = LRUCache(settings.max_bridges)
-        self._listed: LRUCache[str, bool] = LRUCache(settings.max_bridges)  # by `code_id`
         self._threads = ThreadPoolExecutor(4, "sigmakin-load")  # a slow model must not hold up decoding
         self._pending: dict[Hashable, _Pending] = {}
 
@@ -86,28 +84,16 @@ class Bridges:
         if not self.loaded.pop(bridge_id, None) and bridge_id not in self._remembered:
             raise _unknown(bridge_id)
 
-    async def add_diagrams(self, loaded: LoadedBridge) -> int:
-        """Compile the per-diagram kernels under the caps, before the engine would. Gives `channels`."""
-        if loaded.channels is None:
-            await self._once(
-                (loaded.bridge.id, "diagrams"), lambda: self._compile(loaded.bridge.resolved, True)
-            )
-            loaded.channels = max(map(len, await self._in_thread(loaded.bridge.channels)))
-        return loaded.channels
-
-    async def list_diagrams(self, loaded: LoadedBridge) -> None:
-        """Fill the cache of diagrams under the caps, before the engine would."""
-        resolved = loaded.bridge.resolved
-        if not self._listed.get(resolved.code_id):
-            task = f"listing the diagrams of {resolved.process!r}"
-            await self._once(
-                (resolved.code_id, "list"), lambda: self.compiler.run(task, store.diagram_lists, resolved)
-            )
-            self._listed[resolved.code_id] = True
+    async def load_parts(self, loaded: LoadedBridge, parts: Collection[str]) -> None:
+        """Compile what the bridge lacks under the caps, before the engine would do so without any."""
+        if missing := frozenset().union(*(each.evaluator.code.missing(parts) for each in loaded.replicas)):
+            resolved = loaded.bridge.resolved
+            await self._once((resolved.code_id, missing), lambda: self._compile(resolved, missing))
+            await self._in_thread(lambda: [each.evaluator.load(missing) for each in loaded.replicas])
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)
-        await self.list_diagrams(loaded)
+        await self.load_parts(loaded, [CHANNEL_LISTS])
         return await self._in_thread(loaded.bridge.channels)
 
     async def describe_model(self, name: str) -> dict[str, Any]:
@@ -154,9 +140,9 @@ class Bridges:
     async def _load(self, resolved: sigmakin.Resolved) -> LoadedBridge:
         return self.find(resolved.id) or await self._once(resolved.id, lambda: self._build(resolved))
 
-    async def _compile(self, resolved: sigmakin.Resolved, diagrams: bool = False) -> None:
+    async def _compile(self, resolved: sigmakin.Resolved, parts: Collection[str] = ()) -> None:
         for backend in self._backends:
-            await self.compiler.compile(resolved, backend.target, diagrams)
+            await self.compiler.compile(resolved, backend.target, parts)
 
     async def _build(self, resolved: sigmakin.Resolved) -> LoadedBridge:
         def load() -> LoadedBridge:

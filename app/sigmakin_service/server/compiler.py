@@ -12,7 +12,7 @@ import pickle
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import sigmakin
@@ -37,9 +37,9 @@ class Compiler:
         self._slots = asyncio.Semaphore(settings.max_compilations)
         self.running = 0
 
-    async def compile(self, resolved: sigmakin.Resolved, target: Target, diagrams: bool = False) -> None:
-        if not await asyncio.to_thread(sigmakin.is_compiled, resolved, target, diagrams):
-            await self.run(f"compiling {resolved.process!r}", sigmakin.precompile, resolved, target, diagrams)
+    async def compile(self, resolved: sigmakin.Resolved, target: Target, parts: Collection[str]) -> None:
+        if not await asyncio.to_thread(sigmakin.is_compiled, resolved, target, parts):
+            await self.run(f"compiling {resolved.process!r}", sigmakin.precompile, resolved, target, parts)
 
     async def run(self, task: str, work: Callable[..., Result], *arguments: object) -> Result:
         """`work(*arguments)`. All of these, and the result, are pickled. `task` names it in messages."""

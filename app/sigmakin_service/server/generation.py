@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from sigmakin.ahead_of_time import GENERATION_PARTS
+from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.generation.generate import adaptation_steps, generation_steps
 from sigmakin.generation.steps import Result, Steps
 from sigmakin.results import Sample
@@ -21,6 +23,7 @@ async def generate(
     """The sample, and the seconds spent waiting."""
     _check_events(service, order.events, SPLIT_ADVICE)
     loaded = await service.bridges.get(bridge_id, order.carried())
+    await service.bridges.load_parts(loaded, GENERATION_PARTS)
     sample, waited = await _run(service, loaded, generation_steps, order.arguments(), ticket)
     service.metrics.count_result(loaded.bridge.process, "generate", waited, sample)
     return sample, waited
@@ -29,6 +32,7 @@ async def generate(
 async def adapt(service: Service, bridge_id: str, order: AdaptRequest, ticket: Ticket) -> dict[str, Any]:
     _check_events(service, order.events or 0, "train on fewer")
     loaded = await service.bridges.get(bridge_id, order.carried())
+    await service.bridges.load_parts(loaded, [CHANNEL_LISTS])
     sampler, waited = await _run(service, loaded, adaptation_steps, order.arguments(), ticket)
     service.metrics.count_wait("adapt", waited)
     return sampler
@@ -46,5 +50,4 @@ async def _run(
     arguments: dict[str, Any],
     ticket: Ticket,
 ) -> tuple[Result, float]:
-    await service.bridges.list_diagrams(loaded)
     return await service.jobs.run(loaded, functools.partial(steps, **arguments), ticket)

@@ -10,8 +10,7 @@ import sigmakin
 from sigmakin.errors import InputError
 from sigmakin.generation.samples import concatenated, largest_weight, total_phases
 from sigmakin.generation.steps import Progress, Steps
-from sigmakin.results import Evaluation, Request, Sample
-from sigmakin_service.samples import fresh_seed
+from sigmakin.results import Evaluation, Request, Sample, fresh_seed
 
 STEP_SECONDS = 0.25  # long enough to keep a GPU's pipeline of launches full
 _FEWEST_ROWS = 1024  # the engine's smallest launch
@@ -72,8 +71,6 @@ def _only(request: Request, rows: np.ndarray | slice) -> Request:
 
 
 def _joined(parts: Sequence[Evaluation]) -> Evaluation:
-    names = [name for name, column in vars(parts[0]).items() if isinstance(column, np.ndarray)]
-    return Evaluation(
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
-        phases=total_phases(part.phases for part in parts),
-    )
+    columns = [part.columns() for part in parts]
+    joined = {name: np.concatenate([own[name] for own in columns]) for name in columns[0]}
+    return Evaluation.of(joined, total_phases(part.phases for part in parts))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sigmakin.api.columns import COLUMNS
+from sigmakin.observables import OUTPUTS
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.server import problems
 from sigmakin_service.server.batches import QUERIES
@@ -49,11 +50,13 @@ _INPUT_COLUMNS = {
     **{name: ("integer" if each.is_index else "float", each.description) for name, each in COLUMNS.items()},
 }
 _EVALUATION_COLUMNS = {
-    "me": ("float64", "|M|², summed over final and averaged over initial states. Null if not finite."),
-    "helicity_index": ("integer", "If `rndhel` was sent."),
-    "color_index": ("integer", "If `rndcol` was sent."),
-    "diagram_index": ("integer", "If `rnddiagram` was sent."),
-    "amp2": ("list of float64", "With `amp2=true`: one entry per channel, padded with zeros."),
+    "me": ("float64", OUTPUTS["me"].description),
+    **{each.fills: ("integer", f"If `{name}` was sent.") for name, each in COLUMNS.items() if each.fills},
+    **{
+        name: ("list of float64" if each.axis else "float64", f"If among the `outputs`. {each.description}")
+        for name, each in OUTPUTS.items()
+        if name != "me"
+    },
 }
 _SAMPLE_COLUMNS = {
     "index": ("integer", "The row in the request."),

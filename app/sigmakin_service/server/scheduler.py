@@ -51,10 +51,8 @@ class BridgeQueue:
         self.lanes_taken = 0  # running, or waiting for a thread
         self.running = [0] * len(replicas)
 
-    def is_brief(self, request: Request, rows: int) -> bool:
-        """The first request that needs the per-diagram kernels loads them, which takes long."""
-        loads_kernels = sigmakin.needs_diagrams(request) and not self.replicas[0].tables.diagrams
-        return rows <= self._brief_rows and not loads_kernels
+    def is_brief(self, rows: int) -> bool:
+        return rows <= self._brief_rows
 
 
 class Scheduler:
@@ -78,7 +76,7 @@ class Scheduler:
 
         A brief request that is `alone` in the service runs on the event loop, which has nothing else to do.
         """
-        if alone and not self._lanes_taken and isinstance(work, Request) and queue.is_brief(work, rows):
+        if alone and not self._lanes_taken and isinstance(work, Request) and queue.is_brief(rows):
             result, waited = self._run_here(queue, work), 0.0
         else:
             result, waited = await self._run_in_lane(queue, work, rows, device)

@@ -2,11 +2,20 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 import sigmakin
 from sigmakin.errors import InputError
+from sigmakin.observables import OUTPUTS
 from sigmakin_service.server.problems import invalid_fields
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -47,8 +56,19 @@ class Input(BaseModel):
         return given
 
 
+_FURTHER_OUTPUTS = [name for name in OUTPUTS if name != "me"]
+_OUTPUT_NAMES = {"type": "string", "default": "", "pattern": "^[a-z0-9_,]*$"}
+
+
+def _split_names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
 class SequenceQuery(Input):
-    amp2: bool = Field(False, description="Add the squared amplitude of each channel.")
+    amp2: bool = Field(False, description="The same as `amp2` among the `outputs`.")
+    outputs: Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema(_OUTPUT_NAMES)] = Field(
+        (), description=f"Further columns to return, separated by commas: {', '.join(_FURTHER_OUTPUTS)}."
+    )
 
 
 class UnweightQuery(Input):

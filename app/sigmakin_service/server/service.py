@@ -6,6 +6,7 @@ from typing import Any
 
 import sigmakin
 from sigmakin import cache
+from sigmakin.ahead_of_time import USUAL_PARTS
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import DeviceError
@@ -41,9 +42,13 @@ class Service:
         self.failure: Exception | None = None
 
     async def preload(self) -> None:
-        specs = [sigmakin.BridgeSpec(process) for process in self.settings.preload]
+        async def load(process: str) -> None:
+            await self.bridges.load_parts(
+                await self.bridges.create(sigmakin.BridgeSpec(process)), USUAL_PARTS
+            )
+
         try:
-            await asyncio.gather(*map(self.bridges.create, specs))
+            await asyncio.gather(*map(load, self.settings.preload))
         except Exception as error:
             self.fail(error)
         self.preloading = False

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from sigmakin.api.arrays import Array
+from sigmakin.api.columns import COLUMNS
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
@@ -20,7 +21,7 @@ from sigmakin.runtime.faults import explain
 from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
-from sigmakin.runtime.recipes import Job, Recipe, build_pipeline
+from sigmakin.runtime.recipes import Job, Recipe, build_pipeline, needed_parts
 from sigmakin.spec import Resolved
 
 _MERGED_ROWS = 1 << 13  # a larger batch keeps the device busy by itself
@@ -46,13 +47,22 @@ class Evaluator:
         self._pipelines: LRUCache[Recipe, Pipeline] = LRUCache(_MOST_PIPELINES)
         self._lock = threading.Lock()
 
+    def missing_parts(self, request: Request) -> frozenset[str]:
+        """What the request would have to wait for. A service compiles those elsewhere, and then loads them."""
+        check_options(request, len(self.point.subprocesses))
+        return self.code.missing(needed_parts(recipe_of(request)))
+
     def load(self, parts: Collection[str]) -> None:
         if self.code.missing(parts):
             with self.counters.timing("compile"):
                 self.code.load(parts)
 
+    def load_all(self) -> None:
+        """Everything that the columns can ask for."""
+        self.load(needed_parts(Recipe(Job.SEQUENCE, frozenset(COLUMNS))))
+
     def build(self, recipe: Recipe, source: Pipeline | None = None) -> Pipeline:
-        self.load(recipe.parts)
+        self.load(needed_parts(recipe))
         return build_pipeline(self.code, self.point, recipe, source)
 
     def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:

@@ -1,5 +1,6 @@
 """Puts together the pipelines of `sequence` and `unweight`."""
 
+import functools
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
@@ -44,11 +45,15 @@ class Recipe(NamedTuple):
         return observables if self.job is Job.SEQUENCE else observables | {_TERMS}
 
     @property
-    def parts(self) -> set[str]:
-        """What must be compiled and loaded before the pipeline can be built."""
-        axes = [OUTPUTS[output].axis for output in OUTPUTS if OBSERVABLE_OF[output] in self.observables]
-        has_channels = CHANNELS in axes or any(COLUMNS[name].indexes == "channels" for name in self.columns)
-        return {*self.observables, *[CHANNEL_LISTS] * has_channels}
+    def names_channels(self) -> bool:
+        return any(COLUMNS[name].indexes == "channels" for name in self.columns)
+
+
+@functools.lru_cache(maxsize=256)
+def needed_parts(recipe: Recipe) -> frozenset[str]:
+    """What must be compiled and loaded before the recipe's pipeline can be built."""
+    axes = [OUTPUTS[output].axis for output in OUTPUTS if OBSERVABLE_OF[output] in recipe.observables]
+    return frozenset({*recipe.observables, *[CHANNEL_LISTS] * (CHANNELS in axes or recipe.names_channels)})
 
 
 def build_pipeline(
@@ -180,7 +185,7 @@ class _Builder:
     def _choose(self, phase: str, count: Header, total: Binding) -> None:
         code = self._code
         own = {"helicity_lists": code.entry_lists("helicity_me"), "flow_lists": code.entry_lists("flow_me")}
-        if any(COLUMNS[name].indexes == "channels" for name in self._recipe.columns):
+        if self._recipe.names_channels:
             own["channel_flow_lists"] = code.channel_flow_lists()
             self.pipeline.header[Header.CHANNELS] = code.width("amp2")
         self._add(phase, "choose", count, {**own, "total": total})

@@ -41,6 +41,6 @@ def test_a_gpu_architecture_needs_no_gpu(capsys):
         main(["compile", "e+ e- > mu+ mu-", "--arch", "sm_90", "--diagrams", "--no-zero-tchannel-width"]) == 0
     )
     resolved = sigmakin.resolve(sigmakin.BridgeSpec("e+ e- > mu+ mu-"))
-    assert sigmakin.is_compiled(resolved, sigmakin.cuda_target("sm_90"), diagrams=True)
+    assert sigmakin.is_compiled(resolved, sigmakin.cuda_target("sm_90"), ["terms", "diagrams"])
     assert main(["compile", "e+ e- > mu+ mu-", "--arch", "hopper"]) == 2
     assert "sm_90" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 import sigmakin
+from sigmakin.ahead_of_time import CHANNEL_PARTS, USUAL_PARTS
 from sigmakin_service.bench.device import device_name
 from sigmakin_service.bench.kernels import BUFFER_MIB, MODES, Sweep, describe_kernels, measure_batches
 from sigmakin_service.bench.peak import peak_rate
@@ -71,14 +72,16 @@ def run(arguments: argparse.Namespace) -> int:
     backend = kernel_options.open_device(arguments)
     resolved = [kernel_options.resolve(text, arguments) for text in arguments.processes or PROCESSES]
     prepare = functools.partial(
-        sigmakin.precompile, target=backend.target, diagrams="channels" in arguments.modes
+        sigmakin.precompile,
+        target=backend.target,
+        parts=CHANNEL_PARTS if "channels" in arguments.modes else USUAL_PARTS,
     )
     were_cached = [sigmakin.is_compiled(each, backend.target) for each in resolved]
     compile_seconds = compile_all(prepare, resolved)
     report: dict[str, Any] = {
         "device": backend.describe(),
         "precision": arguments.precision,
-        "peak_multiply_adds_per_second": peak_rate(backend, resolved[0].source.real),
+        "peak_multiply_adds_per_second": peak_rate(backend, resolved[0].source.precision.real),
         "runs": arguments.runs,
         "seed": secrets.randbits(53),
         "processes": [],

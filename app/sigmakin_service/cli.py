@@ -20,6 +20,8 @@ COMMANDS = {
     "generate": "Generate unweighted events and write them to a file.",
     "reweight": "Add weights for other parameter points to an LHE file.",
     "link": "Build a drop-in library for MadEvent or UMAMI.",
+    "inspect": "Print the IR of a process, and the time of each stage of the compiler.",
+    "hashes": "Print a hash of each generated kernel, for both back ends.",
 }
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_READER_GONE = 1, 2, 130, 141
 _EXIT_SIGNALLED = 128  # plus the signal's number, as shells report it

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import sigmakin
 from sigmakin.errors import InputError
 from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Sample, Summary
@@ -21,7 +22,9 @@ _HOPELESS = 100  # accepted events that were expected before the first
 class Production:
     """The events are the first that are accepted, which is a fair sample; overweights keep their weight."""
 
-    def __init__(self, bridge: Any, events: int, efficiency: float, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, bridge: sigmakin.BridgeLike, events: int, efficiency: float, settings: Mapping[str, Any]
+    ) -> None:
         self._bridge, self._wanted, self._efficiency, self._settings = bridge, events, efficiency, settings
         self._summaries: list[Summary] = []
         self._kept = self._overweight = 0

@@ -12,7 +12,7 @@ from sigmakin.generation.launch import Span
 from sigmakin.generation.problem import pose
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.samples import merged
-from sigmakin.generation.training import suggest_max_weight, survey
+from sigmakin.generation.training import suggest_max_weight
 from sigmakin_service.samples import mean_and_error
 
 _CALL = 1 << 24  # the most events to try in one call
@@ -32,8 +32,8 @@ def measure_generation(
     adapt_seconds = time.perf_counter() - start
 
     # Flat sampling's bound follows the same rule as the adapted one: equal overweight shares.
-    flat = Sampler(bridge, pose(bridge, energy, cuts, None), None)
-    flat_bound = suggest_max_weight(survey(bridge, flat, Span(2, 0, min(events, _MOST_SURVEYED))).weights)
+    flat = Sampler(bridge.evaluator, pose(bridge, energy, cuts, None), None)
+    flat_bound = suggest_max_weight(flat.survey(Span(2, 0, min(events, _MOST_SURVEYED))).weights)
     adapted = _measure(bridge, events, sampler=sampler, **settings)
     plain = _measure(bridge, events, sampler="flat", max_weight=flat_bound, **settings)
     return {

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _default_events(bridge: sigmakin.Bridge, largest: int) -> int:
-    operations = bridge.operations + _OPERATIONS_PER_LEG * bridge.tables.layout.legs
+    operations = bridge.operations + _OPERATIONS_PER_LEG * bridge.structure.legs
     return largest * math.ceil(_SECONDS * bridge.backend.operations_per_second / operations / largest)
 
 

@@ -5,16 +5,18 @@ import contextlib
 import functools
 import multiprocessing
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from tqdm import tqdm
 
 import sigmakin
-from sigmakin import cache, store
+from sigmakin import cache
+from sigmakin.ahead_of_time import CHANNEL_PARTS, USUAL_PARTS
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import compile_module
-from sigmakin.errors import CompilerError, ComplexityError, InputError, SigmakinError
+from sigmakin.compiler.store import Products
+from sigmakin.errors import CompilerError, ComplexityError, SigmakinError
 from sigmakin.generation.cascade import trace_cascade
 from sigmakin.generation.cuts import trace_cuts
 from sigmakin.generation.flat import trace_flat
@@ -27,21 +29,14 @@ Prepare = Callable[[sigmakin.Resolved], None]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("processes", nargs="+", metavar="PROCESS", help=kernel_options.PROCESS_HELP)
-    parser.add_argument("--arch", metavar="sm_90", help="a GPU architecture; it needs NVRTC, but no GPU")
     parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
     parser.add_argument("--jobs", type=positive_integer, metavar="N", help="at once [all available cores]")
-    kernel_options.add_bridge_options(parser)
+    kernel_options.add_target_options(parser)
     parser.set_defaults(zero_tchannel_width=None)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.arch and arguments.simd_bits:
-        raise InputError("--arch names a GPU and --simd-bits a CPU; give one of them")
-    target = (
-        sigmakin.cuda_target(arguments.arch)
-        if arguments.arch
-        else kernel_options.open_device(arguments).target
-    )
+    target = kernel_options.target(arguments)
     # `generate` drops t-channel widths and a bridge keeps them, so by default both are made ready.
     conventions = (False, True) if arguments.zero_tchannel_width is None else (arguments.zero_tchannel_width,)
     resolved = [
@@ -49,9 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
         for text in arguments.processes
         for dropped in conventions
     ]
-    prepare = functools.partial(_warm, target=target, diagrams=arguments.diagrams)
+    parts = CHANNEL_PARTS if arguments.diagrams else USUAL_PARTS
+    prepare = functools.partial(_warm, target=target, parts=parts)
     for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
-        if not sigmakin.is_compiled(each, target, arguments.diagrams):
+        if not sigmakin.is_compiled(each, target, parts):
             raise SigmakinError(
                 f"the cache {cache.cache_directory()} did not keep {each.process}; "
                 "set SIGMAKIN_CACHE_DIR to a writable folder, or raise SIGMAKIN_CACHE_BYTES"
@@ -87,13 +83,14 @@ def _timed(prepare: Prepare, resolved: sigmakin.Resolved) -> float:
     return time.perf_counter() - start
 
 
-def _warm(resolved: sigmakin.Resolved, target: Target, diagrams: bool) -> None:
+def _warm(resolved: sigmakin.Resolved, target: Target, parts: Collection[str]) -> None:
     """The bridge, and what `generate` and `check` add to it."""
-    sigmakin.precompile(resolved, target, diagrams)
-    layout = store.kernels(resolved, target).layout
-    if (outgoing := layout.legs - layout.incoming) > 1:
+    sigmakin.precompile(resolved, target, parts)
+    products = Products(resolved, target)
+    structure = products.structure()
+    if (outgoing := structure.legs - structure.incoming) > 1:
         compile_module(target, trace_choice)
         for trace in (trace_flat, trace_cuts, trace_cascade):
-            compile_module(target, trace, layout.incoming, outgoing)
+            compile_module(target, trace, structure.incoming, outgoing)
         with contextlib.suppress(ComplexityError):  # a bridge of too many diagrams serves all but `generate`
-            store.diagram_lists(resolved)
+            products.diagrams()

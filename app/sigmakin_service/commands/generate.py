@@ -16,6 +16,7 @@ import sigmakin_service
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.windows import DEFAULT_WIDTHS
+from sigmakin.results import fresh_seed
 from sigmakin_service.commands.cut_options import add_cut_options, given_cuts
 from sigmakin_service.commands.options import (
     add_backend_option,
@@ -30,7 +31,6 @@ from sigmakin_service.lhe import Run
 from sigmakin_service.lhe.event_text import write_lhe
 from sigmakin_service.outputs.plots import Plot
 from sigmakin_service.production import Production
-from sigmakin_service.samples import fresh_seed
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import WholeFiles, scratch_file
 

@@ -1,4 +1,4 @@
-"""Options of the commands that time or compile kernels: `bench`, `check` and `compile`."""
+"""Options of the commands that time or compile kernels: `bench`, `check`, `compile` and `inspect`."""
 
 import argparse
 import dataclasses
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import sigmakin
-from sigmakin.backends.interface import Backend
+from sigmakin.backends.interface import Backend, Target
 from sigmakin.errors import InputError
 from sigmakin_service.bench.events import ENERGY, collision_energy
 from sigmakin_service.commands import options
@@ -26,6 +26,12 @@ def add_bridge_options(parser: argparse.ArgumentParser) -> None:
         "--simd-bits", type=int, choices=(64, 128, 256, 512), help="on the CPU; 64 is scalar [the widest]"
     )
     options.add_process_options(parser)
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    """For commands that only compile. `target` and `resolve` read them back."""
+    parser.add_argument("--arch", metavar="sm_90", help="a GPU architecture; it needs NVRTC, but no GPU")
+    add_bridge_options(parser)
 
 
 def add_energy_option(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +68,12 @@ def open_device(arguments: argparse.Namespace) -> Backend:
             raise InputError("--threads and --simd-bits are for the cpu back end, and not for cuda")
         name = "cpu"
     return sigmakin.open_backend(name, threads=arguments.threads, simd_bits=arguments.simd_bits)
+
+
+def target(arguments: argparse.Namespace) -> Target:
+    if arguments.arch and arguments.simd_bits:
+        raise InputError("--arch names a GPU and --simd-bits a CPU; give one of them")
+    return sigmakin.cuda_target(arguments.arch) if arguments.arch else open_device(arguments).target
 
 
 def resolve(text: str, arguments: argparse.Namespace, **changes: Any) -> sigmakin.Resolved:

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sigmakin.runtime.random import philox
-from sigmakin.store import diagram_lists
 
 import sigmakin
+from sigmakin.compiler.store import Products
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
+from sigmakin.runtime.kernels.random import philox
 from sigmakin_service.events.candidates import Candidates
 
 NO_MOTHER = -1  # of a particle that comes straight from the collision
@@ -117,7 +117,8 @@ class ResonanceChooser:
     @functools.cached_property
     def _bridge(self) -> DiagramSource:
         if (bridge := self._given_bridge) is None:
-            diagram_lists(self._resolved)  # refuses too many diagrams before minutes go into compiling
+            # Too many diagrams are refused here, before minutes go into compiling.
+            Products(self._resolved, sigmakin.cpu_target()).diagrams()
             bridge = sigmakin.Bridge(self._resolved, backend="cpu")
         if [s.color_flows for s in bridge.subprocesses] != [s.color_flows for s in self._subprocesses]:
             raise InputError(

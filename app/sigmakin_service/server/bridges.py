@@ -1,6 +1,7 @@
 """The bridges that are loaded, and the creation requests of those that were."""
 
 import asyncio
+import functools
 import json
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
@@ -89,7 +90,8 @@ class Bridges:
         if missing := frozenset().union(*(each.evaluator.code.missing(parts) for each in loaded.replicas)):
             resolved = loaded.bridge.resolved
             await self._once((resolved.code_id, missing), lambda: self._compile(resolved, missing))
-            await self._in_thread(lambda: [each.evaluator.load(missing) for each in loaded.replicas])
+            for replica in loaded.replicas:
+                await self._in_thread(functools.partial(replica.evaluator.load, missing))
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)

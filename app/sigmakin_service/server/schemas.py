@@ -57,7 +57,6 @@ class Input(BaseModel):
 
 
 _FURTHER_OUTPUTS = [name for name in OUTPUTS if name != "me"]
-_OUTPUT_NAMES = {"type": "string", "default": "", "pattern": "^[a-z0-9_,]*$"}
 
 
 def _split_names(text: str) -> tuple[str, ...]:
@@ -66,8 +65,11 @@ def _split_names(text: str) -> tuple[str, ...]:
 
 class SequenceQuery(Input):
     amp2: bool = Field(False, description="The same as `amp2` among the `outputs`.")
-    outputs: Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema(_OUTPUT_NAMES)] = Field(
-        (), description=f"Further columns to return, separated by commas: {', '.join(_FURTHER_OUTPUTS)}."
+    outputs: Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema({"type": "string"})] = (
+        Field(
+            default_factory=tuple,
+            description=f"Further columns to return, separated by commas: {', '.join(_FURTHER_OUTPUTS)}.",
+        )
     )
 
 

@@ -4,18 +4,15 @@ import math
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sigmakin.backends.interface import address
+from sigmakin.backends.interface import Backend, address
+from sigmakin.counters import Counters
 from sigmakin.errors import InputError
 from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
 from sigmakin.results import Array, Sample, Summary
 from sigmakin.runtime.workspace import workspaces_of
-
-if TYPE_CHECKING:
-    from sigmakin.bridge import Bridge
 
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call
 
@@ -26,8 +23,8 @@ _COPIERS = 4  # fresh host memory is slower to touch than a GPU is to fill it
 class Collector:
     """A context manager, which takes the chunks of `events` events in order."""
 
-    def __init__(self, bridge: "Bridge", events: int) -> None:
-        self._backend, self._counters, self._events = bridge.backend, bridge.counters, events
+    def __init__(self, backend: Backend, counters: Counters, events: int) -> None:
+        self._backend, self._counters, self._events = backend, counters, events
         self._tried = self._accepted = 0
         self._columns: dict[str, np.ndarray] = {}
         self._summaries: list[Summary] = []
@@ -59,7 +56,7 @@ class Collector:
     def sample(self, phases: Mapping[str, float]) -> Sample:
         self._await_copies(0)
         columns = {name: column[: self._accepted] for name, column in self._columns.items()}
-        if self._backend.arrays is not np:
+        if self._backend.has_bus:
             phases = {**phases, "copy_out": phases.get("copy_out", 0.0) + self._seconds}
             self._counters.add({"copy_out": self._seconds}, self._accepted)
             self._counters.add_transfers(to_host=sum(column.nbytes for column in columns.values()))

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.backends.interface import Backend
 from sigmakin.counters import Counters
-from sigmakin.results import Array, Evaluation, Sample
+from sigmakin.runtime import evaluator as runtime
 from sigmakin.spec import Resolved
 
 
@@ -22,6 +22,9 @@ class Evaluator(Protocol):
     def resolved(self) -> Resolved: ...
 
     @property
+    def evaluator(self) -> runtime.Evaluator: ...
+
+    @property
     def backend(self) -> Backend: ...
 
     @property
@@ -35,15 +38,3 @@ class Evaluator(Protocol):
         """The arithmetic operations for one event."""
 
     def channels(self) -> list[list[dict[str, Any]]]: ...
-
-    def sequence(self, momenta: Array, *, amp2: bool = False, **columns: Array) -> Evaluation: ...
-
-    def unweight(
-        self,
-        momenta: Array,
-        *,
-        max_weight: float | None = None,
-        seed: int | None = None,
-        first_event: int = 0,
-        **columns: Array,
-    ) -> Sample: ...

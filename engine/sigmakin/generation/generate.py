@@ -13,10 +13,9 @@ particle.
 """
 
 import math
-import secrets
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +28,8 @@ from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.samples import SAMPLE_COLUMNS, largest_weight
 from sigmakin.generation.state import State, positive
 from sigmakin.generation.steps import Progress, Steps, finish, split
-from sigmakin.generation.training import suggest_max_weight, survey, training_round
-from sigmakin.results import Sample
+from sigmakin.generation.training import suggest_max_weight, training_round
+from sigmakin.results import Sample, fresh_seed
 
 ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
 
@@ -77,20 +76,16 @@ def generation_steps(
     max_weight:  by default the sampler's; without one, the largest weight of this call.
     subprocess:  one index; by default all are summed, which needs them to share their initial state.
     """
-    whole = Span.checked(secrets.randbits(53) if seed is None else seed, first_event, events)
+    whole = Span.checked(fresh_seed() if seed is None else seed, first_event, events)
     bound = positive("max_weight", max_weight)
     problem = pose(bridge, energy, cuts, subprocess)
     state = _state(problem, sampler)
     bound = bound or (state.max_weight if state else None)
-    source = Sampler(cast(Any, bridge), problem, state)
+    source = Sampler(bridge.evaluator, problem, state)
     phases: Counter[str] = Counter()
 
     def unweight(span: Span, bound: float | None) -> Sample:
-        chunk = source.draw(span)
-        sample = bridge.unweight(
-            chunk.momenta, max_weight=bound, seed=span.seed, first_event=span.first_event, **chunk.columns
-        )
-        phases.update(chunk.phases)
+        sample = source.unweight(span, bound)
         phases.update(sample.phases)
         return sample
 
@@ -102,7 +97,7 @@ def generation_steps(
             yield Progress()
         bound = largest_weight(summaries)
     tried = held = 0
-    with Collector(cast(Any, bridge), whole.events) as collector:
+    with Collector(bridge.backend, bridge.counters, whole.events) as collector:
         for span in split(whole, source.chunk_events):
             sample = unweight(span, bound)
             tried += span.events
@@ -134,18 +129,18 @@ def adaptation_steps(
     )
     state, used = State.initial(problem), 0
     for percent in _ROUNDS:
-        source = Sampler(cast(Any, bridge), problem, state)
+        source = Sampler(bridge.evaluator, problem, state)
         yield Progress()
         span = Span(seed, _FIRST_TRAINING_EVENT + used, budget * percent // 100)
-        state = yield from training_round(bridge, source, span, state, problem.tables)
+        state = yield from training_round(source, span, state, problem.tables)
         used += span.events
     frozen = state.to_json(problem)
-    source = Sampler(cast(Any, bridge), problem, State.from_json(frozen, problem))
+    source = Sampler(bridge.evaluator, problem, State.from_json(frozen, problem))
     last = Span(seed, _FIRST_TRAINING_EVENT + used, budget - used)
     parts = []
     for span in split(last, source.chunk_events):
         yield Progress(held_bytes=8 * _COPIES_OF_WEIGHTS * last.events)
-        parts.append(survey(bridge, source, span).weights)
+        parts.append(source.survey(span).weights)
     weights = np.concatenate(parts)
     if not weights.any():
         raise InputError(

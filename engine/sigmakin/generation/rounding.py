@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sigmakin.amplitude.wavefunctions import pole
+from sigmakin.fields.wavefunctions import pole
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.forward import ForwardPeak
 from sigmakin.generation.kinematics import Vector, load, root, store, transfer

@@ -1,5 +1,6 @@
 """Puts the phase-space kernels of one problem in front of a bridge's own, in one pipeline."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,13 @@ class Survey(NamedTuple):
     weights: np.ndarray  # with the matrix element; 0 where that is not finite
     subprocesses: np.ndarray  # places in the problem's list
     paths: np.ndarray  # for each step of the cascade, its splitting and its three variables
+
+    @classmethod
+    def joined(cls, parts: Iterable["Survey"]) -> "Survey":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rows(self, chosen: np.ndarray) -> "Survey":
+        return Survey(*(column[chosen] for column in self))
 
 
 class Sampler:

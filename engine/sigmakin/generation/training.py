@@ -4,15 +4,11 @@ The cascade that drew an event is a fair draw among those that could have. Count
 own cascade is therefore a step of expectation-maximisation, with no need for the other channels' densities.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
 import numpy as np
 
 from sigmakin.generation.curves import GRID_INTERVALS, GRID_KNOTS
-from sigmakin.generation.evaluator import Evaluator
 from sigmakin.generation.launch import Span
-from sigmakin.generation.sampler import Sampler
+from sigmakin.generation.sampler import Sampler, Survey
 from sigmakin.generation.state import State
 from sigmakin.generation.steps import Progress, Steps, split
 from sigmakin.generation.tables import Tables
@@ -30,39 +26,6 @@ _BLOCK_EVENTS = 1 << 16
 _HAT_AREAS = np.convolve(np.diff(GRID_KNOTS), [0.5, 0.5])
 
 
-class Survey(NamedTuple):
-    """Of every event that was tried, on the host."""
-
-    weights: np.ndarray  # with the matrix element
-    subprocesses: np.ndarray
-    paths: np.ndarray  # for each splitting of the cascade, its rule and its three variables
-
-    @classmethod
-    def joined(cls, parts: Iterable["Survey"]) -> "Survey":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def rows(self, chosen: np.ndarray) -> "Survey":
-        return Survey(*(column[chosen] for column in self))
-
-
-def survey(bridge: Evaluator, sampler: Sampler, whole: Span, with_path: bool = False) -> Survey:
-    def fetch(array: object) -> np.ndarray:
-        on_host = bridge.backend.to_host(array)
-        bridge.counters.add_transfers(to_host=on_host.nbytes)
-        return on_host
-
-    parts = []
-    for span in split(whole, sampler.chunk_events):
-        chunk = sampler.draw(span, with_path)
-        weights = fetch(bridge.sequence(chunk.momenta, **chunk.columns).me) * fetch(chunk.rows["weight"])
-        chosen = (
-            fetch(chunk.rows["subprocess"]) if "subprocess" in chunk.rows else np.zeros(span.events, np.int32)
-        )
-        path = fetch(chunk.rows["path"]) if with_path else np.empty(0)
-        parts.append(Survey(np.where(np.isfinite(weights), weights, 0), chosen, path))
-    return Survey.joined(parts)
-
-
 def suggest_max_weight(weights: np.ndarray) -> float:
     """The least bound for which the weights' parts above it sum to at most EXCESS of the whole."""
     descending = np.sort(np.abs(weights))[::-1]
@@ -70,15 +33,13 @@ def suggest_max_weight(weights: np.ndarray) -> float:
     return float(((running - EXCESS * running[-1]) / np.arange(1, len(running) + 1)).max())
 
 
-def training_round(
-    bridge: Evaluator, sampler: Sampler, whole: Span, state: State, tables: Tables
-) -> Steps[State]:
+def training_round(sampler: Sampler, whole: Span, state: State, tables: Tables) -> Steps[State]:
     """A better state than `state`, from the events that `sampler` draws with it."""
     votes = _Votes(state, tables)
     for block in split(whole, _BLOCK_EVENTS):
         parts = []
         for span in split(block, sampler.chunk_events):
-            parts.append(survey(bridge, sampler, span, with_path=True))
+            parts.append(sampler.survey(span, with_path=True))
             yield Progress()
         votes.add(Survey.joined(parts))
     return votes.improved_state()

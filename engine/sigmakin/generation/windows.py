@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sigmakin.compiler import Source
+from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError
 from sigmakin.generation.cuts import MASS_WINDOW, MassRange, cut_entries, cut_value, named_particles
 from sigmakin.generation.topology import Line, members

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.color import flows as color_flows
+from sigmakin.color.flows import OPEN, Flow
+from sigmakin.color.matrix import overlaps
 from sigmakin.model.model import FERMION, Particle
-from sigmakin.process import color_words
-from sigmakin.process.color_sum import overlaps
-from sigmakin.process.color_words import OPEN, Word
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
 from sigmakin.widths.diagrams import Diagram, Products, Theory
@@ -29,10 +29,10 @@ def squared_amplitudes(
     decaying = theory.particles[parent]
     states = list(currents.states(decaying, -momenta.sum(axis=0), axis=len(products)))
 
-    def square(amplitudes: Mapping[Word, Any]) -> np.ndarray:
+    def square(amplitudes: Mapping[Flow, Any]) -> np.ndarray:
         total, values = np.zeros(momenta.shape[-1]), list(amplitudes.values())
-        words = tuple(color_words.relabel(word, {OPEN: len(products)}) for word in amplitudes)
-        for (i, j), overlap in np.ndenumerate(_overlaps(words)) if words else ():
+        flows = tuple(color_flows.relabel(flow, {OPEN: len(products)}) for flow in amplitudes)
+        for (i, j), overlap in np.ndenumerate(_overlaps(flows)) if flows else ():
             total += overlap * (values[i] * np.conj(values[j])).real.sum(axis=tuple(range(len(products) + 1)))
         return total / (decaying.spin * abs(decaying.color))
 
@@ -44,10 +44,10 @@ def squared_amplitudes(
 _overlaps = functools.lru_cache(maxsize=1024)(overlaps)
 
 
-def _by_word(terms: Iterable[tuple[Word, Any]]) -> dict[Word, Any]:
-    sums: dict[Word, Any] = {}
-    for word, value in terms:
-        sums[word] = sums[word] + value if word in sums else value
+def _by_word(terms: Iterable[tuple[Flow, Any]]) -> dict[Flow, Any]:
+    sums: dict[Flow, Any] = {}
+    for flow, value in terms:
+        sums[flow] = sums[flow] + value if flow in sums else value
     return sums
 
 
@@ -57,15 +57,15 @@ class _Currents:
     def __init__(self, theory: Theory, products: Sequence[Particle], momenta: np.ndarray) -> None:
         self._theory, self._products = theory, products
         self._dimensions = len(products) + 2
-        self._known: dict[Current, dict[Word, Field]] = {}
+        self._known: dict[Current, dict[Flow, Field]] = {}
         self._momentum = functools.cache(lambda legs: momenta[members(legs)].sum(axis=0))
 
     def states(self, particle: Particle, momentum: np.ndarray, axis: int) -> np.ndarray:
         states = spin_states(particle.spin, self._theory.signed_mass(particle), momentum)
         return np.expand_dims(states, [1 + other for other in range(self._dimensions - 1) if other != axis])
 
-    def joined(self, join: Join, remaining: Field) -> Iterator[tuple[Word, Any]]:
-        """The vertex's value for each colour word, with the field `remaining` at its open slot."""
+    def joined(self, join: Join, remaining: Field) -> Iterator[tuple[Flow, Any]]:
+        """The vertex's value for each colour flow, with the field `remaining` at its open slot."""
         particles = [self._theory.particles[pdg] for pdg in join.vertex.particles]
         spins, colors = [p.spin for p in particles], tuple(p.color for p in particles)
         (open_slot,) = set(range(len(spins))) - set(join.slots)
@@ -81,28 +81,28 @@ class _Currents:
         sign = parity([slot for slot in slots if spins[slot] == FERMION])
         sign *= parity([leg for leg in legs if self._products[leg].spin == FERMION])
         for choice in itertools.product(*(self._current(part).items() for part in join.parts)):
-            words, fields = zip(*choice, strict=True)
+            flows, fields = zip(*choice, strict=True)
             for color, polynomial in self._theory.rule(join.vertex).items():
                 value = vertex_value(polynomial, spins, by_slot([remaining, *fields]), momenta)
-                for phase, tensor in color_words.vertex_tensors(color, colors):
-                    for word, weight in color_words.join(tensor, join.slots, words):
-                        yield word, value * (sign * phase * weight)
+                for phase, tensor in color_flows.vertex_tensors(color, colors):
+                    for flow, weight in color_flows.join(tensor, join.slots, flows):
+                        yield flow, value * (sign * phase * weight)
 
-    def _current(self, current: Current) -> dict[Word, Field]:
+    def _current(self, current: Current) -> dict[Flow, Field]:
         if current not in self._known:
             self._known[current] = self._off_shell(current) if current.joins else self._external(current)
         return self._known[current]
 
-    def _external(self, current: Current) -> dict[Word, Field]:
+    def _external(self, current: Current) -> dict[Flow, Field]:
         (leg,) = members(current.legs)
-        ((word, weight),) = color_words.external(leg, current.particle.color)
-        return {word: list(weight * self.states(current.particle, self._momentum(1 << leg), axis=leg))}
+        ((flow, weight),) = color_flows.external(leg, current.particle.color)
+        return {flow: list(weight * self.states(current.particle, self._momentum(1 << leg), axis=leg))}
 
-    def _off_shell(self, current: Current) -> dict[Word, Field]:
+    def _off_shell(self, current: Current) -> dict[Flow, Field]:
         particle, momentum = current.particle, self._momentum(current.legs)
         sources = _by_word(self.joined(current.joins[0], list(probe(particle.spin, self._dimensions))))
         mass, width = self._theory.signed_mass(particle), self._theory.width(particle)
         return {
-            word: propagated(particle.spin, mass, width, momentum, list(source))
-            for word, source in sources.items()
+            flow: propagated(particle.spin, mass, width, momentum, list(source))
+            for flow, source in sources.items()
         }

@@ -44,7 +44,7 @@ def test_calls_may_be_split_anywhere_and_the_state_may_travel_as_json(bridge, sa
 def test_chunks_do_not_show_even_when_the_bound_is_the_largest_weight(bridge, choice, monkeypatch):
     whole = generate(bridge, events=3000, sampler=choice, **SETTINGS)
     monkeypatch.setattr(sampling, "_CHUNK_BYTES", 768 * 160)
-    monkeypatch.setitem(sampling._SCRATCH_BYTES, bridge.backend.name, 1)
+    monkeypatch.setattr("sigmakin.runtime.executor._MOST_ROWS", 256)
     chunked = generate(bridge, events=3000, sampler=choice, **SETTINGS)
     assert whole.summary.accepted > 0
     for name in SAMPLE_COLUMNS:

@@ -89,11 +89,11 @@ def test_the_least_recently_used_bridge_goes_first(guarded, trusted, top_events)
     assert revived.table()["me"].to_pylist() == expected.tolist()
 
 
-def test_widths_and_diagrams_are_computed_under_the_same_caps(trusted):
+def test_widths_and_diagrams_are_computed_under_the_same_caps(trusted, top_events):
     with pytest.raises(ComplexityError, match=r"computing the widths.*--compile-timeout"):
         trusted.bridge("g g > t t~", parameters={"WT": "Auto"})
-    with pytest.raises(ComplexityError, match=r"listing the diagrams.*--compile-timeout"):
-        trusted.bridge("g g > t t~").adapt(energy=1000)
+    with pytest.raises(ComplexityError, match=r"compiling.*--compile-timeout"):
+        trusted.bridge("g g > t t~").sequence(top_events[0][:2], amp2=True)
 
 
 def test_a_compilation_is_cut_off_in_time(trusted):

@@ -1,4 +1,8 @@
-"""The helicity amplitudes of one family of subprocesses, in whichever polarisation basis a kernel needs."""
+"""The helicity amplitudes of one family of subprocesses, in whichever polarisation basis a kernel needs.
+
+This takes closed currents with their colour components, and gives the helicity currents that the lowering
+turns into tasks, with the number of operations that an event takes.
+"""
 
 import itertools
 import math
@@ -14,14 +18,14 @@ from sigmakin.amplitude.helicity_currents import (
 from sigmakin.amplitude.mirror import first_half, is_mirror_symmetric
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.errors import ComplexityError
-from sigmakin.fields.wavefunctions import State
+from sigmakin.fields.wavefunctions import SpinState
 from sigmakin.model.model import VECTOR
 from sigmakin.process.components import Components
 from sigmakin.process.currents import Current
 from sigmakin.process.family import Symbols
 from sigmakin.process.trees import Leg
 
-MAX_OPERATIONS = 300_000_000  # for one event
+MAX_OPERATIONS = 300_000_000  # for one event; it bounds the time and the memory that compiling takes
 
 
 class HelicityAmplitudes:
@@ -65,6 +69,7 @@ class HelicityAmplitudes:
         return HelicityAxes(self.legs, states, looped)
 
     def along(self, axes: HelicityAxes) -> Amplitudes:
+        """The amplitudes for the spin states of `axes`. They are built once for each choice of states."""
         if (key := tuple(axes.states)) not in self._built:
             whole = self._build(axes)
             self._built[key] = first_half(self.legs, whole) if self.mirrored else whole
@@ -76,7 +81,7 @@ class HelicityAmplitudes:
         return builder.amplitudes(self.roots)
 
 
-def _states(leg: Leg, linear: bool) -> tuple[State, ...]:
+def _states(leg: Leg, linear: bool) -> tuple[SpinState, ...]:
     """A sum over both transverse helicities equals one over two linear polarisations, which are real."""
     if linear and leg.particle.spin == VECTOR and {-1, 1} <= set(leg.helicities):
         return ("x", "y", 0) if 0 in leg.helicities else ("x", "y")

@@ -21,7 +21,10 @@ from sigmakin.stopwatch import Stopwatch
 
 
 class FamilyAmplitudes:
-    """Without a `closing`, every way to close the trees is tried."""
+    """The amplitudes, the colour sum and the colour flows of a family.
+
+    `closing` says where to close the trees into amplitudes. Without it, every way is tried.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class FamilyAmplitudes:
 
     @cached_property
     def amplitudes(self) -> HelicityAmplitudes:
-        """With exact colour. Their components are what `color_sum` and `flow_square` take."""
+        """The amplitudes with exact colour, on whose components `color_sum` and `flow_square` act."""
         if not self.color_sum.blocks:  # an interference of orthogonal colour structures
             return self._helicity_amplitudes(self._components, [])
         return self.cheapest[1]
@@ -70,13 +73,14 @@ class FamilyAmplitudes:
         for flow, (start, basis) in itertools.product(flows, zip(starts, self._bases, strict=False)):
             if flow in basis.flows:
                 row = basis.matrix[basis.flows.index(flow)]
-                row = row * np.sign(row[row != 0][0])  # rows that differ only in sign then share their code
+                row = row * np.sign(row[row != 0][0])  # rows that differ only in sign then run the same code
                 squares.append(Square(1, tuple((start + int(n), float(row[n])) for n in np.flatnonzero(row))))
         return QuadraticForm.of_squares(squares)
 
     def single_diagrams(self) -> tuple[HelicityAmplitudes, list[QuadraticForm]]:
         """The amplitudes of the diagrams that have a channel, stripped of colour, and each one's square."""
-        components, numbers = StrippedComponents(self._rules), itertools.count()
+        components = StrippedComponents(self._rules)
+        numbers = itertools.count()
         with self._stage("currents"):
             diagrams = channel_diagrams(self._family.trees.joins)
             roots = [close(self._index, [diagram], self.legs, True) for diagram in diagrams]
@@ -95,6 +99,7 @@ class FamilyAmplitudes:
             for closing in alike:
                 roots = [close(self._index, group, self.legs, closing.prefer_real) for group in trees.groups]
                 joins = [join for root in roots for join in root.joins]
+                # Closings that cut the trees in the same places give the same amplitudes.
                 cuts = frozenset((join.parts[0].legs, len(join.parts[1].joins)) for join in joins)
                 if cuts not in tried:
                     tried[cuts] = closing, self._helicity_amplitudes(self._components, roots)
@@ -106,6 +111,8 @@ class FamilyAmplitudes:
 
     def _helicity_amplitudes(self, components: Components, roots: list[Current]) -> HelicityAmplitudes:
         with self._stage("colour basis"):
+            # Components are worked out when first looked up. Doing so here counts the time towards this
+            # stage.
             for root in roots:
                 components[root]
         with self._stage("helicity currents"):

@@ -1,7 +1,8 @@
 """Finds out whether reversing every helicity only conjugates the amplitudes, as in massless QCD and QED.
 
-Half of the configurations then need no work. The identity is one between polynomials, so it is tested on random
-numbers in place of all fields, momenta, denominators and couplings: no kinematics or parameter enters.
+This takes a family's helicity amplitudes. If they have this mirror symmetry, half of the configurations need
+no work. The identity is one between polynomials, so it is tested on random numbers in place of all fields,
+momenta, denominators and couplings. No kinematics or parameter enters.
 """
 
 import functools
@@ -19,8 +20,13 @@ from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient
 from sigmakin.process.trees import Leg
 
+# How closely a symmetry must hold: for each amplitude, and beside the largest one. Both lie far above
+# rounding, and far below what random numbers give where there is no symmetry.
+_RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-9, 1e-13
+
 
 def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplitudes) -> bool:
+    """Whether each configuration's amplitudes are, up to one phase, the conjugates of its reverse's."""
     legs, configurations = axes.legs, amplitudes.configurations
     currents = needed(current for row in configurations.values() for current in row)
     if (
@@ -30,37 +36,39 @@ def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplit
         or any(current.propagator and not _is_plain(current) for current in currents)
     ):
         return False
-    probe = _Probe(legs, symbols)
+    point = _RandomPoint(legs, symbols)
     for configuration, row in configurations.items():
-        image = configurations.get(
-            tuple(state ^ is_chiral(leg) for state, leg in zip(configuration, legs, strict=True))
-        )
+        reverse = tuple(state ^ is_chiral(leg) for state, leg in zip(configuration, legs, strict=True))
+        image = configurations.get(reverse)
         if image is None:
             return False
-        own, mirrored = probe.amplitudes(row).conj(), probe.amplitudes(image)
+        own, mirrored = point.amplitudes(row).conj(), point.amplitudes(image)
         overlap = np.vdot(own, mirrored)
-        if not overlap or not np.allclose(
-            own * overlap / abs(overlap), mirrored, 1e-9, 1e-13 * abs(own).max()
-        ):
+        if not overlap:
+            return False
+        rotated = own * overlap / abs(overlap)
+        if not np.allclose(rotated, mirrored, _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE * abs(own).max()):
             return False
     return True
 
 
 def first_half(legs: Sequence[Leg], amplitudes: Amplitudes) -> Amplitudes:
-    leg = next(number for number, leg in enumerate(legs) if is_chiral(leg))
-    return Amplitudes(
-        {s: row for s, row in amplitudes.configurations.items() if not s[leg]}, amplitudes.factor, True
-    )
+    """Keep the configurations in which the first massless fermion is in its first state."""
+    first = next(number for number, leg in enumerate(legs) if is_chiral(leg))
+    kept = {states: row for states, row in amplitudes.configurations.items() if states[first] == 0}
+    return Amplitudes(kept, amplitudes.factor, mirrored=True)
 
 
 def _is_plain(current: HelicityCurrent) -> bool:
-    """Without a width, a polarisation, or a mass that would mix the chiralities."""
+    """Whether the propagator has no width, no polarisation, and no mass that mixes the chiralities."""
     assert current.propagator is not None
     pole = current.propagator.pole
     return not (pole.damped or pole.helicities or (current.spin == FERMION and pole.massive))
 
 
-class _Probe:
+class _RandomPoint:
+    """Evaluates helicity currents with random numbers in place of wavefunctions, momenta and couplings."""
+
     def __init__(self, legs: Sequence[Leg], symbols: Symbols) -> None:
         self._random = random = np.random.default_rng(0)
         self._momenta, self._externals = random.normal(size=(2, len(legs), 4))
@@ -95,10 +103,13 @@ class _Probe:
         total = [ZERO] * (1 if current.spin == SCALAR else 4)
         for contraction, coefficients, operands in current.terms:
             first, *others = map(self._field, operands)
-            momenta = {slot: self._momentum(operands[slot - 1].legs) for slot in contraction.momenta}
-            for block, coefficient in enumerate(coefficients):
+            momenta = {
+                vertex_leg: self._momentum(operands[vertex_leg - 1].legs)
+                for vertex_leg in contraction.momenta
+            }
+            for structure, coefficient in enumerate(coefficients):
                 scaled = [part * self._coefficient(coefficient) for part in first]
-                total = contraction.accumulate(total, block, [scaled, *others], momenta)
+                total = contraction.accumulate(total, structure, [scaled, *others], momenta)
         if not (propagator := current.propagator):
             return total
         denominator = Complex(self._real((current.legs, propagator.mass)))

@@ -1,4 +1,4 @@
-"""Which propagators get their particle's width."""
+"""Says which propagators get their particle's width."""
 
 from typing import NamedTuple
 

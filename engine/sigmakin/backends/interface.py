@@ -1,4 +1,9 @@
-"""What every back end offers. Back ends run IR and know no physics."""
+"""What every back end offers. Back ends run IR and know no physics.
+
+A `Target` turns a module of IR into a `Binary`, and a schedule into a `TaskTable`. A `Backend` loads the
+binary on a device as a `Library` of kernels, owns the device's memory, and gives the streams that launch
+kernels.
+"""
 
 import time
 from abc import ABC, abstractmethod
@@ -14,15 +19,18 @@ from sigmakin.kernel.ir import STAGED, BufferSpec, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
 from sigmakin.results import Array
 
-Result = TypeVar("Result")
+TYPICAL_OPERATIONS = 100  # for one index of a kernel whose work nobody has counted
+Returned = TypeVar("Returned")
 
 
 @dataclass(frozen=True, eq=False)
 class Binary:
+    """The machine code of a module, with what a launch must know of its kernels."""
+
     code: bytes
     parameters: dict[str, dict[str, BufferSpec]]  # each kernel's buffers, in the order it takes them
-    serial: frozenset[str]  # kernels that `claim`
-    largest_scratch: int
+    serial: frozenset[str]  # the kernels that use `claim`, which a CPU runs on one thread
+    largest_scratch: int  # this and `overflows` are the module's
     overflows: bool
 
     @classmethod
@@ -40,21 +48,23 @@ class TaskTable:
 
     data: np.ndarray
     scratch_bytes: int  # for the events that are evaluated together
-    events: int
-    threads: int
+    events: int  # that are evaluated together
+    threads: int  # that work on those events
 
 
 class Target(ABC):
     """A kind of device. Compiling for it does not need one. Its `repr` is part of cache keys."""
 
     @abstractmethod
-    def machine(self, real: Type) -> Machine: ...
+    def machine(self, real: Type) -> Machine:
+        """The sizes and limits for which to lower a program of that precision."""
 
     def variations(self, machine: Machine) -> list[Machine]:
         """Other settings that are worth trying on a schedule, to keep the one of the least `duration`."""
         return []
 
     def duration(self, schedule: Schedule, real: Type) -> float:
+        """An estimate of the time for one event, in any unit. It serves to compare `variations`."""
         return 0.0
 
     @abstractmethod
@@ -66,7 +76,10 @@ class Target(ABC):
 
     @abstractmethod
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
-        """All tables of a module must agree on whether their scratch overflows into slower memory."""
+        """Give the schedule's values their places in scratch memory, and write its task table.
+
+        `overflows` says that the scratch lies in slower memory. All tables of a module must agree on that.
+        """
 
 
 class Kernel(ABC):
@@ -87,8 +100,13 @@ class Library(ABC):
         self._binary, self.names = binary, tuple(binary.parameters)
 
     @abstractmethod
-    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
-        """`operations` estimates the work for one index. The staged kernel takes a table."""
+    def kernel(
+        self, name: str, operations: int = TYPICAL_OPERATIONS, table: TaskTable | None = None
+    ) -> Kernel:
+        """The kernel of that name. The staged kernel needs the `table` of the program that it is to run.
+
+        `operations` estimates the work for one index, by which a CPU divides a launch among its threads.
+        """
 
 
 class Stream(ABC):
@@ -101,8 +119,8 @@ class Stream(ABC):
     def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         """Run as many indices as the 64-bit integer at address `count` says, which is at most `bound`.
 
-        The count is read on the device, so an earlier kernel may set it. `addresses` has one entry for each of
-        the kernel's parameters, with 0 for a buffer that is not present.
+        The count is read on the device, so an earlier kernel may set it. `addresses` has one entry for each
+        of the kernel's parameters, with 0 for a buffer that is not present.
         """
 
     @abstractmethod
@@ -114,16 +132,17 @@ class Stream(ABC):
 
     @abstractmethod
     def seconds(self, first_mark: int, second_mark: int) -> float:
-        """Only after `wait`."""
+        """The time between two marks. Call `wait` first."""
 
     @abstractmethod
     def wait(self, mark: int | None = None) -> None:
-        """For all the work queued, or only up to a mark."""
+        """Wait for all the work queued so far, or only for that before a mark."""
 
     @abstractmethod
     def in_turn(self) -> AbstractContextManager[object]:
-        """Work queued inside starts when that of earlier turns, on any stream, has ended, and so is timed
-        alone.
+        """Work that is queued inside starts only when that of earlier turns, on any stream, has ended.
+
+        It then has the device to itself, so that its time can be measured.
         """
 
     def follow_caller(self) -> None:  # noqa: B027
@@ -135,6 +154,8 @@ class Stream(ABC):
 
 
 class Backend(ABC):
+    """One device: its memory, its streams and the code that is loaded on it."""
+
     name: str
     device: int = 0
     target: Target
@@ -159,7 +180,7 @@ class Backend(ABC):
 
     @abstractmethod
     def to_device(self, array: Array) -> Array:
-        """A contiguous array that is ready for any stream."""
+        """The array on the device, contiguous and ready for any stream."""
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray: ...
@@ -172,7 +193,7 @@ class Backend(ABC):
         """Whether the device's memory is apart from the host's."""
         return self.arrays is not np
 
-    def call(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+    def call(self, work: Callable[..., Returned], /, *arguments: Any, **keywords: Any) -> Returned:
         """Run `work` so that the arrays it makes lie on this device, and its device errors are ours."""
         return work(*arguments, **keywords)
 

@@ -1,7 +1,10 @@
-"""Splits each current into the fewest colour components, and writes each component as a sum of products.
+"""The colour basis: splits a current into the fewest colour components.
 
-Linear relations among a current's flows (reflection, Kleiss–Kuijf, the 1/N terms) are found numerically, so
-none is special to QCD. Only independent flows are computed at vertices; the others are sums of those.
+This takes the vertices that make a current, with the bases of the currents that meet there. It gives the
+current's own basis, and writes each of its components as a sum of products of theirs.
+
+The linear relations among a current's flows (reflection, Kleiss–Kuijf, the 1/N terms) are found numerically,
+so none is special to QCD. Only independent flows are computed at vertices. The others are sums of those.
 """
 
 import functools
@@ -16,15 +19,23 @@ import numpy as np
 from sigmakin.color.flows import Flow, Tensor, join, lines
 from sigmakin.errors import CompilerError, ComplexityError
 
-MAX_COMPONENTS = 1000
+MAX_COMPONENTS = 1000  # bounds the time to compile; eight gluons need 720
 Combination = tuple[tuple[int, float], ...]  # of a current's components; the first coefficient is 1
-_ROUNDING = 1e-9  # exact coefficients are fractions with small denominators
+
+# Exact coefficients are fractions with small denominators, so they are far from zero and from one another.
+_ROUNDING = 1e-9
+_LARGEST_DENOMINATOR = 5000
+_FRACTION_TOLERANCE = 1e-13  # a number this close to such a fraction differs from it only by rounding
+_INDEPENDENT = 1e-6  # a flow is independent if this much of its length lies outside the span of earlier ones
+_SPARE_SAMPLES = 24  # beyond one for each flow; they keep the random samples well conditioned
 
 
 @dataclass(eq=False)
 class Basis:
-    """The current is Σ flow × `matrix[flow, component]` × component, and a component is its pivot's
-    coefficient.
+    """How a current's colour flows depend on its independent components.
+
+    The current is Σ flows[f] × matrix[f, c] × (component c). Component c is the coefficient of the flow
+    `pivots[c]`, unless `with_fewer_products` has changed the basis.
     """
 
     flows: list[Flow]
@@ -33,14 +44,16 @@ class Basis:
 
 
 class Attachment(NamedTuple):
-    """One colour structure of a vertex, with what is attached to it."""
+    """One colour tensor of a vertex, with the bases of the currents on its legs."""
 
     tensor: Tensor
-    slots: tuple[int, ...]
+    vertex_legs: tuple[int, ...]
     parts: tuple[Basis, ...]
 
 
-Products = list[tuple[float, tuple[Combination, ...]]]
+ProductSum = list[tuple[float, tuple[Combination, ...]]]  # each term: a weight, and a factor from each part
+# What gives a flow: the number of an attachment, a weight, and the number of a flow of each of its parts.
+Origins = dict[Flow, list[tuple[int, float, tuple[int, ...]]]]
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -51,69 +64,73 @@ def basis_of(tensor: Tensor) -> Basis:
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def decompose(attachments: tuple[Attachment, ...]) -> tuple[Basis, list[dict[Attachment, Products]]]:
-    """The basis of the sum of the attachments, and for each component the products that each attachment gives it."""
-    entries: dict[Flow, list[tuple[int, float, tuple[int, ...]]]] = defaultdict(list)
-    for number, (tensor, slots, parts) in enumerate(attachments):
+def decompose(attachments: tuple[Attachment, ...]) -> tuple[Basis, list[dict[Attachment, ProductSum]]]:
+    """The basis of the current that is the sum of the attachments.
+
+    Also returns, for each of its components, the products that each attachment contributes to it.
+    """
+    origins: Origins = defaultdict(list)
+    for number, (tensor, vertex_legs, parts) in enumerate(attachments):
         for rows in itertools.product(*(range(len(part.flows)) for part in parts)):
-            for flow, weight in join(
-                tensor, slots, tuple(p.flows[r] for p, r in zip(parts, rows, strict=True))
-            ):
-                entries[flow].append((number, weight, rows))
-    flows = sorted(entries, key=lambda flow: (len(paths := lines(flow)), paths))
-    if len(flows) == 1 and all(
-        part.matrix.size == 1 for attachment in attachments for part in attachment.parts
-    ):
+            part_flows = tuple(part.flows[row] for part, row in zip(parts, rows, strict=True))
+            for flow, weight in join(tensor, vertex_legs, part_flows):
+                origins[flow].append((number, weight, rows))
+    # Flows of few lines come first, so that they become the pivots and the 1/N terms follow from them.
+    flows = sorted(origins, key=lambda flow: (len(paths := lines(flow)), paths))
+    has_simple_parts = all(part.matrix.size == 1 for attachment in attachments for part in attachment.parts)
+    if len(flows) == 1 and has_simple_parts:
         basis = basis_of(((flows[0], 1.0),))
     else:
-        basis = _independent(flows, entries, attachments)
+        basis = _independent(flows, origins, attachments)
 
     components = []
     for pivot in basis.pivots:
-        dense: dict[int, np.ndarray] = {}
-        for number, weight, rows in entries[pivot]:
+        by_attachment: dict[int, np.ndarray] = {}
+        for number, weight, rows in origins[pivot]:
             factors = [part.matrix[row] for part, row in zip(attachments[number].parts, rows, strict=True)]
-            dense[number] = dense.get(number, 0) + weight * functools.reduce(np.multiply.outer, factors)
+            product = functools.reduce(np.multiply.outer, factors)
+            by_attachment[number] = by_attachment.get(number, 0) + weight * product
         components.append(
-            {attachments[number]: _products(coefficients) for number, coefficients in dense.items()}
+            {attachments[number]: _products(coefficients) for number, coefficients in by_attachment.items()}
         )
     return basis, components
 
 
-def sparsened(
-    basis: Basis, components: list[dict[Attachment, Products]]
-) -> tuple[Basis, list[dict[Attachment, Products]]]:
-    """Subtract components from one another while that leaves fewer products, as Fierz's 1/N terms often
-    allow.
+def with_fewer_products(
+    basis: Basis, components: list[dict[Attachment, ProductSum]]
+) -> tuple[Basis, list[dict[Attachment, ProductSum]]]:
+    """Change the basis by subtracting components from one another, while that leaves fewer products.
+
+    The 1/N terms of Fierz's identity often allow this.
     """
     rows = [
         {(attachment, operands): w for attachment, products in own.items() for w, operands in products}
         for own in components
     ]
-    matrix, improved = basis.matrix.copy(), True
+    matrix = basis.matrix.copy()
+    improved = True
     while improved:
         improved = False
         holders = defaultdict(list)
         for number, row in enumerate(rows):
             for key in row:
                 holders[key].append(number)
-        for i, j in dict.fromkeys(
-            pair for shared in holders.values() for pair in itertools.permutations(shared, 2)
-        ):
-            ratios = Counter(
-                _fraction(rows[i][key] / weight) for key, weight in rows[j].items() if key in rows[i]
-            )
+        pairs = dict.fromkeys(
+            pair for numbers in holders.values() for pair in itertools.permutations(numbers, 2)
+        )
+        for i, j in pairs:
+            row, other = rows[i], rows[j]
+            ratios = Counter(_fraction(row[key] / weight) for key, weight in other.items() if key in row)
             ratio, cancelled = ratios.most_common(1)[0] if ratios else (0, 0)
-            if cancelled > len(rows[j]) - ratios.total():
-                difference = {
-                    key: rows[i].get(key, 0) - ratio * rows[j].get(key, 0) for key in rows[i] | rows[j]
-                }
+            added = len(other) - ratios.total()
+            if cancelled > added:
+                difference = {key: row.get(key, 0) - ratio * other.get(key, 0) for key in row | other}
                 rows[i] = {
                     key: _fraction(weight) for key, weight in difference.items() if abs(weight) > _ROUNDING
                 }
                 matrix[:, j] += ratio * matrix[:, i]
                 improved = True
-    sparse: list[dict[Attachment, Products]] = [defaultdict(list) for _ in rows]
+    sparse: list[dict[Attachment, ProductSum]] = [defaultdict(list) for _ in rows]
     for own, row in zip(sparse, rows, strict=True):
         for (attachment, operands), weight in row.items():
             own[attachment].append((weight, operands))
@@ -122,33 +139,29 @@ def sparsened(
 
 def _independent(
     flows: list[Flow],
-    entries: dict[Flow, list[tuple[int, float, tuple[int, ...]]]],
+    origins: Origins,
     attachments: tuple[Attachment, ...],
 ) -> Basis:
     """Give every part random components, and see which flows' values follow from those of earlier flows."""
-    samples = min(len(flows), MAX_COMPONENTS) + 24
+    samples = min(len(flows), MAX_COMPONENTS) + _SPARE_SAMPLES
     random = np.random.default_rng(0)
     draws = [
-        [part.matrix @ random.normal(size=(len(part.pivots), samples)) for part in s.parts]
-        for s in attachments
+        [part.matrix @ random.normal(size=(len(part.pivots), samples)) for part in attachment.parts]
+        for attachment in attachments
     ]
     values = np.zeros((len(flows), samples))
     for value, flow in zip(values, flows, strict=True):
-        for number, weight, rows in entries[flow]:
-            value += (
-                functools.reduce(
-                    np.multiply, (draw[row] for draw, row in zip(draws[number], rows, strict=True))
-                )
-                * weight
-            )
+        for number, weight, rows in origins[flow]:
+            factors = (draw[row] for draw, row in zip(draws[number], rows, strict=True))
+            value += functools.reduce(np.multiply, factors) * weight
     present = np.flatnonzero(np.linalg.norm(values, axis=1) > _ROUNDING)
     flows, values = [flows[row] for row in present], values[present]
 
     pivots: list[int] = []
-    spanned = np.zeros((samples, samples))
+    spanned = np.zeros((samples, samples))  # an orthonormal basis of the pivots' values, by Gram–Schmidt
     for row, value in enumerate(values):
         rest = value - (spanned[: len(pivots)] @ value) @ spanned[: len(pivots)]
-        if (length := np.linalg.norm(rest)) > 1e-6 * np.linalg.norm(value):
+        if (length := np.linalg.norm(rest)) > _INDEPENDENT * np.linalg.norm(value):
             spanned[len(pivots)] = rest / length
             pivots.append(row)
             if len(pivots) > MAX_COMPONENTS:
@@ -156,28 +169,31 @@ def _independent(
                     f"the process has more than {MAX_COMPONENTS} independent colour structures"
                 )
     if len(pivots) == len(flows):
-        return _shared(tuple(flows), np.eye(len(flows)).tobytes(), tuple(pivots))
+        return _interned_basis(tuple(flows), np.eye(len(flows)).tobytes(), tuple(pivots))
     matrix = np.linalg.lstsq(values[pivots].T, values.T)[0].T
     rounded, where = np.unique(matrix.round(8), return_inverse=True)
-    exact = np.array([float(Fraction(x).limit_denominator(5000)) for x in rounded])[where].reshape(
-        matrix.shape
-    )
+    fractions = np.array([float(Fraction(x).limit_denominator(_LARGEST_DENOMINATOR)) for x in rounded])
+    exact = fractions[where].reshape(matrix.shape)
     if abs(exact - matrix).max() > _ROUNDING:
         raise CompilerError("a relation among colour structures is not a simple fraction")
-    return _shared(tuple(flows), exact.tobytes(), tuple(pivots))
+    return _interned_basis(tuple(flows), exact.tobytes(), tuple(pivots))
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _shared(flows: tuple[Flow, ...], matrix: bytes, pivots: tuple[int, ...]) -> Basis:
+def _interned_basis(flows: tuple[Flow, ...], matrix: bytes, pivots: tuple[int, ...]) -> Basis:
     """Equal bases are one object, so that all that is built on them is found in the caches."""
     return Basis(
         list(flows), np.frombuffer(matrix).reshape(len(flows), len(pivots)), [flows[row] for row in pivots]
     )
 
 
-def _products(coefficients: np.ndarray) -> Products:
-    """Write a multilinear form as a short sum of products of combinations, by cross elimination."""
-    found: Products = []
+def _products(coefficients: np.ndarray) -> ProductSum:
+    """Write a multilinear form as a short sum of products, with one combination for each of its axes.
+
+    Each step of Gaussian elimination splits off a combination along the first axis. The rest is treated
+    alike.
+    """
+    found: ProductSum = []
     rest = coefficients.reshape(len(coefficients), -1).copy()
     while (large := np.argwhere(abs(rest) > _ROUNDING)).size:
         row, column = large[0]
@@ -197,5 +213,6 @@ def _products(coefficients: np.ndarray) -> Products:
 
 @functools.lru_cache(maxsize=1 << 12)
 def _fraction(number: float) -> float:
-    exact = float(Fraction(number).limit_denominator(5000))
-    return exact if abs(exact - number) < 1e-13 else number
+    """Remove the rounding from a simple fraction, so that equal coefficients compare equal."""
+    exact = float(Fraction(number).limit_denominator(_LARGEST_DENOMINATOR))
+    return exact if abs(exact - number) < _FRACTION_TOLERANCE else number

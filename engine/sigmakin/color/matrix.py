@@ -1,4 +1,10 @@
-"""The exact colour sum, as butterflies followed by short sums of squares."""
+"""The exact sum over colours, as a quadratic form that is cheap to evaluate.
+
+This takes the colour bases of an amplitude and builds its colour matrix. Exchanging two gluons or reversing
+the colour lines leaves that matrix as it is. So sums and differences of the components that these symmetries
+exchange, called butterflies as in a fast Fourier transform, make it block-diagonal. Each block is then
+written as a sum of squares, by Cholesky's method.
+"""
 
 import itertools
 from collections import defaultdict
@@ -11,7 +17,12 @@ import numpy as np
 from sigmakin.color.basis import Basis
 from sigmakin.color.flows import COLORS, Flow, lines, relabel
 
-SparseRow = tuple[tuple[int, float], ...]
+_VANISHING = 1e-9  # a colour matrix with no larger entry is zero
+# What rounding may leave of a zero, in a matrix whose largest entry is 1.
+_ZERO_EIGENVALUE = 1e-12  # also of a pivot, and of the change under a symmetry
+_ZERO_ENTRY = 1e-13
+_ZERO_WEIGHT = 1e-14
+SparseRow = tuple[tuple[int, float], ...]  # the number of a component, and its weight
 
 
 class Square(NamedTuple):
@@ -28,7 +39,7 @@ class QuadraticForm:
 
     scale: float
     butterflies: tuple[Butterfly, ...]
-    orbits: list[list[int]]  # no butterfly leaves its orbit
+    orbits: list[list[int]]  # the sets of components that the butterflies mix
     blocks: list[tuple[Square, ...]]  # no two blocks read the same x
 
     @classmethod
@@ -38,7 +49,11 @@ class QuadraticForm:
 
 
 def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> QuadraticForm:
-    """The components of all the bases are numbered through."""
+    """The sum over colours of Σ A_g conj(A_h), over the pairs of amplitudes for which `interferes[g][h]`.
+
+    Each amplitude has one of the `bases`. The form acts on the components of the first, followed by those of
+    the second, and so on.
+    """
     flows = sorted({flow for basis in bases for flow in basis.flows})
     if not flows:
         return QuadraticForm(0.0, (), [], [])
@@ -50,7 +65,7 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> Q
         expansion[np.ix_([position[flow] for flow in basis.flows], groups == group)] = basis.matrix
     matrix = expansion.T @ overlaps(flows) @ expansion * np.array(interferes)[np.ix_(groups, groups)]
     scale = float(abs(matrix).max())
-    if scale < 1e-9:
+    if scale < _VANISHING:
         return QuadraticForm(0.0, (), [], [])
 
     butterflies, transform = _butterflies(_symmetries(pivots, matrix / scale), len(pivots))
@@ -58,14 +73,18 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> Q
     reduced = inverse @ matrix @ inverse.T
     scale = float(abs(reduced).max())
     reduced /= scale
-    blocks = [_squares(reduced, block) for block in _connected(abs(reduced) > 1e-13)]
+    blocks = [_squares(reduced, block) for block in _connected(abs(reduced) > _ZERO_ENTRY)]
     return QuadraticForm(
         scale, tuple(butterflies), _orbits(butterflies, len(pivots)), [block for block in blocks if block]
     )
 
 
 def overlaps(flows: Sequence[Flow]) -> np.ndarray:
-    """Σ over colours of flow × conjugate flow. Renaming octets changes nothing, so few pairs need work."""
+    """The colour matrix of these flows: entry (m, n) is the sum over colours of flow m × conj(flow n).
+
+    Renaming the octets in both flows does not change an entry. So each row is renamed until its own flow has
+    a standard shape, and only the distinct pairs that remain are worked out.
+    """
     if not flows[0]:
         return np.ones((1, 1))
     starts, ends = {start for start, _ in flows[0]}, {end for _, end in flows[0]}
@@ -78,7 +97,8 @@ def overlaps(flows: Sequence[Flow]) -> np.ndarray:
     for links, flow in zip(successors, flows, strict=True):
         links[[number[start] for start, _ in flow]] = [number[end] for _, end in flow]
 
-    size, digits = len(starts), len(starts) ** np.arange(len(starts))
+    size = len(starts)
+    digits = size ** np.arange(size)  # a permutation is coded as a number in base `size`
     shapes: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
     for row, flow in enumerate(flows):
         order = [number[label] for path in lines(flow) for label in path[:-1] if label in octets]
@@ -95,14 +115,19 @@ def overlaps(flows: Sequence[Flow]) -> np.ndarray:
 
 
 def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
-    """Each octet either stays as a U(N) gluon, or is taken out of both flows with a factor −1/N."""
+    """The overlaps of one flow with others, all given as permutations, times 2 for each octet.
+
+    By Fierz's identity, each of the first `octets` labels either stays as a U(N) gluon, or is taken out of
+    both flows with a factor −1/N. With only U(N) gluons left, an overlap is N to the number of closed loops.
+    """
     if octets:
         label = octets - 1
-        # A removed label points to itself in both flows, which adds a loop; a loop of its own is a trace of
-        # 1.
+        # A removed label points to itself in both flows, which adds a loop. A label that already did so
+        # leaves the trace of the unit matrix.
         loops = (first[:, label] == label).astype(int) + (others[:, label] == label) - 1
         removed = _fierz(_skip(first, label), _skip(others, label), label)
         return _fierz(first, others, label) - removed * float(COLORS) ** (loops - 1)
+    # Follow one flow forwards and the other backwards. Each loop is counted at its lowest label.
     step = np.argsort(first[0])[others]
     reached = lowest = np.broadcast_to(np.arange(step.shape[1]), step.shape)
     for _ in range(step.shape[1] - 1):
@@ -112,6 +137,7 @@ def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
 
 
 def _skip(successors: np.ndarray, label: int) -> np.ndarray:
+    """Take a label out of its line, and let it point to itself."""
     result = np.where(successors == label, successors[:, label : label + 1], successors)
     result[:, label] = label
     return result
@@ -134,18 +160,19 @@ def _candidates(flow: Flow) -> Iterator[tuple[dict[int, int], bool]]:
 
 
 def _symmetries(pivots: list[tuple[int, Flow]], matrix: np.ndarray) -> list[np.ndarray]:
-    """Commuting involutions of the components."""
+    """Permutations of the components that leave the matrix as it is, undo themselves and commute."""
     position = {pivot: number for number, pivot in enumerate(pivots)}
     found: list[np.ndarray] = []
     for names, reverse in _candidates(pivots[0][1]) if len(pivots) > 2 else ():
         image = np.array([position.get((group, relabel(flow, names, reverse)), -1) for group, flow in pivots])
         commutes = image.min() >= 0 and all((image[other] == other[image]).all() for other in found)
-        if commutes and np.allclose(matrix[np.ix_(image, image)], matrix, rtol=0, atol=1e-12):
+        if commutes and np.allclose(matrix[np.ix_(image, image)], matrix, rtol=0, atol=_ZERO_EIGENVALUE):
             found.append(image)
     return found
 
 
 def _butterflies(symmetries: list[np.ndarray], size: int) -> tuple[list[Butterfly], np.ndarray]:
+    """The butterflies that make each component even or odd under each symmetry, and their matrix."""
     transform, butterflies = np.eye(size, dtype=np.int8), []
     for image in symmetries:
         row_of = {(sign * row).tobytes(): number for number, row in enumerate(transform) for sign in (1, -1)}
@@ -158,16 +185,24 @@ def _butterflies(symmetries: list[np.ndarray], size: int) -> tuple[list[Butterfl
 
 
 def _orbits(butterflies: list[Butterfly], size: int) -> list[list[int]]:
-    """Each in the order in which the butterflies join it, so that orbits of one size look alike."""
+    """The sets of components that the butterflies mix.
+
+    Each is listed in the order in which the butterflies join it, so that orbits of one size get the same
+    code.
+    """
     orbit_of = {member: [member] for member in range(size)}
     for i, j in butterflies:
         if orbit_of[i] is not orbit_of[j]:
-            orbit_of.update(dict.fromkeys(joined := orbit_of[i] + orbit_of[j], joined))
+            joined = orbit_of[i] + orbit_of[j]
+            orbit_of.update(dict.fromkeys(joined, joined))
     return [orbit for member, orbit in orbit_of.items() if member == orbit[0]]
 
 
 def _connected(linked: np.ndarray) -> list[list[int]]:
-    linked, unseen, parts = linked | linked.T, set(range(len(linked))), []
+    """The connected parts of the graph whose adjacency matrix is `linked`."""
+    linked = linked | linked.T
+    unseen = set(range(len(linked)))
+    parts = []
     while unseen:
         part = [min(unseen)]
         unseen.remove(part[0])
@@ -180,21 +215,27 @@ def _connected(linked: np.ndarray) -> list[list[int]]:
 
 
 def _squares(matrix: np.ndarray, block: list[int]) -> tuple[Square, ...]:
-    """Triangular where possible. Pivoting copes with the singular matrices that three colours give."""
+    """One block of the matrix as a sum of squares.
+
+    Cholesky's method gives triangular rows, and pivoting copes with the singular matrices that three colours
+    give. An interference can have negative eigenvalues, and is then written with its eigenvectors.
+    """
     rest = matrix[np.ix_(block, block)]
     values, vectors = np.linalg.eigh(rest)
     rows = []
-    if values.min() < -1e-12:
-        rows = [
-            (int(np.sign(v)), np.sqrt(abs(v)) * row)
-            for v, row in zip(values, vectors.T, strict=True)
-            if abs(v) > 1e-12
-        ]
+    if values.min() < -_ZERO_EIGENVALUE:
+        for value, vector in zip(values, vectors.T, strict=True):
+            if abs(value) > _ZERO_EIGENVALUE:
+                rows.append((int(np.sign(value)), np.sqrt(abs(value)) * vector))
     else:
-        while rest[pivot := int(rest.diagonal().round(12).argmax()), pivot] > 1e-12:
-            rows.append((1, row := rest[pivot] / np.sqrt(rest[pivot, pivot])))
+        while True:
+            pivot = int(rest.diagonal().round(12).argmax())  # rounding makes the first of equals win
+            if rest[pivot, pivot] <= _ZERO_EIGENVALUE:
+                break
+            row = rest[pivot] / np.sqrt(rest[pivot, pivot])
+            rows.append((1, row))
             rest = rest - np.outer(row, row)
     return tuple(
-        Square(sign, tuple((block[n], float(row[n])) for n in np.flatnonzero(abs(row) > 1e-14)))
+        Square(sign, tuple((block[n], float(row[n])) for n in np.flatnonzero(abs(row) > _ZERO_WEIGHT)))
         for sign, row in rows
     )

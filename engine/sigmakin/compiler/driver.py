@@ -1,4 +1,18 @@
-"""The compiler's driver: from a process to its structure, its diagrams, and the kernels of an observable."""
+"""The compiler's driver: from a process to its structure, its diagrams, and the kernels of an observable.
+
+The stages, by the names under which they are timed, are:
+
+- flavours: expands the labels of the process into subprocesses (`process.flavours`).
+- currents: finds their off-shell currents, and groups them into families (`process.trees`, `process.family`).
+- colour basis: splits each current into colour components (`process.components`, `color.basis`).
+- helicity currents: specialises those to the chiralities of the massless fermions (`amplitude`).
+- colour matrix: writes the sum over colours as a sum of squares (`color.matrix`).
+- tasks: turns the currents and an observable's sums into a task graph (`lowering`).
+- tuning: tries other settings for that (`compiler.tuning`).
+- tracing: turns the task graph into IR (`lowering.assembly`).
+- scheduling: gives each value its place in memory and each task its thread (`Target.encode`).
+- machine code: renders the IR and compiles it (`Target.compile`).
+"""
 
 import math
 from dataclasses import dataclass
@@ -43,9 +57,10 @@ class CompiledObservable(NamedTuple):
 
 
 class Compilation:
-    """Holds what the products of one process share. That can take gigabytes, so it is not kept for long.
+    """Compiles one process, and keeps the work that its observables have in common.
 
-    `known` is the structure that an earlier compilation found.
+    That can take gigabytes, so the object is not kept for long. `known` is the structure that an earlier
+    compilation found, which spares this one the search for the best closings.
     """
 
     def __init__(self, source: Source, known: ProcessStructure | None = None) -> None:
@@ -81,6 +96,7 @@ class Compilation:
 
     @cached_property
     def structure(self) -> ProcessStructure:
+        """The subprocesses and their families, which are the same for every observable and device."""
         found = [
             FamilyStructure(
                 family.legs,
@@ -100,7 +116,7 @@ class Compilation:
             initial = [leg for leg in family.trees.legs if leg.incoming]
             states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in initial)
             for position, flavours, order, symbols in family.members:
-                pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
+                pdg_ids = [leg.pdg for leg in (*flavours.initial, *flavours.stable)]
                 subprocesses[position] = SubprocessStructure(
                     number, tuple(order), pdg_ids, symbols, states * flavours.symmetry_factor
                 )
@@ -108,7 +124,7 @@ class Compilation:
         return ProcessStructure(self._layout.legs, self._layout.incoming, ordered, found)
 
     def diagrams(self) -> list[list[Diagram]]:
-        """For each subprocess, those that have a channel. They are numbered alike within a family."""
+        """The diagrams of each subprocess that have a channel. They are numbered alike within a family."""
         found = {}
         for family in self._groups:
             leading = LeadingFlows(self._rules)

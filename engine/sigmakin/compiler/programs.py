@@ -1,4 +1,8 @@
-"""Gathers the programs of one observable into one module: small ones inlined, the others as task tables."""
+"""Gathers the programs of one observable, one for each family, into one module.
+
+This takes a `Plan` for each family. A small one becomes a kernel of its own, in straight-line code. A large
+one becomes a task table for the module's staged kernel.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +15,7 @@ from sigmakin.kernel.schedule import Schedule
 from sigmakin.lowering.assembly import Routines, straight_line
 from sigmakin.lowering.passes import Lowered
 from sigmakin.lowering.planning import Plan
-from sigmakin.lowering.sums import Entry
+from sigmakin.lowering.sums import OutputEntry
 from sigmakin.stopwatch import Stopwatch
 from sigmakin.tasks.graph import Constant, Layout
 
@@ -28,15 +32,16 @@ class Program:
     operations: int  # for one event
     numbers: np.ndarray  # constants that no parameter changes
     constants: list[Constant]
-    entries: list[Entry]
+    entries: list[OutputEntry]
 
     @property
     def slots(self) -> int:
+        """How many numbers the kernel writes for each event."""
         return max((entry.slot + 1 for entry in self.entries), default=0)
 
 
 class ProgramSet:
-    """The staged programs share their routines, so code does not grow with the number of families."""
+    """Lowers plans one by one. Staged programs use the same routines, so more families add little code."""
 
     def __init__(self, target: Target, layout: Layout, stopwatch: Stopwatch) -> None:
         self._target, self._layout, self._machine = target, layout, target.machine(layout.real)
@@ -71,6 +76,7 @@ class ProgramSet:
         return self._program(kernel.name, None, kernel.arithmetic, lowered)
 
     def _staged(self, plan: Plan) -> Program:
+        """Take the first task graph whose values, once they have their places, fit the fast memory."""
         with self._stage("tuning"):
             machine = self._tuner.best_machine(plan)
         known = len(self._routines.routines)

@@ -22,13 +22,16 @@ from sigmakin.spec import Resolved
 CHANNEL_LISTS = "channels"
 _STRUCTURE = "structure"
 
-Product = TypeVar("Product")
+Compiled = TypeVar("Compiled")
 _recent: LRUCache[str, Any] = LRUCache(32)  # the parts of about ten bridges
 _lock = threading.Lock()
 
 
 class Products:
-    """Those that are asked of one object share the work of compiling. Do not keep the object."""
+    """The structure, the diagrams and the kernels of one process.
+
+    Whatever is asked of one object comes from one `Compilation`, which is large. So do not keep the object.
+    """
 
     def __init__(self, resolved: Resolved, target: Target) -> None:
         self._resolved, self._target = resolved, target
@@ -43,6 +46,7 @@ class Products:
         return self._get(observable, lambda: self._compilation.compile(OBSERVABLES[observable], self._target))
 
     def has(self, part: str = _STRUCTURE) -> bool:
+        """Whether the part can be had without compiling."""
         key = self._key(part)
         return key in _recent or cache.read(key) is not None
 
@@ -57,7 +61,7 @@ class Products:
             )
         return cache_key(part, self._resolved.code_id, self._target if part in OBSERVABLES else None)
 
-    def _get(self, part: str, build: Callable[[], Product]) -> Product:
+    def _get(self, part: str, build: Callable[[], Compiled]) -> Compiled:
         key = self._key(part)
         with _lock:
             product = _recent.get(key)

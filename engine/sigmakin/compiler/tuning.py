@@ -6,7 +6,7 @@ from sigmakin.lowering.assembly import Routines
 from sigmakin.lowering.planning import Plan
 from sigmakin.tasks.graph import Layout
 
-_CLEAR_GAIN = 0.93  # an estimated duration is too rough to trust a smaller gain
+_CLEAR_GAIN = 0.93  # another setting must beat this fraction of the usual time, since estimates are rough
 # Each setting costs a whole lowering, so the search stops once the plans add up to this many operations.
 _SEARCH_BUDGET = 500_000
 
@@ -17,6 +17,7 @@ class Tuner:
         self._budget = _SEARCH_BUDGET
 
     def best_machine(self, plan: Plan) -> Machine:
+        """The target's usual settings, unless one of its variations is clearly faster for this plan."""
         self._budget -= plan.amplitudes.operations
         usual = self._target.machine(self._layout.real)
         others = self._target.variations(usual) if self._budget > 0 else []

@@ -1,4 +1,8 @@
-"""Complex numbers, four-vectors and spinors over traced reals. Spinors are chiral, left-handed half first."""
+"""Complex numbers, four-vectors and spinors whose parts are plain numbers or traced values.
+
+A field is the list of a particle's complex components. Spinors are in the chiral representation, with the
+left-handed half first. A kernel stores only those parts of a field that its sparsity marks.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +15,8 @@ ONE: Sparsity = ()  # the field of an external scalar, which needs no storage
 
 
 class Complex:
+    """A complex number. A part that is the plain number 0 leaves no instruction in a kernel."""
+
     __slots__ = ("im", "re")
 
     def __init__(self, re: Any, im: Any = 0) -> None:
@@ -37,10 +43,12 @@ ZERO = Complex(0)
 
 
 def is_zero(value: Real) -> bool:
+    """Whether the value is known to be zero while compiling."""
     return not isinstance(value, Value) and value == 0
 
 
 def unpack(reals: Reals, sparsity: Sparsity) -> Field:
+    """The field whose stored parts are `reals`. All its other parts are zero."""
     if sparsity == ONE:
         return [Complex(1)]
     remaining = iter(reals)
@@ -53,6 +61,7 @@ def parts_of(field: Iterable[Complex]) -> list[Real]:
 
 
 def pack(field: Iterable[Complex], sparsity: Sparsity) -> Reals:
+    """The parts of a field that a kernel stores. Undoes `unpack`."""
     return [part for part, present in zip(parts_of(field), sparsity, strict=True) if present]
 
 
@@ -61,10 +70,13 @@ def add(first: Field, second: Field) -> Field:
 
 
 def dot(a: Field, b: Field) -> Complex:
+    """The Minkowski product, with the metric (+, −, −, −) and without complex conjugation."""
     return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
 def determinant(a: Field, b: Field, c: Field, d: Field) -> Complex:
+    """The determinant of four vectors' components, by Laplace's expansion in 2 × 2 minors."""
+
     def minors(i: int, j: int, k: int, m: int) -> Complex:
         return (a[i] * b[j] - a[j] * b[i]) * (c[k] * d[m] - c[m] * d[k])
 
@@ -73,11 +85,13 @@ def determinant(a: Field, b: Field, c: Field, d: Field) -> Complex:
 
 
 def slash(v: Field, spinor: Field) -> Field:
-    plus, minus, lower, upper = v[0] + v[3], v[0] - v[3], v[1] + v[2] * 1j, v[1] - v[2] * 1j
+    """The spinor γ^μ v_μ ψ."""
+    plus, minus = v[0] + v[3], v[0] - v[3]
+    lower, upper = v[1] + v[2] * 1j, v[1] - v[2] * 1j
     a, b, c, d = spinor
     return [minus * c - upper * d, plus * d - lower * c, plus * a + upper * b, lower * a + minus * b]
 
 
 def bar(row: Field, column: Field) -> Complex:
-    """ψ̄χ, where `row` is the charge conjugate of ψ."""
+    """The product ψ̄χ, where `row` is the charge conjugate of ψ and `column` is χ."""
     return (row[0] * column[1] - row[1] * column[0]) - (row[2] * column[3] - row[3] * column[2])

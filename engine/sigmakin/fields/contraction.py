@@ -1,4 +1,9 @@
-"""Evaluates Lorentz polynomials on fields. Slot 0 is left open, and gives the result its indices."""
+"""Evaluates the Lorentz structures of a vertex on fields.
+
+It takes a Feynman rule and the chiralities of the currents that meet there, and gives a `Contraction`, which
+computes the field that leaves the vertex. In a contraction, the vertex's leg 0 is open and gives the result
+its indices. The fields on the legs 1, 2, … are the operands.
+"""
 
 import functools
 import hashlib
@@ -10,45 +15,67 @@ from typing import Any, NamedTuple
 from sigmakin.fields.algebra import ZERO, Complex, Field, add, bar, determinant, dot, slash
 from sigmakin.model.model import FERMION, SCALAR, VECTOR
 from sigmakin.process import lorentz
-from sigmakin.process.lorentz import LEFT, METRIC, RIGHT, Atom, Monomial, Polynomial, Vector
-from sigmakin.process.rules import Coefficient, Rule
+from sigmakin.process.lorentz import LEFT, METRIC, RIGHT, Atom, Monomial, Polynomial, SymbolicVector
+from sigmakin.process.rules import Coefficient, FeynmanRule
 
-_OPEN: Vector = ("field", 0)
-Nested = list[tuple[Any, Any]]  # a sum of (atom, Nested) products and (None, number) constants
+_OPEN: SymbolicVector = ("field", 0)
+_MOST_OPERANDS_TO_PERMUTE = 3  # larger vertices are rare, and the search through their orders is factorial
+HornerForm = list[tuple[Any, Any]]  # a sum of (atom, HornerForm) products and (None, number) constants
 
 
 class Contraction:
-    """A vertex's blocks, each of which gets a coefficient of its own. Equal ones are one object."""
+    """The Lorentz structures of a vertex, each of which is multiplied by a coefficient of its own.
 
-    def __init__(self, spins: tuple[int, ...], blocks: tuple[Polynomial, ...]) -> None:
-        self.spins, self.blocks = spins, blocks
-        # An order that no history affects.
-        self.rank = hashlib.sha256(repr((spins, blocks)).encode()).digest()[:8]
-        atoms = {atom for block in blocks for monomial, _ in block for atom in monomial}
+    Make one with `contraction`, which returns the same object for equal arguments.
+    """
+
+    def __init__(self, spins: tuple[int, ...], structures: tuple[Polynomial, ...]) -> None:
+        self.spins, self.structures = spins, structures
+        # Sorts contractions in the same way, whatever was compiled before.
+        self.rank = hashlib.sha256(repr((spins, structures)).encode()).digest()[:8]
+        atoms = {atom for structure in structures for monomial, _ in structure for atom in monomial}
+        # The legs whose momenta the vertex needs.
         self.momenta = sorted(
-            {slot for atom in atoms for kind, slot in lorentz.vectors_of(atom) if kind == "momentum"}
+            {
+                vertex_leg
+                for atom in atoms
+                for kind, vertex_leg in lorentz.vectors_of(atom)
+                if kind == "momentum"
+            }
         )
+        # The orders of the operands that change the result by no more than a sign, each with that sign.
         self.symmetries = [(tuple(range(len(spins) - 1)), 1)]
         self.symmetries += [
-            (order, sign) for order in _orders(spins[1:])[1:] for sign in (1, -1) if self._keeps(order, sign)
+            (order, sign)
+            for order in _orders(spins[1:])[1:]
+            for sign in (1, -1)
+            if self._is_symmetric(order, sign)
         ]
-        scalars = tuple(("scalar", slot) for slot, spin in enumerate(spins) if slot and spin == SCALAR)
-        self._plans = [
-            _plan([((*monomial, *scalars), c) for monomial, c in _merge_momenta(block)]) for block in blocks
+        scalars = tuple(
+            ("scalar", vertex_leg) for vertex_leg, spin in enumerate(spins) if vertex_leg and spin == SCALAR
+        )
+        self._horner_forms = [
+            _by_open_atom([((*monomial, *scalars), c) for monomial, c in _merge_momenta(structure)])
+            for structure in structures
         ]
 
-    def _keeps(self, order: tuple[int, ...], sign: int) -> bool:
+    def _is_symmetric(self, order: tuple[int, ...], sign: int) -> bool:
+        """Whether taking the operands in this order only multiplies every structure by `sign`."""
         names = [0, *(order.index(operand) + 1 for operand in range(len(order)))]
         return all(
-            lorentz.rename(block, names) == tuple((m, sign * c) for m, c in block) for block in self.blocks
+            lorentz.rename(structure, names) == tuple((m, sign * c) for m, c in structure)
+            for structure in self.structures
         )
 
     def accumulate(
-        self, total: Field, block: int, fields: Sequence[Field], momenta: dict[int, Field]
+        self, total: Field, structure: int, fields: Sequence[Field], momenta: dict[int, Field]
     ) -> Field:
-        """Add one block to `total`. `fields` starts at slot 1, and `momenta` is keyed by slot."""
-        values = _Values(fields, momenta)
-        for atom, factor in self._plans[block]:
+        """Add the value of one structure to `total`.
+
+        `fields` holds the operands, from leg 1 on, and `momenta` is keyed by the vertex's leg.
+        """
+        values = _AtomValues(fields, momenta)
+        for atom, factor in self._horner_forms[structure]:
             scale = values.nested(factor)
             total = add(total, [part * scale for part in values.opened(atom)])
         return total
@@ -58,31 +85,43 @@ contraction = functools.cache(Contraction)
 
 
 @functools.cache
-def copy_of(spin: int) -> Contraction:
+def identity_contraction(spin: int) -> Contraction:
+    """The vertex that passes its one operand on unchanged. A sum of currents is built from these."""
     chains = [(("chain", 0, 1, chirality, ()),) for chirality in (LEFT, RIGHT)]
     by_spin: dict[int, list[Any]] = {FERMION: chains, VECTOR: [(("dot", _OPEN, ("field", 1)),)], SCALAR: [()]}
     return contraction((spin, spin), (tuple((monomial, 1 + 0j) for monomial in by_spin[spin]),))
 
 
-class Applied(NamedTuple):
+class AppliedRule(NamedTuple):
+    """A Feynman rule for given currents: a contraction, and the coefficient of each of its structures."""
+
     contraction: Contraction
     coefficients: tuple[Coefficient, ...]
-    order: tuple[int, ...]  # the part that each operand is
+    order: tuple[int, ...]  # for each operand, which of the given currents it is
 
 
 @functools.lru_cache(maxsize=1 << 15)
 def apply_rule(
-    rule: Rule,
+    rule: FeynmanRule,
     weights: tuple[complex, ...],
-    slots: tuple[int, ...],
+    vertex_legs: tuple[int, ...],
     chiralities: tuple[tuple[bool, bool], ...],
-) -> Applied | None:
-    """A rule with parts at `slots`, in a standard form so that like terms share code. None if it is zero."""
-    allowed = dict(zip(slots, chiralities, strict=True))
+) -> AppliedRule | None:
+    """Specialise a rule to currents on `vertex_legs`. Returns None if the result vanishes.
+
+    `weights` gives the colour factor of each of the rule's pieces, and `chiralities` says whether each
+    current has a left-handed and a right-handed half. The operands are put in a standard order, so that
+    vertices that differ only in the order of their legs run the same code.
+    """
+    allowed = dict(zip(vertex_legs, chiralities, strict=True))
 
     def survives(atom: Atom) -> bool:
-        ends = ((atom[2], atom[3]), (atom[1], atom[3] ^ len(atom[4]) % 2)) if atom[0] == "chain" else ()
-        return all(allowed[slot][chirality] for slot, chirality in ends if slot in allowed)
+        if atom[0] != "chain":
+            return True
+        _, row, column, column_chirality, vectors = atom
+        row_chirality = column_chirality ^ (len(vectors) % 2)  # each γ matrix reverses the chirality
+        ends = (column, column_chirality), (row, row_chirality)
+        return all(allowed[end][chirality] for end, chirality in ends if end in allowed)
 
     grouped: dict[Coefficient, list[tuple[Monomial, complex]]] = defaultdict(list)
     for piece, weight in zip(rule.pieces, weights, strict=True):
@@ -90,38 +129,41 @@ def apply_rule(
         grouped[piece.coefficient._replace(number=1)] += [
             (monomial, factor * c) for monomial, c in piece.lorentz if factor and all(map(survives, monomial))
         ]
-    (open_slot,) = set(range(len(rule.spins))) - set(slots)
+    (open_leg,) = set(range(len(rule.spins))) - set(vertex_legs)
     options = []
-    for order in _orders([rule.spins[slot] for slot in slots]):
-        ordered = [open_slot, *(slots[part] for part in order)]
-        blocks = []
-        for coefficient, terms in grouped.items():
-            if block := lorentz.rename(tuple(terms), [ordered.index(slot) for slot in range(len(ordered))]):
-                unit = min((c for _, c in block), key=lambda c: float(f"{abs(c):.9e}"))
-                blocks.append(
-                    (tuple((m, lorentz.snap(c / unit) + 0) for m, c in block), coefficient.scaled(unit))
-                )
-        blocks.sort(key=lambda block: repr(block[0]))
-        options.append(
-            (repr([block for block, _ in blocks]), order, blocks, tuple(rule.spins[s] for s in ordered))
-        )
-    _, order, blocks, spins = min(options, key=lambda option: option[:2])
-    if not blocks:
+    for order in _orders([rule.spins[leg] for leg in vertex_legs]):
+        ordered = [open_leg, *(vertex_legs[part] for part in order)]
+        names = [ordered.index(leg) for leg in range(len(ordered))]
+        renamed = {coefficient: lorentz.rename(tuple(terms), names) for coefficient, terms in grouped.items()}
+        scaled = [_normalized(terms, coefficient) for coefficient, terms in renamed.items() if terms]
+        scaled.sort(key=lambda pair: repr(pair[0]))
+        structures = [structure for structure, _ in scaled]
+        coefficients = tuple(coefficient for _, coefficient in scaled)
+        spins = tuple(rule.spins[leg] for leg in ordered)
+        options.append((repr(structures), order, spins, structures, coefficients))
+    _, order, spins, structures, coefficients = min(options, key=lambda option: option[:2])
+    if not structures:
         return None
-    return Applied(
-        contraction(spins, tuple(block for block, _ in blocks)), tuple(c for _, c in blocks), order
-    )
+    return AppliedRule(contraction(spins, tuple(structures)), coefficients, order)
+
+
+def _normalized(structure: Polynomial, coefficient: Coefficient) -> tuple[Polynomial, Coefficient]:
+    """Move the structure's smallest number into the coefficient. Ties within rounding go to the first."""
+    unit = min((number for _, number in structure), key=lambda number: float(f"{abs(number):.9e}"))
+    # Adding 0 turns −0.0 into 0.0, which has another `repr`.
+    terms = tuple((monomial, lorentz.snap(number / unit) + 0) for monomial, number in structure)
+    return terms, coefficient.scaled(unit)
 
 
 def _orders(spins: Sequence[int]) -> list[tuple[int, ...]]:
-    """The orders of the operands that sort their spins. Large vertices are rare, and not worth the search."""
+    """The orders of the operands in which their spins ascend."""
     first = tuple(sorted(range(len(spins)), key=spins.__getitem__))
-    others = itertools.permutations(first) if len(spins) <= 3 else [first]
+    others = itertools.permutations(first) if len(spins) <= _MOST_OPERANDS_TO_PERMUTE else [first]
     return [order for order in others if [spins[n] for n in order] == sorted(spins)]
 
 
 def _merge_momenta(polynomial: Polynomial) -> list[tuple[Monomial, complex]]:
-    """a·p + 2 a·q becomes a·(p + 2q), whose sum all helicities share."""
+    """Rewrite a·p + 2 a·q as a·(p + 2q). The sum of momenta is then computed once for all helicities."""
     merged = []
     groups: dict[tuple[Monomial, Atom, int, complex], list[tuple[int, float]]] = defaultdict(list)
     for monomial, coefficient in polynomial:
@@ -137,25 +179,28 @@ def _merge_momenta(polynomial: Polynomial) -> list[tuple[Monomial, complex]]:
         atom, position = places[0]
         others, vectors = list(monomial), list(lorentz.vectors_of(atom))
         others.remove(atom)
-        slot, phase = vectors[position][1], 1 if coefficient.real else 1j
+        _, vertex_leg = vectors[position]
+        phase = 1 if coefficient.real else 1j
         vectors[position] = ("sum", ())
         groups[tuple(others), lorentz.with_vectors(atom, vectors), position, phase].append(
-            (slot, (coefficient / phase).real)
+            (vertex_leg, (coefficient / phase).real)
         )
     for (rest, atom, position, phase), weights in groups.items():
-        vectors, sign = list(lorentz.vectors_of(atom)), -1 if weights[0][1] < 0 else 1
-        vectors[position] = ("sum", tuple((slot, sign * weight) for slot, weight in weights))
+        vectors = list(lorentz.vectors_of(atom))
+        sign = -1 if weights[0][1] < 0 else 1
+        vectors[position] = ("sum", tuple((vertex_leg, sign * weight) for vertex_leg, weight in weights))
         merged.append(((*rest, lorentz.with_vectors(atom, vectors)), sign * phase))
     return merged
 
 
 def _is_open(atom: Atom) -> bool:
+    """Whether the atom carries the index of the result."""
     return atom[0] != "scalar" and (
         _OPEN in lorentz.vectors_of(atom) or (atom[0] == "chain" and atom[1] == 0)
     )
 
 
-def _plan(terms: list[tuple[Monomial, complex]]) -> Nested:
+def _by_open_atom(terms: list[tuple[Monomial, complex]]) -> HornerForm:
     """Gather what multiplies each open atom, so that the open indices are touched once."""
     groups: dict[Atom | None, list[tuple[Monomial, complex]]] = defaultdict(list)
     for monomial, coefficient in terms:
@@ -164,8 +209,9 @@ def _plan(terms: list[tuple[Monomial, complex]]) -> Nested:
     return [(opened, _horner(rest)) for opened, rest in groups.items()]
 
 
-def _horner(terms: list[tuple[Monomial, complex]]) -> Nested:
-    nested: Nested = [(None, coefficient) for monomial, coefficient in terms if not monomial]
+def _horner(terms: list[tuple[Monomial, complex]]) -> HornerForm:
+    """Factorise a polynomial by Horner's scheme, taking out the most frequent atom first."""
+    nested: HornerForm = [(None, coefficient) for monomial, coefficient in terms if not monomial]
     while terms := [term for term in terms if term[0]]:
         counts = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
         common = max(counts, key=counts.__getitem__)
@@ -175,29 +221,33 @@ def _horner(terms: list[tuple[Monomial, complex]]) -> Nested:
     return nested
 
 
-class _Values:
+class _AtomValues:
+    """The values of atoms for given operands and momenta."""
+
     def __init__(self, fields: Sequence[Field], momenta: dict[int, Field]) -> None:
         self._fields, self._momenta = [[], *fields], momenta
         self._closed: dict[Atom, Complex] = {}
 
-    def nested(self, terms: Nested) -> Complex:
+    def nested(self, terms: HornerForm) -> Complex:
         products = (
             Complex(1) * rest if atom is None else self.closed(atom) * self.nested(rest)
             for atom, rest in terms
         )
         return sum(products, ZERO)
 
-    def vector(self, vector: Vector) -> Field:
+    def vector(self, vector: SymbolicVector) -> Field:
         kind, which = vector
         if kind == "axis":
             return [Complex(int(axis == which)) for axis in range(4)]
         if kind == "sum":
             return [
-                sum((self._momenta[slot][axis] * weight for slot, weight in which), ZERO) for axis in range(4)
+                sum((self._momenta[vertex_leg][axis] * weight for vertex_leg, weight in which), ZERO)
+                for axis in range(4)
             ]
         return self._fields[which] if kind == "field" else self._momenta[which]
 
     def closed(self, atom: Atom) -> Complex:
+        """The value of an atom that has no open index."""
         if atom not in self._closed:
             if atom[0] == "scalar":
                 value = self._fields[atom[1]][0]
@@ -218,13 +268,15 @@ class _Values:
         return spinor
 
     def opened(self, atom: Atom | None) -> Field:
+        """The field that an atom with the open index stands for. A scalar result has no such atom."""
         if atom is None:
             return [Complex(1)]
         vectors = lorentz.vectors_of(atom)
         if _OPEN not in vectors:
             return self._spinor(atom)
         if atom[0] == "dot":
-            return self.vector(vectors[vectors[0] == _OPEN])
+            first, second = vectors
+            return self.vector(second if first == _OPEN else first)
         along = [
             lorentz.with_vectors(atom, [("axis", axis) if v == _OPEN else v for v in vectors])
             for axis in range(4)

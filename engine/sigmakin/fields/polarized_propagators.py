@@ -17,10 +17,15 @@ _AT_REST = 1e-5  # a speed below this may be only the rounding of the products' 
 
 
 def helicity_frame(helicities: tuple[int, ...], momentum: Sequence[Any], mass: Value) -> list[Real]:
-    """The longitudinal vector; or the direction of flight, followed for a fermion by its off-shell mass."""
+    """The numbers that `propagate_polarized` needs to project on these helicities.
+
+    For a longitudinal vector boson they are its polarisation vector. Otherwise they are the direction of
+    flight, which for a fermion is followed by its off-shell mass.
+    """
     energy, px, py, pz = momentum
     square = px * px + py * py + pz * pz
-    at_rest, inverse = square < energy * energy * _AT_REST**2, apply("inverse_root", square)
+    at_rest = square < energy * energy * _AT_REST**2
+    inverse = apply("inverse_root", square)
     axis = [select(at_rest, rest, part * inverse) for part, rest in ((px, 0.0), (py, 0.0), (pz, 1.0))]
     if helicities == TRANSVERSE:
         return [*axis]
@@ -35,7 +40,7 @@ def helicity_frame(helicities: tuple[int, ...], momentum: Sequence[Any], mass: V
 def propagate_polarized(
     helicities: tuple[int, ...], source: Field, momentum: Field, denominator: Complex, frame: Field
 ) -> Field:
-    """In place of `propagate`."""
+    """Like `propagate`, but passes only these helicities. `frame` comes from `helicity_frame`."""
     if helicities == LONGITUDINAL:
         along = -(dot(frame, source) * denominator)
         return [part * along for part in frame]

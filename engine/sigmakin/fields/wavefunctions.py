@@ -1,7 +1,7 @@
-"""External states and propagators.
+"""The wavefunctions of external particles, and propagators.
 
-Each state may carry any phase, since only squared amplitudes are used. Vectors are in the gauge of HELAS
-(Murayama et al., KEK 91-11). The momentum is physical: its energy is positive.
+Each wavefunction may carry any phase, since only squared amplitudes are used. Vectors are in the gauge of
+HELAS (Murayama et al., KEK 91-11). An external momentum is physical: its energy is positive.
 """
 
 import math
@@ -12,43 +12,49 @@ from sigmakin.fields.algebra import ONE, ZERO, Complex, Field, Sparsity, add, do
 from sigmakin.kernel.trace import Real, Value, apply, select
 from sigmakin.model.model import FERMION, SCALAR
 
-State = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
+SpinState = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
 _TINY = 1e-200  # a squared length below this has no direction
 
 
 def spinors(
-    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[State]
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
 ) -> list[Field]:
-    """u if incoming and v if outgoing, for particles and antiparticles alike. A mass may be negative."""
+    """The spinor of each helicity: u if incoming and v if outgoing, for particles and antiparticles alike.
+
+    The mass may be negative, as it is for some Majorana fermions.
+    """
     energy, px, py, pz = momentum
     if mass is None:
-        along, pz_sign = energy + abs(pz), pz < 0.0
+        along = energy + abs(pz)
+        is_backward = pz < 0.0
         large, small = apply("inverse_root", along), 0
     else:
         square = px * px + py * py + pz * pz
         at_rest = square < _TINY
         length = select(at_rest, 0.0, square * apply("inverse_root", square))
-        along, pz_sign = select(at_rest, 2.0, length + abs(pz)), (pz < 0.0) & ~at_rest
+        along = select(at_rest, 2.0, length + abs(pz))
+        is_backward = (pz < 0.0) & ~at_rest
         norm = apply("inverse_root", select(at_rest, 2.0, length + length) * along * (energy + length))
         large, small = (energy + length) * norm, mass * norm
     # Two choices of phase, so that neither hemisphere needs the difference |p| − |pz|.
-    up = Complex(select(pz_sign, px, along), select(pz_sign, -py, 0.0))
-    down = Complex(select(pz_sign, along, px), select(pz_sign, 0.0, py))
+    up = Complex(select(is_backward, px, along), select(is_backward, -py, 0.0))
+    down = Complex(select(is_backward, along, px), select(is_backward, 0.0, py))
     halves = {1: [up, down], -1: [Complex(-down.re, down.im), Complex(up.re, -up.im)]}
 
     def spinor(helicity: int) -> Field:
         spin = helicity if incoming else -helicity
         left, right = (small, large) if spin > 0 else (large, small)
-        return [part * left for part in halves[spin]] + [
-            part * (right if incoming else -right) for part in halves[spin]
-        ]
+        left_half = [part * left for part in halves[spin]]
+        right_half = [part * (right if incoming else -right) for part in halves[spin]]
+        return left_half + right_half
 
     return [spinor(int(state)) for state in states]
 
 
 def polarizations(
-    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[State]
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
 ) -> list[Field]:
+    """The polarisation vector of each state. "x" lies in the plane of the momentum and the z axis."""
     energy, px, py, pz = momentum
     transverse = px * px + py * py
     on_axis, inverse = transverse < _TINY, apply("inverse_root", transverse)
@@ -60,7 +66,7 @@ def polarizations(
     x = [ZERO, Complex(cos_theta * cos_phi), Complex(cos_theta * sin_phi), Complex(-sin_theta)]
     y = [ZERO, Complex(-sin_phi), Complex(cos_phi), ZERO]
 
-    def vector(state: State) -> Field:
+    def vector(state: SpinState) -> Field:
         if isinstance(state, str):
             return x if state == "x" else y
         if state:
@@ -68,7 +74,8 @@ def polarizations(
                 (a + b * circular_phase(state, incoming)) * math.sqrt(0.5) for a, b in zip(x, y, strict=True)
             ]
         assert mass is not None
-        boost, length = energy * apply("inverse", mass), select(at_rest, 0.0, square * inverse_length)
+        boost = energy * apply("inverse", mass)
+        length = select(at_rest, 0.0, square * inverse_length)
         space = sin_theta * cos_phi, sin_theta * sin_phi, cos_theta
         return [Complex(length * apply("inverse", mass)), *(Complex(boost * part) for part in space)]
 
@@ -80,7 +87,8 @@ def circular_phase(helicity: int, incoming: bool) -> complex:
     return 1j * (helicity if incoming else -helicity)
 
 
-def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence[State]) -> Sparsity:
+def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence[SpinState]) -> Sparsity:
+    """The parts of an external wavefunction that can differ from zero in any of these states."""
     if spin == SCALAR:
         return ONE
     if spin == FERMION:
@@ -90,7 +98,7 @@ def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence
 
 
 def pole(momentum: Sequence[Real], mass: Value | None, width: Value | None) -> Complex:
-    """1 / (p² − m² + i|m|Γ)."""
+    """The denominator of a propagator, 1 / (p² − m² + i|m|Γ)."""
     energy, px, py, pz = momentum
     offset = (energy - pz) * (energy + pz) - px * px - py * py - (0 if mass is None else mass * mass)
     if mass is None or width is None:
@@ -101,15 +109,16 @@ def pole(momentum: Sequence[Real], mass: Value | None, width: Value | None) -> C
 
 
 def propagator_phase(spin: int) -> complex:
+    """The constant factor that `propagate` leaves out, so that it can join the couplings."""
     return 1j if spin in (SCALAR, FERMION) else -1j
 
 
 def propagate(
     spin: int, source: Field, momentum: Field, denominator: Complex, mass_term: Real | None
 ) -> Field:
-    """Without `propagator_phase`.
+    """Multiply the field that leaves a vertex by its propagator, except for `propagator_phase`.
 
-    The momentum is outgoing; `mass_term` is m for a fermion and 1/m² for a vector.
+    The momentum is outgoing. `mass_term` is m for a fermion, 1/m² for a vector, and None without a mass.
     """
     if spin == FERMION and mass_term is None:
         return slash([-(part * denominator) for part in momentum], source)

@@ -1,6 +1,7 @@
-"""Rewrites sums of products as chains of multiply-adds.
+"""Fusing: rewrites the sums of products in a function as chains of multiply-adds.
 
-Vendors' compilers may not reassociate sums. Doing it here fixes the rounding once, for every back end.
+It takes a function and gives one with the same results, up to rounding, in fewer instructions. Vendors'
+compilers may not reorder sums. Doing it here fixes the rounding once, for every back end.
 """
 
 from collections import Counter
@@ -8,26 +9,31 @@ from collections import Counter
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, apply
 
+# These are emitted only when something needs them. A product that has become part of a multiply-add then
+# disappears, and the others take a register for a shorter time.
 _AT_FIRST_USE = ("constant", "immediate", "read", "flip", "mul", "neg")
 
 
 def fuse(function: Function) -> Function:
-    """Takes a branch-free function. Each link stays where its term was traced, to keep few values alive."""
+    """Fuse a branch-free function. Each term is added where it was traced, to keep few values alive."""
     instructions = function.instructions
-    is_sum = [i.operation in ("add", "sub") and i.type != "int" for i in instructions]
+    is_sum = [each.operation in ("add", "sub") and each.type != "int" for each in instructions]
     uses = Counter(argument for instruction in instructions for argument in instruction.arguments)
+    is_inner = [is_sum[position] and uses[position] == 1 for position in range(len(instructions))]
 
-    # A sum that feeds only another sum joins that one's chain, with a sign.
+    def signed_terms(position: int, negated: bool) -> list[tuple[int, bool]]:
+        """The two arguments of a sum, and whether each is subtracted from the chain's total."""
+        operation, _, (first, second), _ = instructions[position]
+        return [(first, negated), (second, negated != (operation == "sub"))]
+
+    # A sum that feeds only another sum joins that one's chain. A chain is named by its last sum, the root.
     chain_of: dict[int, tuple[int, bool]] = {}
     for position in reversed(range(len(instructions))):
         if is_sum[position]:
             root, negated = chain_of.setdefault(position, (position, False))
-            for side, argument in enumerate(instructions[position].arguments):
-                if is_sum[argument] and uses[argument] == 1:
-                    chain_of[argument] = (
-                        root,
-                        negated != (side == 1 and instructions[position].operation == "sub"),
-                    )
+            for term, sign in signed_terms(position, negated):
+                if is_inner[term]:
+                    chain_of[term] = root, sign
 
     tracer = Tracer()
     tracer.parameters = function.parameters
@@ -41,7 +47,7 @@ def fuse(function: Function) -> Function:
             )
         return values[position]
 
-    def link(total: Value | None, term: int, negated: bool) -> Value:
+    def add_term(total: Value | None, term: int, negated: bool) -> Value:
         if total is not None and instructions[term].operation == "mul":
             first, second = map(value, instructions[term].arguments)
             return apply("fma", -first if negated else first, second, total)
@@ -49,18 +55,16 @@ def fuse(function: Function) -> Function:
         return addend if total is None else total + addend
 
     totals: dict[int, Value] = {}
-    for position, (operation, _, arguments, _) in enumerate(instructions):
+    for position, instruction in enumerate(instructions):
         if is_sum[position]:
             root, negated = chain_of[position]
-            terms = [
-                (argument, negated != (side == 1 and operation == "sub"))
-                for side, argument in enumerate(arguments)
-                if not (is_sum[argument] and uses[argument] == 1)
-            ]
-            for term, sign in sorted(terms, key=lambda term: instructions[term[0]].operation == "mul"):
-                totals[root] = link(totals.get(root), term, sign)
+            terms = [(term, sign) for term, sign in signed_terms(position, negated) if not is_inner[term]]
+            # A product goes last, so that there is a total to fuse it with.
+            terms.sort(key=lambda signed: instructions[signed[0]].operation == "mul")
+            for term, sign in terms:
+                totals[root] = add_term(totals.get(root), term, sign)
             if root == position:
                 values[position] = totals.pop(root)
-        elif operation not in _AT_FIRST_USE:
+        elif instruction.operation not in _AT_FIRST_USE:
             value(position)
     return tracer.finish(function.name, function.lanes)

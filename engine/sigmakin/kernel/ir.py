@@ -1,4 +1,8 @@
-"""The intermediate representation: what one index of a kernel does, as a list of typed instructions."""
+"""The intermediate representation (IR): what a kernel does for one index, as a list of typed instructions.
+
+The tracer produces it and the back ends render it. It has real numbers, integers and conditions, and knows
+nothing of physics. `kernel.trace` describes each operation at the method that emits it.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, cast
@@ -14,10 +18,11 @@ Storage = Literal["f32", "f64", "i32", "i64"]
 Scan = Literal["add", "max"]
 
 REAL_BYTES = {"f32": 4, "f64": 8}
-GROUP = 256  # the consecutive indices that a `scan` runs over
+GROUP = 256  # the consecutive indices that a `scan` runs over; on a GPU they are one block of threads
 
 # `inverse` and `inverse_root` are quick: good to an ulp or two for normal numbers, and not finite at zero.
 FUNCTIONS = ("sqrt", "inverse", "inverse_root", "exp", "log", "log1p", "expm1", "sin", "cos")
+# Operations that are kept even if nothing uses their result, with their numbers of arguments (None for any).
 EFFECTS = {
     "store": 2,
     "lower": 2,
@@ -31,7 +36,7 @@ EFFECTS = {
 }
 OPERATIONS: dict[str, int | None] = {  # name: number of arguments
     **dict.fromkeys(("constant", "index", "upcoming", "immediate", "read", "present"), 0),
-    **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "current", *FUNCTIONS), 1),
+    **dict.fromkeys(("neg", "abs", "not", "cast", "load", "scan", "variable", "recall", *FUNCTIONS), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "atan2"), 2),
     **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),
     **dict.fromkeys(("fma", "select"), 3),
@@ -46,6 +51,8 @@ def storage_of(dtype: DTypeLike) -> Storage:
 
 
 class Instruction(NamedTuple):
+    """One operation. Its result is known by the instruction's position in the function."""
+
     operation: str
     type: Type
     arguments: tuple[int, ...]  # positions of earlier instructions
@@ -53,6 +60,8 @@ class Instruction(NamedTuple):
 
 
 class BufferSpec(NamedTuple):
+    """How a kernel uses one of the arrays that a launch passes to it."""
+
     storage: Storage
     writable: bool
     aligned: bool  # to 16 bytes, so that neighbouring loads can merge
@@ -73,14 +82,18 @@ class Function:
 
     @property
     def arithmetic(self) -> int:
-        """Floating-point instructions; a multiply-add counts once."""
+        """The number of floating-point instructions. A multiply-add counts once."""
         counted = ("add", "sub", "mul", "div", "fma", *FUNCTIONS)
         return sum(i.operation in counted and i.type != "int" for i in self.instructions)
 
 
 @dataclass
 class Routine:
-    """A task's code. Its table row lists `ports` scratch addresses, then `immediates` integers."""
+    """The code of one kind of task.
+
+    A port is an input or an output. A task's row in the table holds the scratch address of each of its
+    `ports`, and then its `immediates`.
+    """
 
     function: Function
     ports: int
@@ -107,7 +120,7 @@ STAGED = "staged"
 
 def verify(function: Function) -> None:
     """Catch a malformed function here, where the cause can be named, and not in a vendor's compiler."""
-    regions: list[list[int]] = [[]]
+    regions: list[list[int]] = [[]]  # the instructions of the function, and of each open `when` or `loop`
     visible: set[int] = set()
     for position, (operation, _, arguments, _) in enumerate(function.instructions):
         where = f"{function.name}, instruction {position} ({operation})"

@@ -1,4 +1,9 @@
-"""Gives each value of a schedule a place in scratch memory, reusing the places of dead ones."""
+"""The scratch allocator: gives each value of a schedule a place in memory, reusing those of dead values.
+
+A value is alive from the stage that writes it to the last stage that reads it. `in_place` first lets tasks
+overwrite their own inputs, `choose_banks` spreads the values over the banks of a GPU's shared memory, and
+`allocate` gives each value its place within its bank.
+"""
 
 from collections import Counter, defaultdict
 
@@ -6,31 +11,42 @@ import numpy as np
 
 from sigmakin.kernel.schedule import Schedule
 
+_SPARE_ROOM = 64  # `allocate` maps a bank in stretches of twice the peak and this; only its speed is affected
+# In `choose_banks`, what a value of the same lifetime in a bank costs, beside 1 for a conflict. The fullest
+# bank sets the size of all, so a higher cost saves memory and a lower one saves conflicts.
+_CROWDING_COST = 0.25
+# Later rounds of `choose_banks` move values once all the others have a bank. That removes conflicts but takes
+# time, so a schedule of very many values gets a single round.
+_ROUNDS, _MOST_VALUES_FOR_ROUNDS = 3, 100_000
+
 
 def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
-    """The first stage that needs each value's place and the last; -1 for a value that no task writes."""
+    """The first and the last stage that need each value's place. The first is -1 if no task writes it."""
     born, dies = np.full(len(schedule.lengths), -1), np.full(len(schedule.lengths), -1)
     for number, stage in enumerate(schedule.stages):
-        for step in stage:
-            dies[step.outputs] = dies[step.inputs] = number
+        for group in stage:
+            dies[group.outputs] = dies[group.inputs] = number
     for number, stage in reversed(list(enumerate(schedule.stages))):
-        for step in stage:
-            born[step.outputs] = number
-    born[dies == len(schedule.stages) - 1] = 0  # the next event's first stage overlaps with this one's last
+        for group in stage:
+            born[group.outputs] = number
+    # On a GPU, the next event's first stage starts while this one's last is still running.
+    born[dies == len(schedule.stages) - 1] = 0
     return born, dies
 
 
 def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
-    """Let a task with as many outputs as inputs overwrite those that it alone still needs.
+    """Let a task with as many outputs as inputs overwrite the inputs that no other task still needs.
 
-    A routine reads all its inputs before it writes. Also returns each value's new name.
+    This is safe because a routine reads all its inputs before it writes. An output that overwrites an input
+    takes that input's number. Returns the renumbered schedule, and the new number of each value.
     """
     _, dies = lifetimes(schedule)
-    names, stages = np.arange(len(schedule.lengths)), []
+    names = np.arange(len(schedule.lengths))
+    stages = []
     for number, stage in enumerate(schedule.stages):
-        if candidates := [step for step in stage if step.inputs.shape[1] == step.outputs.shape[1] > 1]:
+        if candidates := [group for group in stage if group.inputs.shape[1] == group.outputs.shape[1] > 1]:
             readers = np.bincount(
-                np.concatenate([step.inputs.ravel() for step in stage]), minlength=len(names)
+                np.concatenate([group.inputs.ravel() for group in stage]), minlength=len(names)
             )
             for _, _, inputs, outputs, _ in candidates:
                 free = (
@@ -40,7 +56,7 @@ def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
                 )
                 names[outputs[free]] = names[inputs[free]]
         stages.append(
-            [step._replace(inputs=names[step.inputs], outputs=names[step.outputs]) for step in stage]
+            [group._replace(inputs=names[group.inputs], outputs=names[group.outputs]) for group in stage]
         )
     return Schedule(stages, schedule.lengths), names
 
@@ -48,24 +64,25 @@ def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
 def peak(schedule: Schedule, sizes: np.ndarray) -> int:
     """The largest total size of the values that are alive at once."""
     born, dies = lifetimes(schedule)
-    used, length = born >= 0, len(schedule.stages) + 1
-    change = np.bincount(born[used], sizes[used], length) - np.bincount(dies[used] + 1, sizes[used], length)
+    used = born >= 0
+    count = len(schedule.stages) + 1
+    change = np.bincount(born[used], sizes[used], count) - np.bincount(dies[used] + 1, sizes[used], count)
     return int(change.cumsum().max())
 
 
 def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each value's place within its bank, first fit, and the depth of the deepest bank."""
+    """Give each value the first free place in its bank. Also returns the size of the fullest bank."""
     born, dies = lifetimes(schedule)
     order = np.lexsort((-sizes, -dies, born))  # the longest-lived go lowest, which leaves few holes
     order = order[born[order] >= 0]
-    room = 2 * peak(schedule, sizes) + 64
-    taken: dict[int, bytearray] = defaultdict(lambda: bytearray(room))
-    releases: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    searched: dict[tuple[int, int], int] = {}
-    places, depth, stage = np.zeros(len(sizes), np.int64), 0, 0
-    for value, birth, death, size, bank in np.column_stack([np.arange(len(sizes)), born, dies, sizes, banks])[
-        order
-    ].tolist():
+    room = 2 * peak(schedule, sizes) + _SPARE_ROOM
+    taken: dict[int, bytearray] = defaultdict(lambda: bytearray(room))  # for each bank, 1 where it is in use
+    releases: dict[int, list[tuple[int, int, int]]] = defaultdict(list)  # what is freed after each stage
+    searched: dict[tuple[int, int], int] = {}  # by bank and size: no such gap lies lower in this stage
+    places = np.zeros(len(sizes), np.int64)
+    depth = stage = 0
+    rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes, banks])[order]
+    for value, birth, death, size, bank in rows.tolist():
         while stage < birth:
             for owner, start, stop in releases.pop(stage, ()):
                 taken[owner][start:stop] = bytes(stop - start)
@@ -81,49 +98,57 @@ def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[
 
 
 def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int, neighbours: int) -> np.ndarray:
-    """Spread values so that any `banks` consecutive tasks reach different banks through the same port.
+    """Give each value a bank, so that values which are accessed at the same time seldom lie in the same one.
 
-    Twice as many tasks are served at once if they pair up on equal values within each run of `neighbours`.
+    Each value in turn takes the bank in which it causes the fewest conflicts.
     """
     chosen = np.zeros(len(sizes), np.int64)
     if banks == 1:
         return chosen
-    together: Counter[frozenset[int]] = Counter()
-    for stage in schedule.stages:
-        for step in stage:
-            ports = step.ports
-            ports = np.vstack([ports, np.repeat(ports[-1:], -len(ports) % (2 * banks), axis=0)])
-            paired = np.zeros(ports.shape[1], bool)
-            for distance in range(1, neighbours // 2 + 1):
-                paired |= (ports == ports[np.arange(len(ports)) ^ distance]).all(axis=0)
-            for which, tasks in ((paired, 2 * banks), (~paired, banks)):
-                together.update(map(frozenset, ports.T[which].reshape(-1, tasks).tolist()))
+    # For each access that a value is part of: how often it is made, and how many of its values each bank has.
     accesses: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
-    for values, count in together.items():
+    for values, count in _simultaneous(schedule, banks, neighbours).items():
         if len(values) > 1:
             occupancy = [0] * banks
             for value in values:
                 accesses[value].append((count, occupancy))
 
     born, dies = lifetimes(schedule)
-    fill: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * banks)
+    fill: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * banks)  # by lifetime
     bank_of: dict[int, int] = {}
     rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes])[born >= 0].tolist()
-    for _ in range(
-        3 if len(rows) < 100_000 else 1
-    ):  # later rounds move values once all their neighbours are known
+    for _ in range(_ROUNDS if len(rows) < _MOST_VALUES_FOR_ROUNDS else 1):
         for value, birth, death, size in rows:
-            peers, groups = fill[birth, death], accesses.get(value, ())
+            filled, own = fill[birth, death], accesses.get(value, ())
             if value in bank_of:
-                peers[bank_of[value]] -= size
-                for _, occupancy in groups:
+                filled[bank_of[value]] -= size
+                for _, occupancy in own:
                     occupancy[bank_of[value]] -= 1
-            cost = [0.25 * used / size for used in peers]  # the deepest bank sets the size of all
-            for count, occupancy in groups:
+            cost = [_CROWDING_COST * used / size for used in filled]
+            for count, occupancy in own:
                 cost = [total + count * others for total, others in zip(cost, occupancy, strict=True)]
             bank = bank_of[value] = cost.index(min(cost))
-            peers[bank] += size
-            for _, occupancy in groups:
+            filled[bank] += size
+            for _, occupancy in own:
                 occupancy[bank] += 1
     chosen[list(bank_of)] = list(bank_of.values())
     return chosen
+
+
+def _simultaneous(schedule: Schedule, banks: int, neighbours: int) -> Counter[frozenset[int]]:
+    """The sets of values that memory is asked for at the same time, and how often each is.
+
+    `banks` consecutive tasks access one port at a time. Twice as many do, if within each run of `neighbours`
+    tasks they pair up on equal values.
+    """
+    together: Counter[frozenset[int]] = Counter()
+    for stage in schedule.stages:
+        for group in stage:
+            ports = group.ports
+            ports = np.vstack([ports, np.repeat(ports[-1:], -len(ports) % (2 * banks), axis=0)])
+            paired = np.zeros(ports.shape[1], bool)
+            for distance in range(1, neighbours // 2 + 1):
+                paired |= (ports == ports[np.arange(len(ports)) ^ distance]).all(axis=0)
+            for which, tasks in ((paired, 2 * banks), (~paired, banks)):
+                together.update(map(frozenset, ports.T[which].reshape(-1, tasks).tolist()))
+    return together

@@ -1,4 +1,8 @@
-"""The staged form of a program: which routine runs on which values, stage by stage."""
+"""The staged form of a program: which routine runs on which values, stage by stage.
+
+The tasks of one stage do not depend on one another, so a device may run them in any order or all at once.
+They pass their values on through scratch memory: shared memory on a GPU, and the cache on a CPU.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,20 +14,24 @@ class Machine(NamedTuple):
     """What the compiler needs to know of a device."""
 
     accumulators: int  # the reals that one task may sum in registers
-    straight_line: int  # programs of up to this many operations need no stages
-    preferred_reals: int  # the fast memory that one event should keep to, if little is recomputed for it
-    scratch_reals: int  # the most that is worth trying
-    scratch_bytes: int  # the most that a table may then take
-    tabled_colors: int  # a colour sum with more coefficients than this reads them from a table
-    cell: int  # values are padded to a multiple of this many reals
-    parallel_reals: int  # a stage keeps the device busy if it has a task for every so many reals of scratch
-    code_budget: int  # operations of all the vertex routines of one program that the instruction cache holds
-    not_rare: int  # so many tasks of one kind pay for fetching their code
-    neighbour_axes: int  # a load costs half if the task that differs along one of so many axes makes it too
+    straight_line: int  # a program of up to this many operations becomes straight-line code, without stages
+    preferred_reals: int  # the scratch that one event should keep to, where more passes cost little
+    scratch_reals: int  # a pass whose currents take more than this is not tried in fast memory
+    scratch_bytes: int  # the fast memory that a task table may take, once its values have their places
+    tabled_colors: int  # a colour sum with more weights than this reads them from a table
+    cell: int  # the reals that one load or store moves; values are padded to whole cells
+    # A stage keeps the device busy if it has a task for every so many reals of an event's scratch, since
+    # larger events leave room for fewer at once. It is 0 if the tasks of an event run one after another.
+    parallel_reals: int
+    code_budget: int  # the operations, over all vertex routines of a program, that fit the instruction cache
+    common_tasks: int  # with so many tasks, a routine is worth its code and its tiles are made no smaller
+    # Neighbouring threads that load the same value pay for it once. This many legs of two states tell such
+    # neighbours apart; see `lowering.tiles`.
+    neighbour_axes: int
 
 
 class TaskGroup(NamedTuple):
-    """Tasks that run the same routine, one to a row."""
+    """Tasks of one stage that run the same routine. Each array has a row for each task."""
 
     routine: int
     cost: int  # instructions of one task
@@ -33,12 +41,13 @@ class TaskGroup(NamedTuple):
 
     @property
     def ports(self) -> np.ndarray:
+        """The inputs, then the outputs."""
         return np.hstack([self.inputs, self.outputs])
 
 
 @dataclass
 class Schedule:
-    """A task reads only what earlier stages wrote."""
+    """The stages of a program, in order. A task reads only what earlier stages wrote."""
 
     stages: list[list[TaskGroup]]
     lengths: np.ndarray  # the reals in each value

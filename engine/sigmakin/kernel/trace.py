@@ -1,6 +1,7 @@
 """Turns Python arithmetic into IR, folding zeros, signs and common subexpressions on the way.
 
-A formula is written once over `Real`, which is a traced `Value` or a plain number.
+A formula is written once over `Real`, which is a traced `Value` or a plain number. Calling it on values
+records its instructions in their `Tracer`, and `Tracer.finish` gives the function.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ class Value:
         return other and apply("div", other, self)
 
     def __floordiv__(self, other: Integer) -> Value:
-        """Of integers that are not negative, like `%`."""
+        """Like `%`, this is only for integers that are not negative."""
         return apply("div", self, other)
 
     def __mod__(self, other: Integer) -> Value:
@@ -91,7 +92,7 @@ class Value:
         return apply("shl", self, other)
 
     def __rshift__(self, other: Integer) -> Value:
-        """Shifts zeros in."""
+        """A logical shift, which fills with zeros."""
         return apply("shr", self, other)
 
     def __lt__(self, other: Real) -> Value:
@@ -116,12 +117,13 @@ Integer: TypeAlias = Value | int
 
 def apply(operation: str, *arguments: Real, type: Type | None = None) -> Value:
     """Any operation of `ir.OPERATIONS` whose arguments have one type, such as `apply("log", x)`."""
-    model = next(argument for argument in arguments if isinstance(argument, Value))
-    operands = [model.tracer.lift(argument, model.type) for argument in arguments]
-    return model.tracer.emit(operation, type or model.type, *operands)
+    first = next(argument for argument in arguments if isinstance(argument, Value))
+    operands = [first.tracer.lift(argument, first.type) for argument in arguments]
+    return first.tracer.emit(operation, type or first.type, *operands)
 
 
 def select(condition: Value, if_true: Real, if_false: Real) -> Value:
+    """`if_true` where the condition holds and `if_false` elsewhere. Both are computed."""
     tracer, choices = condition.tracer, (if_true, if_false)
     plain: Type = "int" if all(isinstance(choice, int) for choice in choices) else "f64"
     type = next((choice.type for choice in choices if isinstance(choice, Value)), plain)
@@ -129,7 +131,7 @@ def select(condition: Value, if_true: Real, if_false: Real) -> Value:
 
 
 def cast(value: Real, type: Type) -> Any:
-    """A real becomes an integer by truncation; a condition becomes 0 or 1."""
+    """Convert to another type. A real becomes an integer by truncation, and a condition becomes 0 or 1."""
     if not isinstance(value, Value) or value.type == type:
         return value
     return value.tracer.emit("cast", type, value._signed(False))._signed(value.negated)
@@ -177,6 +179,7 @@ class Buffer:
         return self._access("load_or", self.type, index, default)
 
     def prefetch(self, index: Integer) -> None:
+        """Hint that this element will soon be loaded."""
         self._access("prefetch", "void", index)
 
     def lower(self, index: Integer, value: Integer) -> None:
@@ -197,7 +200,7 @@ class Variable:
 
     @property
     def value(self) -> Value:
-        return self._tracer.emit("current", self._cell.type, self._cell, shared=False)
+        return self._tracer.emit("recall", self._cell.type, self._cell, shared=False)
 
     @value.setter
     def value(self, value: Real) -> None:
@@ -205,7 +208,7 @@ class Variable:
 
 
 class Tracer:
-    """Records one function."""
+    """Records the instructions of one function."""
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
@@ -215,7 +218,7 @@ class Tracer:
     def emit(
         self, operation: str, type: Type, *operands: Value, detail: Any = None, shared: bool = True
     ) -> Value:
-        """`shared` lets an equal earlier instruction stand in for this one."""
+        """Record an instruction. If it is `shared` and has no effect, an equal earlier one may stand in."""
         arguments = tuple(
             self._record(Instruction("neg", v.type, (v.position,))) if v.negated else v.position
             for v in operands
@@ -224,7 +227,10 @@ class Tracer:
         return Value(self, self._record(instruction, shared and operation not in EFFECTS), type)
 
     def combine(self, operation: str, first: Value, second: Value, negated: bool) -> Value:
-        """A sum or product whose signs the caller has assigned with."""
+        """Record a sum, difference or product of two values, ignoring their signs.
+
+        The caller has worked out the sign of the result, and gives it as `negated`.
+        """
         if first.type != second.type:
             raise CompilerError(f"{operation} of {first.type} and {second.type} needs a cast")
         instruction = Instruction(operation, first.type, (first.position, second.position))
@@ -242,6 +248,7 @@ class Tracer:
         return Value(self, self._record(Instruction("constant", type, (), magnitude)), type, number < 0)
 
     def lift(self, value: Real, type: Type) -> Value:
+        """The value itself, or a constant of that type for a plain number."""
         if not isinstance(value, Value):
             return self.constant(value, type)
         if value.type != type:
@@ -250,12 +257,12 @@ class Tracer:
 
     @property
     def index(self) -> Value:
-        """Runs from 0 up to the launch's count."""
+        """The index that the function is run for. It goes from 0 up to the launch's count."""
         return self.emit("index", "int")
 
     @property
     def upcoming(self) -> Value:
-        """An index that is likely to run next in the same place."""
+        """The index that this thread is likely to run next, for prefetching."""
         return self.emit("upcoming", "int")
 
     def buffer(
@@ -278,12 +285,13 @@ class Tracer:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
+        """The body runs only if the condition holds."""
         with self._region("when", "void", condition):
             yield
 
     @contextmanager
     def loop(self, count: Integer, unroll: bool = False) -> Iterator[Value]:
-        """`unroll` lets the loads of many turns wait at once."""
+        """The body runs `count` times and is given the turn. `unroll` lets many turns' loads overlap."""
         with self._region("loop", "int", self.lift(count, "int"), unroll) as turn:
             yield turn
 
@@ -292,7 +300,7 @@ class Tracer:
         opening = self.emit(operation, type, operand, detail=detail)
         outside = dict(self._known)
         yield opening
-        self._known = outside
+        self._known = outside  # what was computed inside cannot stand in for anything after the region
         self.emit("end", "void")
 
     def finish(self, name: str, lanes: bool = False) -> Function:

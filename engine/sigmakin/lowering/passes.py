@@ -1,4 +1,12 @@
-"""Turns currents into a graph of tasks, in passes that each fit the fast memory."""
+"""Turns helicity currents into a task graph, in passes that each fit the fast memory.
+
+This takes a family's amplitudes and the sums that an observable asks for. It gives the graph of all tasks,
+from loading the momenta to writing the outputs, and says which slot holds which output.
+
+All the spin states of a large process do not fit the fast memory at once. So some legs are looped over: a
+pass computes the amplitudes for one state of each looped leg. It keeps the currents that it has in common
+with the pass before, and computes the others.
+"""
 
 import functools
 import itertools
@@ -11,16 +19,16 @@ import numpy as np
 from sigmakin.amplitude.helicity_currents import (
     Amplitudes,
     Configuration,
+    CurrentPropagator,
     HelicityAxes,
     HelicityCurrent,
-    Propagator,
     is_chiral,
     needed,
 )
 from sigmakin.fields.algebra import ONE
 from sigmakin.kernel.schedule import Machine
 from sigmakin.lowering.reduction import Reduction
-from sigmakin.lowering.sums import Entry, Sum
+from sigmakin.lowering.sums import OutputEntry, Sum
 from sigmakin.lowering.tiles import Tiling, tile
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
@@ -31,12 +39,12 @@ from sigmakin.tasks.kinematics import Coupling, Denominator, ExternalStates, Leg
 from sigmakin.tasks.squares import ABSENT, Write
 
 _MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
-_MASSLESS = Propagator(Denominator(SCALAR, False, False), None, None)
+_MASSLESS = CurrentPropagator(Denominator(SCALAR, False, False), None, None)
 
 
 class Lowered(NamedTuple):
     graph: TaskGraph
-    entries: list[Entry]
+    entries: list[OutputEntry]
 
 
 def lower(
@@ -48,38 +56,23 @@ def lower(
     layout: Layout,
     machine: Machine,
 ) -> Lowered:
-    """A pass takes one state of each `looped` leg.
-
-    It keeps what it shares with the last, and recomputes the rest.
-    """
-    passes: dict[tuple[int, ...], dict[Configuration, list[HelicityCurrent | None]]] = {}
-    for configuration in sorted(
-        axes.configurations(), key=lambda configuration: _gray_rank(axes, looped, configuration)
-    ):
-        chiralities = tuple(
-            state * is_chiral(leg) for state, leg in zip(configuration, axes.legs, strict=True)
-        )
-        if row := amplitudes.configurations.get(chiralities):
-            passes.setdefault(tuple(configuration[leg] for leg in looped), {})[configuration] = row
+    """Build the task graph, with a pass for each combination of the `looped` legs' states."""
     everything = needed(current for row in amplitudes.configurations.values() for current in row)
     lowering = _Lowering(axes, symbols, layout, machine, everything)
     reduction = Reduction(lowering.graph, axes, sums, machine)
-    states, stage = np.arange(axes.size(axes.everything)), _CURRENTS
-    for number, (looped_states, rows) in enumerate(passes.items()):
-        sliced = {
-            leg: state
-            for leg, state in zip(looped, looped_states, strict=True)
-            if not is_chiral(axes.legs[leg])
+    passes = _passes(axes, amplitudes, looped)
+    states = np.arange(axes.size(axes.everything))
+    stage = _CURRENTS
+    for number, (own_states, rows) in enumerate(passes.items()):
+        looped_states = {
+            leg: state for leg, state in zip(looped, own_states, strict=True) if not is_chiral(axes.legs[leg])
         }
-        stage = lowering.add_pass(stage, list(itertools.chain(*rows.values())), sliced)
+        stage = lowering.add_pass(stage, list(itertools.chain(*rows.values())), looped_states)
         for configuration, row in rows.items():
-            values = (
-                np.array([lowering.first_value[current] if current else 0 for current in row])[:, None]
-                + states
-            )
-            reduction.add(
-                stage, configuration, values, [current.sparsity if current else ABSENT for current in row]
-            )
+            firsts = np.array([lowering.first_value[current] if current else 0 for current in row])
+            sparsities = [current.sparsity if current else ABSENT for current in row]
+            reduction.add(stage, configuration, firsts[:, None] + states, sparsities)
+        # Partial sums would otherwise hold their memory through the later passes.
         if number < len(passes) - 1 or (number and reduction.by_helicity):
             reduction.condense(1)
     factor = amplitudes.factor
@@ -89,8 +82,23 @@ def lower(
     return Lowered(lowering.graph, entries)
 
 
+def _passes(
+    axes: HelicityAxes, amplitudes: Amplitudes, looped: Sequence[int]
+) -> dict[tuple[int, ...], dict[Configuration, list[HelicityCurrent | None]]]:
+    """The amplitudes of each configuration, grouped by the states of the looped legs."""
+    passes: dict[tuple[int, ...], dict[Configuration, list[HelicityCurrent | None]]] = {}
+    for configuration in sorted(axes.configurations(), key=functools.partial(_gray_rank, axes, looped)):
+        # The amplitudes were built with only the massless fermions fixed.
+        chiralities = tuple(
+            state if is_chiral(leg) else 0 for state, leg in zip(configuration, axes.legs, strict=True)
+        )
+        if row := amplitudes.configurations.get(chiralities):
+            passes.setdefault(tuple(configuration[leg] for leg in looped), {})[configuration] = row
+    return passes
+
+
 def _gray_rank(axes: HelicityAxes, looped: Sequence[int], configuration: Configuration) -> int:
-    """An order in which one leg changes at a time, and the first looped leg most often."""
+    """The place in a Gray code: one leg changes from pass to pass, and the first looped leg most often."""
     rank = 0
     for leg in reversed(looped):
         size = len(axes.states[leg])
@@ -99,6 +107,8 @@ def _gray_rank(axes: HelicityAxes, looped: Sequence[int], configuration: Configu
 
 
 class _Lowering:
+    """Adds the tasks of currents to a graph, with the momenta, wavefunctions and couplings they need."""
+
     def __init__(
         self,
         axes: HelicityAxes,
@@ -108,12 +118,13 @@ class _Lowering:
         currents: list[HelicityCurrent],
     ) -> None:
         self.graph = graph = TaskGraph()
-        self.first_value: dict[HelicityCurrent, int] = {}
+        self.first_value: dict[HelicityCurrent, int] = {}  # the values of a current's states are consecutive
         self._axes, self._symbols, self._machine = axes, symbols, machine
         self._dimensions = [symbol.dimension * layout.precision.uses_event_unit for symbol in self._symbols]
-        self._pole, self._coupling = functools.cache(self._add_pole), functools.cache(self._add_coupling)
-        self._fewest_tasks = 1
-        self._sliced: dict[int, int] = {}
+        self._pole = functools.cache(self._add_pole)
+        self._coupling = functools.cache(self._add_coupling)
+        self._fewest_tasks = 1  # that each kind of current must be divided into
+        self._looped_states: dict[int, int] = {}
         self._tiled: dict[HelicityCurrent, Tiling] = {}
         self._tile_limits: dict[object, int] = {}
         self._external = functools.cache(self._add_external)
@@ -129,26 +140,29 @@ class _Lowering:
         self._no_momentum = functools.cache(self._add_no_momentum)
 
     def dimension(self, coefficient: Coefficient) -> int:
+        """The mass dimension of a coefficient, or 0 if events have no unit of their own."""
         return sum(self._dimensions[symbol] for symbol in coefficient.symbols)
 
-    def add_pass(self, first_stage: int, roots: list[HelicityCurrent | None], sliced: dict[int, int]) -> int:
-        """`sliced` gives the state of each looped leg that the currents hold as free.
+    def add_pass(
+        self, first_stage: int, roots: list[HelicityCurrent | None], looped_states: dict[int, int]
+    ) -> int:
+        """Add the tasks that compute `roots`, and return the first stage that may read them.
 
-        Returns when the roots are ready.
+        `looped_states` gives the state of each looped leg, except for the massless fermions, whose states are
+        built into the currents.
         """
-        changed = sum(1 << leg for leg, state in sliced.items() if self._sliced.get(leg) != state)
-        kept, self._sliced = (
-            {current: first for current, first in self.first_value.items() if not current.legs & changed},
-            sliced,
+        changed = sum(
+            1 << leg for leg, state in looped_states.items() if self._looped_states.get(leg) != state
         )
+        self._looped_states = looped_states
+        kept = {current: first for current, first in self.first_value.items() if not current.legs & changed}
         currents = needed(roots, kept)
         self.first_value = {current: kept[current] for current in currents if current in kept}
         stages: dict[HelicityCurrent, int] = {}
         for current in currents:
             if current.terms and current not in self.first_value:
-                stages[current] = (
-                    max(stages.get(w, first_stage - 1) for term in current.terms for w in term.operands) + 1
-                )
+                operands = (operand for term in current.terms for operand in term.operands)
+                stages[current] = max(stages.get(operand, first_stage - 1) for operand in operands) + 1
         last = max(stages.values(), default=first_stage)
         stages |= {root: last for root in roots if root in stages}
         tilings = self._tilings(stages, footprint(self._axes, currents))
@@ -156,18 +170,21 @@ class _Lowering:
             if current in stages:
                 self._add_current(stages[current], current, tilings[current])
             elif not current.terms and current.sparsity != ONE:
-                self.first_value[current] = self._external(leg := current.legs.bit_length() - 1) + sliced.get(
-                    leg, current.state
-                )
+                leg = current.legs.bit_length() - 1
+                self.first_value[current] = self._external(leg) + looped_states.get(leg, current.state)
         return last + 1
 
     def _tilings(self, stages: dict[HelicityCurrent, int], reals: int) -> dict[HelicityCurrent, Tiling]:
-        """Large tiles save loads.
+        """Tile the currents of one pass, which takes `reals` of scratch memory.
 
-        But a stage needs tasks for all its threads, and rare tasks are not worth their code.
+        Large tiles save loads, but three things limit them. A tile's sums must fit the registers, and a stage
+        needs enough tasks for all its threads. And the routines must fit the instruction cache: until they
+        do, the tiles of the rarest kinds of current are made smaller.
         """
-        is_first, machine = not self._tiled, self._machine
-        if not (fresh := [current for current in stages if current not in self._tiled]):
+        machine = self._machine
+        is_first = not self._tiled
+        fresh = [current for current in stages if current not in self._tiled]
+        if not fresh:
             return self._tiled
         kinds = {
             current: (
@@ -190,22 +207,21 @@ class _Lowering:
                     of_kind[kinds[current]] / self._fewest_tasks,
                 )
                 # Later passes hold fewer new currents, but should not bring new routines.
-                self._tiled[current] = self._tile(
-                    current, self._tile_limits.setdefault(kinds[current], max(int(min(limits)), 1))
-                )
+                most_states = self._tile_limits.setdefault(kinds[current], max(int(min(limits)), 1))
+                self._tiled[current] = self._tile(current, most_states)
             code = {
                 id(tiling.formula): current.operations * tiling.outputs.shape[1]
                 for current, tiling in self._tiled.items()
             }
             is_small = sum(code.values()) <= machine.code_budget or max(self._tile_limits.values()) == 1
-            if not is_first or is_small or self._fewest_tasks >= machine.not_rare:
+            if not is_first or is_small or self._fewest_tasks >= machine.common_tasks:
                 return self._tiled
             self._fewest_tasks *= 2
             self._tile_limits.clear()
 
     def _tile(self, current: HelicityCurrent, most_states: int) -> Tiling:
         terms = tuple(
-            (kind, tuple(w.legs for w in term.operands))
+            (kind, tuple(operand.legs for operand in term.operands))
             for kind, term in zip(current.kinds, current.terms, strict=True)
         )
         axes = tuple((leg, len(self._axes.states[leg])) for leg in self._axes.of(current.legs))
@@ -215,61 +231,61 @@ class _Lowering:
         )
 
     def _add_current(self, stage: int, current: HelicityCurrent, tiling: Tiling) -> None:
+        """Add the tasks of one current. Its sources are listed in the order that `Tiling` describes."""
         sources, signs = [], []
         for number, order, sign in tiling.placed:
             contraction, coefficients, operands = current.terms[number]
             sources += [self.first_value[operands[n]] for n in order if operands[n].sparsity != ONE]
-            sources += [self._momentum(operands[order[slot - 1]].legs) for slot in contraction.momenta]
-            for coefficient, scale in zip(coefficients, current.kinds[number].scales, strict=True):
-                coefficient = coefficient.scaled(sign / 1j if scale.imaginary else sign)
-                if scale.parts:
-                    sources.append(self._coupling(coefficient, scale.parts))
+            sources += [
+                self._momentum(operands[order[vertex_leg - 1]].legs) for vertex_leg in contraction.momenta
+            ]
+            for coefficient, kind in zip(coefficients, current.kinds[number].coefficient_kinds, strict=True):
+                coefficient = coefficient.scaled(sign / 1j if kind.imaginary else sign)
+                if kind.parts:
+                    sources.append(self._coupling(coefficient, kind.parts))
                 else:
                     signs.append(coefficient.number.real < 0)
         if current.propagator:
             sources += self._pole(current.legs, current.propagator)
-        first = self.first_value[current] = self.graph.values(
-            self._axes.size(current.legs), sum(current.sparsity)
-        )[0]
+        first = self.graph.values(self._axes.size(current.legs), sum(current.sparsity))[0]
+        self.first_value[current] = first
         inputs = tiling.offsets + np.array(sources, np.int64)[tiling.sources]
         self.graph.add(stage, tiling.formula, inputs, tiling.outputs + first, signs)
 
     def _momentum(self, legs: int) -> int:
+        """The value that holds the total momentum of those legs."""
         if legs.bit_count() == 1:
             return self._momenta[legs.bit_length() - 1, 0]
         return self._pole(legs, self._propagators.get(legs, _MASSLESS))[0]
 
     def _mass(self, symbol: int | None) -> int:
+        """The number of the constant that holds a mass or a width. Without one, the number is not read."""
         return 0 if symbol is None else self.graph.constant(Coefficient(1, (symbol,)))
 
     def _add_no_momentum(self) -> int:
-        self.graph.add(_MOMENTA, NoMomentum(), (), value := self.graph.values(1, 4))
+        value = self.graph.values(1, 4)
+        self.graph.add(_MOMENTA, NoMomentum(), (), value)
         return value[0]
 
-    def _add_pole(self, legs: int, propagator: Propagator) -> list[int]:
+    def _add_pole(self, legs: int, propagator: CurrentPropagator) -> list[int]:
         inputs = self._momenta[members(legs)].ravel().tolist()
         while len(inputs) < self._longest_sum * self._momenta.shape[1]:
             inputs.append(self._no_momentum())
-        outputs = [self.graph.values(1, width)[0] for width in (4, propagator.pole.length)]
-        self.graph.add(
-            _STATES,
-            propagator.pole,
-            inputs,
-            outputs,
-            (self._mass(propagator.mass), self._mass(propagator.width)),
-        )
+        outputs = [self.graph.values(1, length)[0] for length in (4, propagator.pole.length)]
+        immediates = self._mass(propagator.mass), self._mass(propagator.width)
+        self.graph.add(_STATES, propagator.pole, inputs, outputs, immediates)
         return outputs
 
     def _add_coupling(self, coefficient: Coefficient, parts: int) -> int:
-        formula, value = (
-            Coupling(parts, self.dimension(coefficient), coefficient.power),
-            self.graph.values(1, parts),
-        )
+        formula = Coupling(parts, self.dimension(coefficient), coefficient.power)
+        value = self.graph.values(1, parts)
         self.graph.add(_MOMENTA, formula, (), value, [self.graph.constant(coefficient, parts == 2)])
         return value[0]
 
     def _add_external(self, number: int) -> int:
-        (particle, incoming, _), states = self._axes.legs[number], self._axes.states[number]
+        """Add the task for a leg's wavefunctions, and return the value of its first state."""
+        particle, incoming, _ = self._axes.legs[number]
+        states = self._axes.states[number]
         massive = particle.mass is not None
         sparsities = [self._axes.external_sparsity(number, state) for state in range(len(states))]
         outputs = [self.graph.values(1, sum(sparsity))[0] for sparsity in sparsities]

@@ -1,4 +1,7 @@
-"""Chooses the form of a program: straight-line code, or stages in as few passes as fit the fast memory."""
+"""Chooses the form of a program: straight-line code, or stages in as few passes as fit the fast memory.
+
+An observable gives a `Plan`. This chooses the legs to loop over, and gives the task graphs to try.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -20,11 +23,14 @@ class Plan(NamedTuple):
     sums: Sequence[Sum]
 
     def inlined(self, layout: Layout, machine: Machine) -> Lowered:
-        """Straight-line code shares operands by itself, so it needs no tiles."""
+        """The graph for straight-line code. It needs no tiles, since tracing finds common operands."""
         return self._lower((), layout, machine._replace(accumulators=0))
 
     def staged(self, layout: Layout, machine: Machine) -> Iterator[tuple[Lowered, bool]]:
-        """The forms that may fit, in ever more passes, and whether each must overflow into slower memory."""
+        """Task graphs for the staged kernel, in ever more passes. The caller takes the first that fits.
+
+        Each comes with whether its scratch must overflow into slower memory, which holds only for the last.
+        """
         for looped, is_cheap_to_go_on in self._looped_legs():
             if self._fits(looped, machine.preferred_reals if is_cheap_to_go_on else machine.scratch_reals):
                 yield self._lower(looped, layout, machine), False
@@ -35,7 +41,10 @@ class Plan(NamedTuple):
         return any(each.by_helicity for each in self.sums)
 
     def _fits(self, looped: tuple[int, ...], reals: int) -> bool:
-        """Linear polarisations are tried first: they never need more room, and their currents are at hand."""
+        """Whether a pass needs no more than so many reals of scratch memory.
+
+        Linear polarisations are tried first: they never need more room, and their currents are already built.
+        """
         return all(self._footprint(looped, circular) <= reals for circular in (False, self._by_helicity))
 
     def _lower(self, looped: tuple[int, ...], layout: Layout, machine: Machine) -> Lowered:
@@ -46,7 +55,7 @@ class Plan(NamedTuple):
     def _looped_legs(self) -> Iterator[tuple[tuple[int, ...], bool]]:
         """Ever larger sets of legs to loop over, and whether looping over one more would cost little.
 
-        Fermions come first, since their passes share the currents of all the bosons.
+        Fermions come first, since the currents that hold only bosons are kept from pass to pass.
         """
         legs = self.amplitudes.legs
         candidates = [n for n, leg in enumerate(legs) if len(leg.helicities) > 1]

@@ -1,4 +1,9 @@
-"""Plans the tasks that sum amplitudes over colours and helicities."""
+"""Adds the tasks that square the amplitudes and sum them over colours and helicities.
+
+This takes the values that hold the amplitudes, one configuration at a time, and the sums that an observable
+asks for. Each task gives a partial sum. These are added in a fixed order, so that a result does not depend on
+how the tasks are spread over threads.
+"""
 
 import functools
 import itertools
@@ -12,7 +17,7 @@ from sigmakin.amplitude.helicity_currents import Configuration, HelicityAxes
 from sigmakin.color.matrix import Butterfly, QuadraticForm, Square
 from sigmakin.fields.algebra import Sparsity
 from sigmakin.kernel.schedule import Machine
-from sigmakin.lowering.sums import Entry, Sum
+from sigmakin.lowering.sums import OutputEntry, Sum
 from sigmakin.process.rules import Coefficient
 from sigmakin.tasks.graph import Formula, TaskGraph
 from sigmakin.tasks.squares import (
@@ -27,31 +32,41 @@ from sigmakin.tasks.squares import (
     Write,
 )
 
-_FAN_IN = 16  # partial sums that one task adds
-_CODE_LIMIT = 600  # multiply-adds in one task of the colour sum
+# The values that one task adds or squares. More make fewer tasks, but longer ones that hold up their stage.
+_FAN_IN = 16
+# The multiply-adds in one task of the colour sum. Smaller tasks divide better among threads, but each loads
+# the amplitudes again.
+_MOST_OPERATIONS_OF_ONE_TASK = 600
 # A quadratic form is one task if its complex components fit the registers: half of them are live at a time.
 _MOST_COMPONENTS_OF_ONE_TASK = 24
-_OPERATIONS_PER_LOAD = (
-    12  # a task that does fewer with each amplitude that it loads is not worth splitting off
-)
+_COMPONENTS_PER_ACCUMULATOR = 3 / 2  # the same limit, for a device with fewer registers
+# A task that does fewer operations with each amplitude that it loads is not worth splitting off.
+_OPERATIONS_PER_LOAD = 12
+_FEWEST_STATES_TO_ROTATE = 9  # a `ToHelicities` task can always take two massive vectors, which saves a stage
 Helicities = tuple[int, ...]
-Key = tuple[int, Helicities | None]  # the number of a sum, and the helicities if it keeps them apart
+SumKey = tuple[int, Helicities | None]  # the number of a sum, and the helicities if it keeps them apart
 
 
 class Reduction:
+    """Collects the partial sums of each output, as the passes deliver their amplitudes."""
+
     def __init__(self, graph: TaskGraph, axes: HelicityAxes, sums: Sequence[Sum], machine: Machine) -> None:
         self._graph, self._axes, self._sums, self._machine = graph, axes, sums, machine
         self.by_helicity = any(each.by_helicity for each in sums)
         self._free = axes.of(axes.everything)
         self._linear = [leg for leg in self._free if "x" in axes.states[leg] and self.by_helicity]
-        self._pieces = functools.cache(self._split_blocks)
-        self._partials: dict[Key, list[int]] = defaultdict(list)
-        self._ready: dict[Key, int] = {}  # the first stage that may read a key's partial sums
+        self._block_tasks = functools.cache(self._split_blocks)
+        self._partials: dict[SumKey, list[int]] = defaultdict(list)
+        self._ready: dict[SumKey, int] = {}  # the first stage that may read a key's partial sums
 
     def add(
         self, stage: int, configuration: Configuration, values: np.ndarray, sparsities: list[Sparsity]
     ) -> None:
-        """Take the amplitudes `values[component, state]` of one configuration, which `stage` may read."""
+        """Add the tasks that square the amplitudes of one configuration.
+
+        `values[component, state]` is the value that holds an amplitude, and `stage` is the first that may
+        read it.
+        """
         if self._linear:
             stage, values, sparsities = self._to_helicities(stage, values, sparsities)
         for number, each in enumerate(self._sums):
@@ -59,74 +74,91 @@ class Reduction:
             self._add_form(stage, values, sparsities, each.form, [(number, label) for label in labels])
 
     def _add_form(
-        self, stage: int, values: np.ndarray, sparsities: list[Sparsity], form: QuadraticForm, keys: list[Key]
+        self,
+        stage: int,
+        values: np.ndarray,
+        sparsities: list[Sparsity],
+        form: QuadraticForm,
+        keys: list[SumKey],
     ) -> None:
-        is_small = len(values) <= min(self._machine.accumulators * 3 / 2, _MOST_COMPONENTS_OF_ONE_TASK)
+        """A small form is one task. A large one has a stage of butterflies, then tasks for each block."""
+        most = min(self._machine.accumulators * _COMPONENTS_PER_ACCUMULATOR, _MOST_COMPONENTS_OF_ONE_TASK)
+        is_small = len(values) <= most
         if is_small or not form.orbits:
             squares = tuple(itertools.chain(*form.blocks))
-            formula, members = self._literal(tuple(sparsities), form.butterflies, squares, len(keys) > 1)
+            formula, members = self._square_sum(tuple(sparsities), form.butterflies, squares, len(keys) > 1)
             self._add_squares(stage, formula, values[members], keys, [])
             return
         if form.butterflies:
-            stage, (values, sparsities) = stage + 1, self._butterflies(stage, values, sparsities, form)
-        for piece, members, immediates in self._pieces(form, tuple(sparsities), keys[0][1] is not None):
-            self._add_squares(stage, piece, values[members], keys, immediates)
+            values, sparsities = self._butterflies(stage, values, sparsities, form)
+            stage += 1
+        _, helicities = keys[0]
+        apart = helicities is not None
+        for formula, members, immediates in self._block_tasks(form, tuple(sparsities), apart):
+            self._add_squares(stage, formula, values[members], keys, immediates)
 
     def _split_blocks(
         self, form: QuadraticForm, sparsities: tuple[Sparsity, ...], apart: bool
     ) -> list[tuple[Formula, list[int], list[int]]]:
         """The formula, inputs and immediates of each task that squares a block, or some rows of one."""
-        pieces = []
+        tasks = []
         is_tabled = sum(len(row) for block in form.blocks for _, row in block) > self._machine.tabled_colors
         for block in form.blocks:
             used = {sparsities[number] for _, row in block for number, _ in row}
             is_uniform = len(used) == 1 and ABSENT not in used and all(sign > 0 for sign, _ in block)
             if is_tabled and is_uniform and _is_triangular(block):
                 starts = range(0, len(block), TABLED_ROWS)
-                pieces += [self._tabled(block[n : n + TABLED_ROWS], *used) for n in starts]
+                tasks += [self._tabled(block[n : n + TABLED_ROWS], *used) for n in starts]
                 continue
             operations = sum(len(row) for _, row in block)
-            count = math.ceil(operations / max(_CODE_LIMIT, _OPERATIONS_PER_LOAD * len(block)))
-            pieces += [(*self._literal(sparsities, (), block[n::count], apart), []) for n in range(count)]
-        return pieces
+            count = math.ceil(
+                operations / max(_MOST_OPERATIONS_OF_ONE_TASK, _OPERATIONS_PER_LOAD * len(block))
+            )
+            tasks += [(*self._square_sum(sparsities, (), block[n::count], apart), []) for n in range(count)]
+        return tasks
 
     def _tabled(
         self, squares: tuple[Square, ...], sparsity: Sparsity
     ) -> tuple[Formula, list[int], list[int]]:
+        """The formula, inputs and immediates of a task that reads the weights of `squares` from a table.
+
+        The inputs are padded to a multiple of TABLED_ROWS, with weights of zero, which keeps the routines
+        few.
+        """
         last = _last_rows(squares)
         columns = sorted(last, key=last.__getitem__)
-        width = len(columns) + -len(columns) % TABLED_ROWS
-        matrix = np.zeros((TABLED_ROWS, width))
+        padded = len(columns) + -len(columns) % TABLED_ROWS
+        matrix = np.zeros((TABLED_ROWS, padded))
         for line, (_, row) in zip(matrix, squares, strict=False):
             line[[columns.index(number) for number, _ in row]] = [weight for _, weight in row]
-        immediate = self._graph.table(matrix.T[np.tril_indices(width, m=TABLED_ROWS)].tolist())
-        return TabledSquareSum(sparsity), columns + columns[-1:] * (width - len(columns)), [immediate]
+        immediate = self._graph.table(matrix.T[np.tril_indices(padded, m=TABLED_ROWS)].tolist())
+        return TabledSquareSum(sparsity), columns + columns[-1:] * (padded - len(columns)), [immediate]
 
     def _helicities(self, configuration: Configuration) -> list[Helicities]:
-        names = {"x": -1, "y": 1}
-        states = [
-            own if leg in self._free else own[n : n + 1]
-            for leg, (own, n) in enumerate(zip(self._axes.states, configuration, strict=True))
-        ]
-        return list(
-            itertools.product(*([names[s] if isinstance(s, str) else s for s in own] for own in states))
-        )
+        """The helicities of each spin state of a configuration, once `_to_helicities` has rotated them."""
+        rotated = {"x": -1, "y": 1}
+        choices = []
+        for leg, (states, fixed) in enumerate(zip(self._axes.states, configuration, strict=True)):
+            own = states if leg in self._free else [states[fixed]]
+            choices.append([rotated[state] if isinstance(state, str) else state for state in own])
+        return list(itertools.product(*choices))
 
     def _to_helicities(
         self, stage: int, values: np.ndarray, sparsities: list[Sparsity]
     ) -> tuple[int, np.ndarray, list[Sparsity]]:
+        """Rotate linear polarisations into helicities, for a few legs in each stage.
+
+        Returns the three arguments as they are after that.
+        """
         sizes = {leg: len(self._axes.states[leg]) for leg in self._free}
+        most_states = max(self._machine.accumulators, _FEWEST_STATES_TO_ROTATE)
         remaining = list(self._linear)
         while remaining:
             legs = [remaining.pop()]
-            while remaining and math.prod(sizes[leg] for leg in (*legs, remaining[-1])) <= max(
-                self._machine.accumulators, 9
-            ):
+            while remaining and math.prod(sizes[leg] for leg in (*legs, remaining[-1])) <= most_states:
                 legs.append(remaining.pop())
-            order = [
-                self._free.index(leg)
-                for leg in sorted(self._free, key=lambda leg: legs.index(leg) if leg in legs else -1)
-            ]
+            others = [leg for leg in self._free if leg not in legs]
+            order = [self._free.index(leg) for leg in (*others, *legs)]
             tiles = np.arange(values.shape[1]).reshape(list(sizes.values())).transpose(order)
             tiles = tiles.reshape(-1, math.prod(sizes[leg] for leg in legs))
             axes = tuple((sizes[leg], self._axes.legs[leg].incoming) for leg in legs)
@@ -135,16 +167,15 @@ class Reduction:
                 rows = [number for number, own in enumerate(sparsities) if own == sparsity]
                 ports = (array[rows][:, tiles].reshape(-1, tiles.shape[1]) for array in (values, turned))
                 self._graph.add(stage, ToHelicities(sparsity, axes), *ports)
-            stage, values, sparsities = (
-                stage + 1,
-                turned,
-                [ABSENT if own == ABSENT else COMPLEX for own in sparsities],
-            )
+            stage += 1
+            values = turned
+            sparsities = [ABSENT if own == ABSENT else COMPLEX for own in sparsities]
         return stage, values, sparsities
 
     def _butterflies(
         self, stage: int, values: np.ndarray, sparsities: list[Sparsity], form: QuadraticForm
     ) -> tuple[np.ndarray, list[Sparsity]]:
+        """Add a task for each orbit and spin state, and return the new values and their sparsities."""
         values, sparsities = values.copy(), list(sparsities)
         for orbit in form.orbits:
             present = [number for number in orbit if sparsities[number] != ABSENT]
@@ -159,23 +190,26 @@ class Reduction:
                     sparsities[number] = result
         return values, sparsities
 
-    def _literal(
+    def _square_sum(
         self,
         sparsities: tuple[Sparsity, ...],
         butterflies: tuple[Butterfly, ...],
         squares: tuple[Square, ...],
         apart: bool,
     ) -> tuple[Formula, list[int]]:
+        """A formula with the weights of `squares` in its code, and the components that it reads."""
         used = sorted({n for _, row in squares for n, _ in row}.union(*butterflies))
-        local, total = (
-            {number: position for position, number in enumerate(used)},
-            self._axes.size(self._axes.everything),
+        local = {number: position for position, number in enumerate(used)}
+        # One task takes as many spin states as divide them evenly and keep its inputs within _FAN_IN.
+        total = self._axes.size(self._axes.everything)
+        states = max(
+            n for n in range(1, _FAN_IN + 1) if total % n == 0 and (n == 1 or n * len(used) <= _FAN_IN)
         )
         formula = SquareSum(
             tuple(sparsities[number] for number in used),
             tuple((local[i], local[j]) for i, j in butterflies),
             tuple(Square(sign, tuple((local[n], weight) for n, weight in row)) for sign, row in squares),
-            max(n for n in range(1, _FAN_IN + 1) if total % n == 0 and (n == 1 or n * len(used) <= _FAN_IN)),
+            states,
             apart,
         )
         return formula, [number for number in used if sparsities[number] != ABSENT]
@@ -185,16 +219,18 @@ class Reduction:
         stage: int,
         formula: Formula,
         values: np.ndarray,
-        keys: Sequence[Key],
+        keys: Sequence[SumKey],
         immediates: list[int],
     ) -> None:
-        """With a key for each state, the states stay apart; with one key, they are summed."""
+        """Add tasks of `formula` for all spin states, and note their partial sums under the keys.
+
+        With a key for each state, the states stay apart. With one key, they are summed.
+        """
         if not len(values):
             return
         # Neighbouring tasks take neighbouring states, whose values tend to lie in different banks.
-        tiles = (
-            np.arange(values.shape[1]).reshape(formula.states if isinstance(formula, SquareSum) else 1, -1).T
-        )
+        states_per_task = formula.states if isinstance(formula, SquareSum) else 1
+        tiles = np.arange(values.shape[1]).reshape(states_per_task, -1).T
         partials = self._graph.values(tiles.size if len(keys) > 1 else len(tiles), 1)
         outputs = partials[tiles] if len(keys) > 1 else partials[:, None]
         self._graph.add(stage, formula, values.T[tiles].reshape(len(tiles), -1), outputs, immediates)
@@ -218,13 +254,13 @@ class Reduction:
                 partials[:whole] = totals.tolist()
                 self._ready[key] += 1
 
-    def finish(self, formula: Write, factor: Coefficient, mirrored: bool) -> list[Entry]:
+    def finish(self, formula: Write, factor: Coefficient, mirrored: bool) -> list[OutputEntry]:
         """Write every sum, times the squared modulus of the `factor` that the amplitudes have left out.
 
         If they are `mirrored`, each helicity combination also stands for its reverse.
         """
         self.condense(2 * _FAN_IN)
-        keys = [key for key in self._partials if key[1] is not None]
+        keys = [key for key in self._partials if key[1] is not None]  # those of single helicities
         keys += [(number, None) for number, each in enumerate(self._sums) if not each.by_helicity]
         inflation = 2 ** len(self._linear)  # `ToHelicities` leaves out a factor 1/√2 for each leg
         entries = []
@@ -234,9 +270,9 @@ class Reduction:
             scale = form.scale * (1 if by_helicity else 1 + mirrored) / inflation
             constant = self._graph.normalisation(factor, scale, averaged)
             self._graph.add(self._ready.get(key, 0), formula, self._partials[key], (), (slot, constant))
-            entries.append(Entry(output, label if helicities is None else helicities, slot))
+            entries.append(OutputEntry(output, label if helicities is None else helicities, slot))
             if helicities is not None and mirrored:
-                entries.append(Entry(output, tuple(-helicity for helicity in helicities), slot))
+                entries.append(OutputEntry(output, tuple(-helicity for helicity in helicities), slot))
         return entries
 
 

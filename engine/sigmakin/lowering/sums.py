@@ -16,7 +16,7 @@ class Sum(NamedTuple):
     averaged: bool = True  # over initial spins and colours, and divided by the factor for identical particles
 
 
-class Entry(NamedTuple):
+class OutputEntry(NamedTuple):
     """Where a kernel writes one entry of an output."""
 
     output: str

@@ -1,1 +1,1 @@
-"""From a process string to currents, colour and helicities."""
+"""From a process string to its subprocesses, their off-shell currents and their Feynman rules."""

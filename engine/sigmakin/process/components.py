@@ -1,17 +1,23 @@
-"""Each colour component of a current, as vertices acting on combinations of its parts' components."""
+"""Splits currents into colour components.
+
+This takes a current and gives, for each of its components, the vertices that contribute to it and the
+combinations of their parts' components that they act on. No colour index is left after this stage.
+"""
 
 import itertools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from sigmakin.color import flows as color_flows
-from sigmakin.color.basis import Attachment, Basis, Combination, basis_of, decompose, sparsened
+from sigmakin.color.basis import Attachment, Basis, Combination, basis_of, decompose, with_fewer_products
 from sigmakin.process.currents import Current, Join
 from sigmakin.process.rules import RuleBook
 from sigmakin.process.trees import VACUUM
 
 
 class Contribution(NamedTuple):
+    """One vertex of one colour component. Its colour factor is `factor` times the weight of each piece."""
+
     join: Join
     factor: float
     weights: tuple[complex, ...]  # of the pieces of the vertex's rule
@@ -19,6 +25,8 @@ class Contribution(NamedTuple):
 
 
 class Components(ABC):
+    """Looks up the contributions to each component of a current, working them out at the first use."""
+
     def __init__(self, rules: RuleBook) -> None:
         self.rules = rules
         self._known: dict[Current, list[list[Contribution]]] = {}
@@ -33,7 +41,7 @@ class Components(ABC):
 
 
 class ColorComponents(Components):
-    """With exact colour."""
+    """The components in the basis of `color.basis`, which keeps colour exact."""
 
     def __init__(self, rules: RuleBook) -> None:
         super().__init__(rules)
@@ -42,24 +50,22 @@ class ColorComponents(Components):
     def basis(self, current: Current) -> Basis:
         if not current.joins:
             return basis_of(color_flows.external(current.legs.bit_length() - 1, current.particle.color))
-        self[current]
+        self[current]  # splitting the current finds its basis
         return self._bases[current]
 
     def _split(self, current: Current) -> list[list[Contribution]]:
         attachments = [
             [
-                Attachment(tensor, join.slots, tuple(map(self.basis, join.parts)))
+                Attachment(tensor, join.vertex_legs, tuple(map(self.basis, join.parts)))
                 for tensor in self.rules[join.vertex][0].color_tensors
             ]
             for join in current.joins
         ]
         self._bases[current], components = decompose(tuple(dict.fromkeys(itertools.chain(*attachments))))
         # With one quark line there is little to gain, and the colour sum would lose its symmetries.
-        if (
-            current.particle is VACUUM
-            and len(color_flows.lines(next(iter(self._bases[current].flows), ()))) > 1
-        ):
-            self._bases[current], components = sparsened(self._bases[current], components)
+        any_flow = next(iter(self._bases[current].flows), ())
+        if current.particle is VACUUM and len(color_flows.lines(any_flow)) > 1:
+            self._bases[current], components = with_fewer_products(self._bases[current], components)
         split: list[list[Contribution]] = [[] for _ in components]
         for join, own_attachments in zip(current.joins, attachments, strict=True):
             pieces = self.rules[join.vertex][0].pieces
@@ -78,7 +84,10 @@ class ColorComponents(Components):
 
 
 class StrippedComponents(Components):
-    """Without colour, for currents of one diagram: a component for each choice of its colour structures."""
+    """For the currents of a single diagram, with every colour factor left out.
+
+    There is a component for each choice of one colour structure at each vertex.
+    """
 
     def _split(self, current: Current) -> list[list[Contribution]]:
         (join,) = current.joins

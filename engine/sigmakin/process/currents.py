@@ -1,6 +1,8 @@
 """Off-shell (Berends–Giele) recursion over subsets of legs: which currents exist, and what each is made of.
 
-All particles are outgoing. A current stands for its legs as one outgoing particle would.
+This takes a model's vertices and the legs of a subprocess. It gives a graph of currents that holds every
+diagram, without listing the diagrams and without any numbers. All particles are outgoing, and a current
+stands for its legs as one outgoing particle would.
 """
 
 import itertools
@@ -14,28 +16,38 @@ from sigmakin.model.model import Interactions, Particle, Vertex
 from sigmakin.process.fermion_order import antifermions
 from sigmakin.process.selection import Selection, Tag
 
-MAX_JOINS = 400_000
+MAX_JOINS = 400_000  # bounds the time and the memory that compiling takes
 
 
 class Join(NamedTuple):
-    """Currents that meet at a vertex. The slot that no part takes, if any, carries the result."""
+    """Currents that meet at a vertex.
+
+    Part n sits on the leg `vertex_legs[n]` of the vertex. The leg that no part takes, if any, carries the
+    result.
+    """
 
     vertex: Vertex
-    slots: tuple[int, ...]
+    vertex_legs: tuple[int, ...]
     parts: tuple["Current", ...]
 
 
 @dataclass(eq=False)
 class Current:
+    """The sum of all subdiagrams that join some external legs into one off-shell particle."""
+
     legs: int  # a bit for each external leg
     particle: Particle
     joins: list[Join] = field(default_factory=list)  # none for an external leg
-    amputated: bool = False
+    amputated: bool = False  # without the particle's propagator
     helicities: tuple[int, ...] = ()  # if any, the propagator passes only these
 
 
 class VertexIndex:
-    """Looks vertices up by the sorted codes of the particles that meet there."""
+    """Looks vertices up by the sorted PDG codes of the particles that meet there.
+
+    `closed` is keyed by all of a vertex's particles. `open` is keyed by all but one, and also gives the
+    particle of the current that results. `partial` holds every subset of a vertex's particles.
+    """
 
     def __init__(self, interactions: Interactions) -> None:
         self.interactions = interactions
@@ -63,8 +75,8 @@ Variants = dict[Tag, Current]  # the currents of one particle and set of legs th
 class Recursion:
     """The trees that join `leaves`, which are external legs or decaying particles.
 
-    Every tree has one vertex whose branches each hold less than half of the `weights`. Trees close there,
-    so no current spans nearly all legs. The weights must have an odd sum.
+    Each leaf has a weight, and their sum must be odd. Every tree then has exactly one vertex whose branches
+    each hold less than half of the weight. Trees close at that vertex, so no current spans nearly all legs.
     """
 
     def __init__(
@@ -72,6 +84,7 @@ class Recursion:
     ) -> None:
         self._index, self._selection = index, selection
         self._everything = (1 << len(leaves)) - 1
+        # Both are indexed by a subset of the leaves, given as bits.
         self._weights = [0]
         self._legs = [0]
         for leaf, weight in zip(leaves, weights, strict=True):
@@ -83,6 +96,7 @@ class Recursion:
         self._joins = 0
 
     def closed_trees(self) -> list[tuple[Tag, Join]]:
+        """The vertices at which the trees of all leaves close."""
         half = self._weights[-1] // 2
         return [
             found
@@ -120,10 +134,14 @@ class Recursion:
     def _partitions(
         self, subset: int, heaviest: int, most_parts: int, codes: tuple[int, ...] = ()
     ) -> Iterator[tuple[tuple[int, ...], tuple[Variants, ...]]]:
-        """Split `subset` into currents that some vertex could join with the particles `codes`."""
+        """Split `subset` into currents that some vertex could join with the particles `codes`.
+
+        No current may weigh more than `heaviest`. Each split comes with the codes of all its particles.
+        """
         if not subset:
             yield codes, ()
             return
+        # The first part holds the lowest leaf, and each subset of the others in turn.
         lowest, others = subset & -subset, subset & (subset - 1)
         chosen = others
         while True:
@@ -138,19 +156,20 @@ class Recursion:
             chosen = (chosen - 1) & others
 
     def _tagged_joins(self, vertex: Vertex, parts: tuple[Variants, ...]) -> Iterator[tuple[Tag, Join]]:
-        # A Feynman rule is symmetric in its identical particles, so any one assignment of slots is complete.
+        # A Feynman rule is symmetric in its identical particles, so one assignment of legs is enough.
         free: list[int | None] = list(vertex.particles)
-        slots = []
+        vertex_legs = []
         for variants in parts:
-            slots.append(free.index(next(iter(variants.values())).particle.pdg))
-            free[slots[-1]] = None
+            pdg = next(iter(variants.values())).particle.pdg
+            vertex_legs.append(free.index(pdg))
+            free[vertex_legs[-1]] = None
         for choice in itertools.product(*(variants.items() for variants in parts)):
             tags, currents = zip(*choice, strict=True)
             if (tag := self._selection.combine(vertex, tags)) is not None:
                 self._joins += 1
                 if self._joins > MAX_JOINS:
                     raise ComplexityError(f"the process needs more than {MAX_JOINS} vertex evaluations")
-                yield tag, Join(vertex, tuple(slots), currents)
+                yield tag, Join(vertex, tuple(vertex_legs), currents)
 
 
 def below(joins: Sequence[Join]) -> list[Current]:
@@ -170,4 +189,5 @@ def below(joins: Sequence[Join]) -> list[Current]:
 
 
 def members(legs: int) -> list[int]:
+    """The numbers of the legs whose bits are set."""
     return [leg for leg in range(legs.bit_length()) if legs >> leg & 1]

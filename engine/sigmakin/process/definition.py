@@ -7,13 +7,15 @@ LONGITUDINAL, TRANSVERSE = (0,), (-1, 1)
 
 
 class LegChoice(NamedTuple):
-    """One position of a process."""
+    """The particles that may stand at one position of a process."""
 
     pdg_ids: tuple[int, ...]  # several for a label such as `j`, in the label's order
     helicities: tuple[int, ...] | None = None  # a polarisation, in the order MadGraph lists it
 
 
 class OrderLimit(NamedTuple):
+    """A condition on a coupling order, such as `QED<=2`."""
+
     name: str  # one of the model's coupling orders, or WEIGHTED
     relation: Literal["<=", "==", ">"]
     value: int

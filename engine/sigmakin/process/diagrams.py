@@ -1,4 +1,7 @@
-"""Single Feynman diagrams, for the weights that generators use to steer their sampling."""
+"""Single Feynman diagrams, for the weights that generators use to steer their sampling.
+
+This takes the graph of currents and unfolds it. A diagram is a `Join` below which each current has one join.
+"""
 
 import functools
 import itertools
@@ -11,7 +14,7 @@ from sigmakin.errors import ComplexityError
 from sigmakin.process.currents import Current, Join, below
 from sigmakin.process.rules import RuleBook
 
-MAX_DIAGRAMS = 20_000
+MAX_DIAGRAMS = 20_000  # each is compiled and evaluated on its own
 
 
 def channel_diagrams(joins: Sequence[Join]) -> list[Join]:
@@ -31,21 +34,24 @@ def channel_diagrams(joins: Sequence[Join]) -> list[Join]:
         raise ComplexityError(f"the process has {found} diagrams; channels are limited to {MAX_DIAGRAMS}")
 
     @functools.cache
-    def apart(current: Current) -> list[Current]:
-        return [replace(current, joins=[j]) for j in singly(current.joins)] if current.joins else [current]
+    def single_currents(current: Current) -> list[Current]:
+        return (
+            [replace(current, joins=[j]) for j in single_joins(current.joins)] if current.joins else [current]
+        )
 
-    def singly(options: Sequence[Join]) -> list[Join]:
+    def single_joins(options: Sequence[Join]) -> list[Join]:
         small = (join for join in options if len(join.vertex.particles) <= largest)
         return [
             join._replace(parts=parts)
             for join in small
-            for parts in itertools.product(*map(apart, join.parts))
+            for parts in itertools.product(*map(single_currents, join.parts))
         ]
 
-    return singly(joins)
+    return single_joins(joins)
 
 
 def propagators(diagram: Join) -> list[Current]:
+    """The currents of a diagram that are not external legs."""
     return [current for current in below([diagram]) if current.joins]
 
 
@@ -62,7 +68,7 @@ class LeadingFlows:
             for join in joins
             for parts in itertools.product(*map(self._of_current, join.parts))
             for tensor in self._rules[join.vertex][0].color_tensors
-            for flow, _ in color_flows.join(tensor, join.slots, parts, True)
+            for flow, _ in color_flows.join(tensor, join.vertex_legs, parts, True)
         }
 
     def _of_current(self, current: Current) -> set[color_flows.Flow]:

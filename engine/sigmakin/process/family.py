@@ -1,4 +1,7 @@
-"""Groups the subprocesses whose amplitudes differ only in the values of couplings and masses."""
+"""Groups subprocesses into families, whose amplitudes differ only in the values of couplings and masses.
+
+One program serves a whole family, such as `u u~ > g g` and `d d~ > g g`.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,10 +12,12 @@ from sigmakin.process.flavours import Flavours
 from sigmakin.process.rules import Mass, RuleBook, Symbol
 from sigmakin.process.trees import Trees, grow, in_standard_order
 
-Symbols = dict[Symbol | Mass, int]
+Symbols = dict[Symbol | Mass, int]  # the number by which coefficients name each
 
 
 class Member(NamedTuple):
+    """One subprocess of a family."""
+
     subprocess: int
     flavours: Flavours  # in the family's order of legs
     order: list[int]  # the caller's position of each of those legs
@@ -21,7 +26,7 @@ class Member(NamedTuple):
 
 @dataclass
 class Family:
-    """The first member stands for all: its kernels serve the others, with their own symbols."""
+    """The trees and symbols are those of the first member. The others put their own symbols in its places."""
 
     trees: Trees
     symbols: Symbols
@@ -34,18 +39,20 @@ def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) 
     for number, subprocess in enumerate(subprocesses):
         flavours, order = in_standard_order(index, subprocess)
         if flavours not in known:
-            trees, symbols = grow(index, flavours), Symbols()
-            known[flavours] = (
-                by_signature.setdefault(_signature(trees, rules, symbols), Family(trees, symbols)),
-                symbols,
-            )
+            trees = grow(index, flavours)
+            symbols = Symbols()
+            signature = _signature(trees, rules, symbols)
+            known[flavours] = by_signature.setdefault(signature, Family(trees, symbols)), symbols
         family, symbols = known[flavours]
         family.members.append(Member(number, flavours, order, list(symbols)))
     return list(by_signature.values())
 
 
 def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
-    """Everything that the amplitude depends on but values. Numbers the symbols in the order it meets them."""
+    """Everything that the amplitude depends on, except for the values of couplings and masses.
+
+    This also fills `symbols`, numbering them in the order in which it meets them.
+    """
     currents = {current: number for number, current in enumerate(below(trees.joins))}
 
     def named(symbol: Symbol | Mass) -> int:
@@ -60,7 +67,7 @@ def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
 
     def join(which: Join) -> object:
         rule, own = rules[which.vertex]
-        return rule, tuple(map(named, own)), which.slots, tuple(currents[part] for part in which.parts)
+        return rule, tuple(map(named, own)), which.vertex_legs, tuple(currents[part] for part in which.parts)
 
     return (
         tuple((leg.incoming, leg.helicities) for leg in trees.legs),

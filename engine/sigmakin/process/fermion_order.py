@@ -10,7 +10,11 @@ from sigmakin.process.lorentz import normal_form, rename
 
 
 def antifermions(interactions: Interactions) -> frozenset[int]:
-    """The Dirac fermions that open a line of one flavour; for those with no such line, the negative codes."""
+    """The PDG codes that the model treats as antifermions.
+
+    Those are the Dirac fermions that come first in a vertex with their own antiparticle. For a fermion
+    without such a vertex, it is the negative code.
+    """
     particles, opening = interactions.particles, set()
     for vertex in interactions.vertices:
         fermions = [pdg for pdg in vertex.particles if particles[pdg].spin == FERMION]
@@ -21,15 +25,15 @@ def antifermions(interactions: Interactions) -> frozenset[int]:
 
 
 def is_ambiguous(vertex: Vertex, anti: frozenset[int]) -> bool:
-    slots = range(len(vertex.particles))
+    """Whether MadGraph would read a fermion line of this vertex backwards, and that changes the vertex."""
+    legs = range(len(vertex.particles))
     for term in vertex.terms:
         polynomial = normal_form(term.lorentz)
-        for row, column in {
-            atom[1:3] for monomial, _ in polynomial for atom in monomial if atom[0] == "chain"
-        }:
+        chains = {atom[1:3] for monomial, _ in polynomial for atom in monomial if atom[0] == "chain"}
+        for row, column in chains:
             first, second = vertex.particles[column], vertex.particles[row]
             if first != second and first not in anti and (-first in anti or second in anti):
-                exchanged = rename(polynomial, [{row: column, column: row}.get(slot, slot) for slot in slots])
-                if exchanged != tuple((monomial, -number) for monomial, number in rename(polynomial, slots)):
+                exchanged = rename(polynomial, [{row: column, column: row}.get(leg, leg) for leg in legs])
+                if exchanged != tuple((monomial, -number) for monomial, number in rename(polynomial, legs)):
                     return True
     return False

@@ -1,13 +1,17 @@
 """Lorentz structures in a normal form: polynomials in scalar products, determinants and spinor chains.
 
-Every fermion is a column spinor, as if it were a Majorana particle (Denner et al., Nucl. Phys. B387
-(1992) 467), and ψ̄ is the antisymmetric product with a column. A chain can therefore be read in either
-direction, and no fermion flow is ever chosen. The coefficients treat the spinors as commuting numbers in the
-order of their slots.
+This takes a structure as a UFO model writes it, and gives a polynomial in which no index is left. Its
+variables are called atoms. A leg, in this module, is one of the vertex's.
+
+Every fermion is a column spinor, as if it were a Majorana particle (Denner et al., Nucl. Phys. B387 (1992)
+467), and ψ̄ is the antisymmetric product with a column. A chain can therefore be read in either direction,
+and no fermion flow is ever chosen. The coefficients treat the spinors as commuting numbers in the order of
+their legs.
 """
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -16,17 +20,20 @@ from typing import Any
 from sigmakin.errors import ProcessError
 from sigmakin.model.model import Factor, Product, Structure
 
-Vector = tuple[str, Any]  # ("field", slot), ("momentum", slot) or ("axis", μ)
+SymbolicVector = tuple[str, Any]  # ("field", leg), ("momentum", leg) or ("axis", μ)
 Atom = tuple[Any, ...]  # ("dot", a, b), ("epsilon", a, b, c, d), ("chain", row, column, chirality, vectors)
 Monomial = tuple[Atom, ...]
 Polynomial = tuple[tuple[Monomial, complex], ...]
 
 LEFT, RIGHT = 0, 1  # a chain's chirality is that of its column spinor
 METRIC = (1, -1, -1, -1)
+_ROUNDING = 1e-13  # a relative difference below this is taken for rounding
+_LARGEST_DENOMINATOR = 4096  # of a simple fraction; a much larger one would fit irrational numbers too
 _MATRICES = ("Gamma", "Gamma5", "ProjM", "ProjP", "Identity")
 
 
 def parity(sequence: Sequence[Any]) -> int:
+    """The sign of the permutation that sorts the sequence."""
     return -1 if sum(a > b for a, b in itertools.combinations(sequence, 2)) % 2 else 1
 
 
@@ -34,33 +41,35 @@ def snap(number: complex) -> complex:
     """Remove the rounding from a simple fraction, so that equal structures compare equal."""
 
     def part(x: float) -> float:
-        fraction = float(Fraction(x).limit_denominator(4096))
-        return fraction if abs(fraction - x) <= 1e-13 * abs(number) else x
+        fraction = float(Fraction(x).limit_denominator(_LARGEST_DENOMINATOR))
+        return fraction if abs(fraction - x) <= _ROUNDING * abs(number) else x
 
     real, imaginary = number.real, number.imag
     return complex(real if real == round(real) else part(real), imaginary and part(imaginary))
 
 
 def collect(terms: Iterator[tuple[Monomial, complex]]) -> Polynomial:
+    """Add like terms and drop those that cancel."""
     total: dict[Monomial, complex] = defaultdict(complex)
     size: dict[Monomial, float] = defaultdict(float)
     for monomial, coefficient in terms:
         key = tuple(sorted(monomial))
         total[key] += coefficient
         size[key] += abs(coefficient)
-    return tuple((key, total[key]) for key in sorted(total) if abs(total[key]) > 1e-13 * size[key])
+    return tuple((key, total[key]) for key in sorted(total) if abs(total[key]) > _ROUNDING * size[key])
 
 
 @functools.lru_cache(maxsize=4096)
 def normal_form(structure: Structure) -> Polynomial:
-    """Slots count from 0, and momenta are outgoing."""
+    """A UFO Lorentz structure as a polynomial. Legs count from 0, and momenta are outgoing."""
     return collect(term for product in structure for term in _expand(product))
 
 
 def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
+    """The terms of one product. An index that joins two γ or ε tensors is summed over the four axes."""
     coefficient, factors = _without_summed_metrics(product)
     atoms: list[Atom] = []
-    bound: dict[int, Vector] = {}
+    bound: dict[int, SymbolicVector] = {}
     for name, indices in factors:
         if name == "Metric":
             atoms.append(_dot(("field", indices[0] - 1), ("field", indices[1] - 1)))
@@ -76,7 +85,8 @@ def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
     summed = sorted(used - bound.keys())
     for axes in itertools.product(range(4), repeat=len(summed)):
         vectors = bound | {index: ("axis", axis) for index, axis in zip(summed, axes, strict=True)}
-        weight, determinants = coefficient * (-1) ** sum(map(bool, axes)), []
+        weight = coefficient * math.prod(METRIC[axis] for axis in axes)
+        determinants = []
         for name, indices in tensors:
             if name == "Epsilon":
                 sign, atom = _epsilon([vectors[index] for index in indices])
@@ -103,8 +113,10 @@ def _without_summed_metrics(product: Product) -> tuple[complex, list[Factor]]:
     return coefficient, factors
 
 
-def _chains(matrices: list[Factor], vectors: Mapping[int, Vector]) -> Iterator[tuple[list[Atom], int]]:
-    """Each line of matrices, split by the chirality of the spinor that it ends on."""
+def _chains(
+    matrices: list[Factor], vectors: Mapping[int, SymbolicVector]
+) -> Iterator[tuple[list[Atom], int]]:
+    """The lines of Dirac matrices as atoms, for each choice of the chiralities that they end on."""
     by_column = {matrix.indices[-1]: matrix for matrix in matrices}
     lines, ends, followed = [], [], 0
     for column in sorted(index for index in by_column if index > 0):
@@ -121,11 +133,12 @@ def _chains(matrices: list[Factor], vectors: Mapping[int, Vector]) -> Iterator[t
     if followed != len(matrices) or min(ends, default=1) < 0:
         raise ProcessError("a vertex with a Dirac trace or a transposed Dirac matrix is not supported")
     for choice in itertools.product(*lines):
-        if sign := parity(ends) * functools.reduce(int.__mul__, (sign for _, sign in choice), 1):
+        if sign := parity(ends) * math.prod(sign for _, sign in choice):
             yield [atom for atom, _ in choice], sign
 
 
 def _projection(right_to_left: list[Factor], chirality: int) -> int:
+    """The factor, 0 or ±1, that a line's projectors and γ5 give to a spinor of that chirality."""
     sign = 1
     for name, _ in right_to_left:
         if name == "Gamma":
@@ -135,19 +148,19 @@ def _projection(right_to_left: list[Factor], chirality: int) -> int:
     return sign
 
 
-def _dot(first: Vector, second: Vector) -> Atom:
+def _dot(first: SymbolicVector, second: SymbolicVector) -> Atom:
     return ("dot", *sorted((first, second)))
 
 
-def _epsilon(vectors: Sequence[Vector]) -> tuple[int, Atom]:
+def _epsilon(vectors: Sequence[SymbolicVector]) -> tuple[int, Atom]:
     return parity(vectors) if len(set(vectors)) == 4 else 0, ("epsilon", *sorted(vectors))
 
 
-def vectors_of(atom: Atom) -> tuple[Vector, ...]:
+def vectors_of(atom: Atom) -> tuple[SymbolicVector, ...]:
     return atom[4] if atom[0] == "chain" else atom[1:]
 
 
-def with_vectors(atom: Atom, vectors: Sequence[Vector]) -> Atom:
+def with_vectors(atom: Atom, vectors: Sequence[SymbolicVector]) -> Atom:
     return (*atom[:4], tuple(vectors)) if atom[0] == "chain" else (atom[0], *vectors)
 
 
@@ -156,13 +169,13 @@ def momentum_count(monomial: Monomial) -> int:
 
 
 def rename(polynomial: Polynomial, names: Sequence[int]) -> Polynomial:
-    """Renumber slot k to `names[k]`. The momentum of the new slot 0 becomes minus the sum of the rest."""
+    """Renumber leg k to `names[k]`. The momentum of the new leg 0 becomes minus the sum of the others."""
 
-    def renamed_vector(vector: Vector) -> list[tuple[Vector, int]]:
-        kind, slot = vector
-        if kind == "momentum" and names[slot] == 0:
+    def renamed_vector(vector: SymbolicVector) -> list[tuple[SymbolicVector, int]]:
+        kind, leg = vector
+        if kind == "momentum" and names[leg] == 0:
             return [(("momentum", other), -1) for other in range(1, len(names))]
-        return [(vector if kind == "axis" else (kind, names[slot]), 1)]
+        return [(vector if kind == "axis" else (kind, names[leg]), 1)]
 
     @functools.cache
     def renamed_atom(atom: Atom) -> list[tuple[Atom, int]]:
@@ -183,8 +196,8 @@ def rename(polynomial: Polynomial, names: Sequence[int]) -> Polynomial:
     )
 
 
-def _oriented(row: int, column: int, chirality: int, vectors: tuple[Vector, ...]) -> tuple[int, Atom]:
-    """The lower slot becomes the row: χ̄ a̸…z̸ ψ = −(−1)ⁿ ψ̄ z̸…a̸ χ."""
+def _oriented(row: int, column: int, chirality: int, vectors: tuple[SymbolicVector, ...]) -> tuple[int, Atom]:
+    """Turn a chain so that its lower leg is the row, by χ̄ a̸…z̸ ψ = −(−1)ⁿ ψ̄ z̸…a̸ χ. The sign comes first."""
     if row < column:
         return 1, ("chain", row, column, chirality, vectors)
     return -((-1) ** len(vectors)), ("chain", column, row, chirality ^ len(vectors) % 2, vectors[::-1])

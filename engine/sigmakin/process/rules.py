@@ -1,6 +1,7 @@
-"""Feynman rules in the compiler's form: colour tensor × Lorentz polynomial × coefficient.
+"""Feynman rules in the compiler's form: sums of colour tensor × Lorentz polynomial × coefficient.
 
-Kernels depend on whether a coupling is constant, real or imaginary, and never on its value.
+This takes a model's vertices and gives their rules, with a symbol for each number that depends on the
+parameters. So kernels depend on whether a coupling is constant, real or imaginary, and never on its value.
 """
 
 import math
@@ -15,19 +16,25 @@ from sigmakin.process.lorentz import Monomial, Polynomial, momentum_count, norma
 from sigmakin.process.trees import UNIT, VACUUM
 
 _TOLERANCE = 1e-14  # what rounding leaves of an imaginary part that is really zero
-Form = tuple[tuple[str, complex], ...]  # a linear combination of couplings
+_CANCELLED = 1e-13  # a smaller weight of a coupling is what is left of terms that cancel
+CouplingSum = tuple[tuple[str, complex], ...]  # a linear combination of couplings
 
 
 class Trait(NamedTuple):
+    """What is known of a coupling whatever the parameters are."""
+
     phase: complex | None  # 1 or i, if the coupling is always that times a real number
-    constant: complex | None
+    constant: complex | None  # its value, if no parameter changes it
 
 
 Traits = Mapping[str, Mapping[int, Trait]]  # by coupling and power of g_s
 
 
 def coupling_traits(points: Sequence[ParameterPoint]) -> Traits:
-    """What holds at all the points: generic ones, and the caller's own in case that is special."""
+    """The traits that hold at all these points.
+
+    The points should be generic ones, together with the caller's own in case that is special.
+    """
 
     def trait(values: list[complex]) -> Trait:
         phases = [
@@ -45,7 +52,7 @@ def coupling_traits(points: Sequence[ParameterPoint]) -> Traits:
 class Symbol(NamedTuple):
     """A number that depends on the parameters: one power of g_s in a combination of couplings."""
 
-    form: Form
+    form: CouplingSum
     power: int
     dimension: int  # of mass
     is_real: bool
@@ -88,8 +95,13 @@ class Coefficient(NamedTuple):
 
 
 def common_factor(coefficients: Iterable[Coefficient]) -> Coefficient:
-    """Leaves as many coefficients as possible at ±1, and never divides by a symbol, which may be zero."""
-    first, *others = everything = list(coefficients)
+    """The factor to take out of a sum with these coefficients.
+
+    It leaves as many of them as possible at ±1. It holds only symbols that all of them have, since a symbol
+    may be zero and cannot be divided by.
+    """
+    everything = list(coefficients)
+    first, *others = everything
     if not others:
         return first
     shared = Counter(first.symbols)
@@ -100,20 +112,22 @@ def common_factor(coefficients: Iterable[Coefficient]) -> Coefficient:
     return Coefficient(typical.number, tuple(sorted(shared.elements())), min(c.power for c in everything))
 
 
-class Piece(NamedTuple):
+class RulePiece(NamedTuple):
+    """One term of a Feynman rule."""
+
     structure: int  # which of the vertex's colour structures this comes from
     color: Tensor
     color_phase: complex
     lorentz: Polynomial
-    coefficient: Coefficient  # its symbol, if any, counts within the vertex
+    coefficient: Coefficient  # its symbol, if any, is numbered within the vertex
 
 
 @dataclass(eq=False)
-class Rule:
-    """Vertices that differ only in the values of their couplings share one rule."""
+class FeynmanRule:
+    """A vertex's rule. Vertices that differ only in the values of their couplings have the same object."""
 
     spins: tuple[int, ...]
-    pieces: tuple[Piece, ...]
+    pieces: tuple[RulePiece, ...]
 
     @property
     def color_tensors(self) -> list[Tensor]:
@@ -121,22 +135,24 @@ class Rule:
 
 
 class RuleBook:
+    """Looks up a vertex's rule, and the symbols that the rule's coefficients refer to."""
+
     def __init__(self, interactions: Interactions, traits: Traits) -> None:
         self._particles = {**interactions.particles, VACUUM.pdg: VACUUM}
         self._traits = {**traits, UNIT: {0: Trait(1, 1)}}
-        self._rules: dict[object, Rule] = {}
-        self._known: dict[int, tuple[Rule, tuple[Symbol, ...]]] = {}
+        self._rules: dict[object, FeynmanRule] = {}
+        self._known: dict[int, tuple[FeynmanRule, tuple[Symbol, ...]]] = {}
 
-    def __getitem__(self, vertex: Vertex) -> tuple[Rule, tuple[Symbol, ...]]:
+    def __getitem__(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol, ...]]:
         if id(vertex) not in self._known:
             self._known[id(vertex)] = self._translate(vertex)
         return self._known[id(vertex)]
 
-    def _translate(self, vertex: Vertex) -> tuple[Rule, tuple[Symbol, ...]]:
+    def _translate(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol, ...]]:
         spins = tuple(self._particles[pdg].spin for pdg in vertex.particles)
         colors = tuple(self._particles[pdg].color for pdg in vertex.particles)
         dimension = 4 - len(spins) - spins.count(FERMION) // 2
-        pieces: list[Piece] = []
+        pieces: list[RulePiece] = []
         symbols: list[Symbol] = []
         for number, structure in enumerate(dict.fromkeys(term.color for term in vertex.terms)):
             forms: dict[tuple[int, Monomial], dict[str, complex]] = defaultdict(lambda: defaultdict(complex))
@@ -150,11 +166,14 @@ class RuleBook:
                     form, power, mass_dimension if form[0][0] != UNIT else 0, symbols
                 )
                 for phase, tensor in vertex_tensors(structure, colors) if coefficient.number else ():
-                    pieces.append(Piece(number, tensor, phase, polynomial, coefficient))
-        rule = self._rules.setdefault((spins, tuple(pieces)), Rule(spins, tuple(pieces)))
+                    pieces.append(RulePiece(number, tensor, phase, polynomial, coefficient))
+        rule = self._rules.setdefault((spins, tuple(pieces)), FeynmanRule(spins, tuple(pieces)))
         return rule, tuple(symbols)
 
-    def _coefficient(self, form: Form, power: int, dimension: int, symbols: list[Symbol]) -> Coefficient:
+    def _coefficient(
+        self, form: CouplingSum, power: int, dimension: int, symbols: list[Symbol]
+    ) -> Coefficient:
+        """The coefficient for a sum of couplings. Unless that is a constant, it is added to `symbols`."""
         traits = [(weight, self._traits[name][power]) for name, weight in form]
         if not dimension and all(trait.constant is not None for _, trait in traits):
             return Coefficient(sum(weight * (trait.constant or 0) for weight, trait in traits), (), power)
@@ -172,11 +191,13 @@ class RuleBook:
 
 def _proportional(
     forms: Mapping[tuple[int, Monomial], Mapping[str, complex]],
-) -> list[tuple[int, Form, Polynomial]]:
+) -> list[tuple[int, CouplingSum, Polynomial]]:
     """Gather the monomials whose couplings are proportional, so that each group takes one multiplication."""
-    groups: dict[object, tuple[int, Form, list[tuple[Monomial, complex]]]] = {}
+    groups: dict[object, tuple[int, CouplingSum, list[tuple[Monomial, complex]]]] = {}
     for (power, monomial), weights in sorted(forms.items()):
-        if form := tuple((name, weight) for name, weight in sorted(weights.items()) if abs(weight) > 1e-13):
+        if form := tuple(
+            (name, weight) for name, weight in sorted(weights.items()) if abs(weight) > _CANCELLED
+        ):
             direction = tuple((name, snap(weight / form[0][1])) for name, weight in form)
             _, first, terms = groups.setdefault(
                 (power, momentum_count(monomial), direction), (power, form, [])

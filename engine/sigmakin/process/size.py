@@ -12,7 +12,14 @@ from typing import NamedTuple
 from sigmakin.errors import ComplexityError, ProcessError
 from sigmakin.model.model import FERMION, VECTOR, Interactions, Particle
 from sigmakin.process.definition import ProcessDefinition
-from sigmakin.process.flavours import Charges, Flavours, Slot, assignments, conserved_charges, decay_pools
+from sigmakin.process.flavours import (
+    Charges,
+    FlavouredLeg,
+    Flavours,
+    assignments,
+    conserved_charges,
+    decay_pools,
+)
 from sigmakin.process.trees import helicities_of
 
 MAX_LEGS = 14
@@ -22,15 +29,15 @@ MAX_HELICITIES = 20_000
 MAX_FINAL_STATES = 100_000
 MAX_COMPILE_SECONDS = 300
 
-# Of `_features`: a least-squares fit to the logarithms of measured compile times.
+# The weight of each of `_features` in the logarithm of the compile time, from a least-squares fit.
 _EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402)
-_GROWTH_PER_DECAY_PRODUCT = 1.06
+_GROWTH_PER_DECAY_PRODUCT = 1.06  # the factor by which each lengthens the compile time of the process above
 _PARTONS = (1, 2, 3, 4, 5, 6, 21)
 Particles = Mapping[int, Particle]
 
 
 class Size(NamedTuple):
-    """Of a process, or of what may become of one of its final particles."""
+    """The size of a process, or of one of its final particles with all its decays."""
 
     legs: int
     helicities: int
@@ -39,6 +46,7 @@ class Size(NamedTuple):
 
 
 def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
+    """Raise an error that names the limit, if the process exceeds one."""
     _check_steps(interactions, definition)
     if (count := _final_states(definition)) > MAX_FINAL_STATES:
         raise ComplexityError(
@@ -78,7 +86,7 @@ def _check_steps(interactions: Interactions, definition: ProcessDefinition) -> N
 
 
 def _final_states(definition: ProcessDefinition) -> int:
-    """Summed over the core process and its decays. This bounds the time that `estimate` takes."""
+    """The choices of final flavours in the core process and its decays. They bound the time of `estimate`."""
     repeats = Counter(definition.final).items()
     own = math.prod(math.comb(len(leg.pdg_ids) + count - 1, count) for leg, count in repeats)
     return own + sum(map(_final_states, definition.decays))
@@ -92,7 +100,7 @@ def estimate(interactions: Interactions, definition: ProcessDefinition) -> Size:
 def _sizes(
     particles: Particles, charges: Charges, definition: ProcessDefinition, is_decay: bool
 ) -> dict[int, Size]:
-    """For a decay, by parent, which does not count among the legs."""
+    """The size of a process or of a decay, by its first initial particle. A decay's parent is not a leg."""
     decays = [_sizes(particles, charges, decay, is_decay=True) for decay in definition.decays]
     # Particles that differ in nothing that costs time share a kind. Those with decays each have their own.
     named = {pdg for decay in decays for pdg in decay} | set(definition.initial[0].pdg_ids * is_decay)
@@ -106,12 +114,12 @@ def _sizes(
     for flavours in shapes.values():
         pools, _ = decay_pools(flavours, decays)
         parts = [
-            _any_of([decays[number][slot.pdg] for number in pools[position]])
+            _any_of([decays[number][leg.pdg] for number in pools[position]])
             if position in pools
-            else _stable(particles, slot)
-            for position, slot in enumerate(flavours.final)
+            else _stable(particles, leg)
+            for position, leg in enumerate(flavours.final)
         ]
-        parts += [_stable(particles, slot) for slot in flavours.initial if not is_decay]
+        parts += [_stable(particles, leg) for leg in flavours.initial if not is_decay]
         is_kept = not has_strong or _is_strong(particles, flavours)
         kernels = math.prod(part.kernels for part in parts) * is_kept
         seconds = _seconds(particles, flavours) + sum(part.seconds / max(part.kernels, 1) for part in parts)
@@ -121,11 +129,12 @@ def _sizes(
     return {parent: _any_of(sizes) for parent, sizes in found.items()}
 
 
-def _stable(particles: Particles, slot: Slot) -> Size:
-    return Size(1, len(slot.helicities or helicities_of(particles[slot.pdg])), 1, 0)
+def _stable(particles: Particles, leg: FlavouredLeg) -> Size:
+    return Size(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0)
 
 
 def _any_of(sizes: Sequence[Size]) -> Size:
+    """The size of a set of alternatives: each event is one of them, but all must be compiled."""
     legs, helicities, kernels, seconds = zip(Size(0, 0, 0, 0), *sizes, strict=True)
     return Size(max(legs), max(helicities), sum(kernels), sum(seconds))
 
@@ -133,9 +142,9 @@ def _any_of(sizes: Sequence[Size]) -> Size:
 def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:
     """Equal for subprocesses that differ by a renaming of flavours, and so probably share a kernel."""
     codes = sorted(
-        (abs(slot.pdg), slot.pdg, is_final, slot.helicities or ())
-        for is_final, slots in enumerate((flavours.initial, flavours.final))
-        for slot in slots
+        (abs(leg.pdg), leg.pdg, is_final, leg.helicities or ())
+        for is_final, legs in enumerate((flavours.initial, flavours.final))
+        for leg in legs
     )
     first: dict[int, int] = {}
     return tuple(
@@ -145,9 +154,8 @@ def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:
 
 
 def _outgoing(particles: Particles, flavours: Flavours) -> list[Particle]:
-    return [particles[particles[slot.pdg].anti] for slot in flavours.initial] + [
-        particles[slot.pdg] for slot in flavours.final
-    ]
+    crossed = [particles[particles[leg.pdg].anti] for leg in flavours.initial]
+    return crossed + [particles[leg.pdg] for leg in flavours.final]
 
 
 def _has_lowest_order(flavours: Flavours) -> bool:
@@ -156,7 +164,10 @@ def _has_lowest_order(flavours: Flavours) -> bool:
 
 
 def _is_strong(particles: Particles, flavours: Flavours) -> bool:
-    """Whether it is of quarks that keep their flavour and gluons, and so rules higher orders out."""
+    """Whether it has only gluons and quarks that keep their flavour, and is taken at the lowest order.
+
+    Such a subprocess is pure QCD, so subprocesses of a higher weighted order are dropped beside it.
+    """
     legs = _outgoing(particles, flavours)
     return (
         _has_lowest_order(flavours)
@@ -167,6 +178,7 @@ def _is_strong(particles: Particles, flavours: Flavours) -> bool:
 
 
 def _features(particles: Particles, flavours: Flavours) -> list[float]:
+    """The properties of a subprocess from which its compile time is estimated."""
     legs = _outgoing(particles, flavours)
     gluons, lines = sum(leg.color == 8 for leg in legs), sum(abs(leg.color) == 3 for leg in legs) // 2
     # Without a quark line, a flow and its reflection cost as much as one.

@@ -20,8 +20,8 @@ class FamilyStructure:
     legs: tuple[Leg, ...]  # with the particles of the first member
     flows: list[Flow]
     leading_flows: list[Flow]  # those that some diagram has at leading colour
-    good_helicities: int
-    closing: Closing  # the cheapest, which spares an observable that is compiled later the search
+    good_helicities: int  # the number of combinations that do not vanish by chirality
+    closing: Closing  # the cheapest; an observable that is compiled later need not search again
 
 
 class SubprocessStructure(NamedTuple):

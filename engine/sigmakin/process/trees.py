@@ -1,4 +1,8 @@
-"""All the trees of one subprocess, decays included, and the ways to close them into amplitudes."""
+"""All the trees of one subprocess, decays included, and the ways to close them into amplitudes.
+
+`grow` takes a subprocess and runs the recursion for it and for each of its decays. `close` turns the vertices
+at which the trees end into one current, the amplitude.
+"""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +13,8 @@ from sigmakin.errors import ProcessError
 from sigmakin.model.model import FERMION, SCALAR, VECTOR, Factor, Particle, Product, Vertex, VertexTerm
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
 from sigmakin.process.fermion_order import is_ambiguous
-from sigmakin.process.flavours import Flavours, Slot
-from sigmakin.process.selection import Orders, Selection, Tag
+from sigmakin.process.flavours import FlavouredLeg, Flavours
+from sigmakin.process.selection import OrderPowers, Selection, Tag
 
 UNIT = ""  # the coupling of a vertex that only contracts indices
 VACUUM = Particle("", 0, 0, SCALAR, 1, None, None)  # an amplitude is the amputated current of all legs
@@ -18,6 +22,8 @@ _AMBIGUOUS = "a vector or derivative coupling that does not list its antifermion
 
 
 class Leg(NamedTuple):
+    """An external particle, with the helicities that are summed over."""
+
     particle: Particle  # as if outgoing
     incoming: bool
     helicities: tuple[int, ...]  # in MadGraph's order
@@ -29,9 +35,11 @@ class Leg(NamedTuple):
 
 @dataclass(frozen=True)
 class Trees:
+    """The diagrams of a subprocess, in groups of equal coupling orders where those must be told apart."""
+
     legs: tuple[Leg, ...]
     groups: list[list[Join]]  # the closing vertices; several groups only if some interferences are left out
-    interferes: list[list[bool]]
+    interferes: list[list[bool]]  # for each pair of groups, whether their product is part of |M|²
 
     @property
     def joins(self) -> list[Join]:
@@ -45,22 +53,26 @@ def helicities_of(particle: Particle) -> tuple[int, ...]:
 def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
     particles = index.interactions.particles
 
-    def leg(slot: Slot, incoming: bool) -> Leg:
-        particle = particles[particles[slot.pdg].anti if incoming else slot.pdg]
+    def leg(chosen: FlavouredLeg, incoming: bool) -> Leg:
+        particle = particles[particles[chosen.pdg].anti if incoming else chosen.pdg]
         states = helicities_of(particle)
-        return Leg(particle, incoming, slot.helicities or (states if particle.pdg > 0 else states[::-1]))
+        return Leg(particle, incoming, chosen.helicities or (states if particle.pdg > 0 else states[::-1]))
 
-    return (*(leg(slot, True) for slot in flavours.initial), *(leg(slot, False) for slot in flavours.stable))
+    return (
+        *(leg(chosen, True) for chosen in flavours.initial),
+        *(leg(chosen, False) for chosen in flavours.stable),
+    )
 
 
 def in_standard_order(index: VertexIndex, flavours: Flavours) -> tuple[Flavours, list[int]]:
     """Reorder the legs so that like subprocesses look alike. Also returns where each leg came from."""
-    if any(slot.decay for slot in flavours.final):
+    if any(leg.decay for leg in flavours.final):
         return flavours, list(range(len(flavours.initial) + len(flavours.stable)))
-    slots, incoming = (*flavours.initial, *flavours.final), len(flavours.initial)
+    legs = (*flavours.initial, *flavours.final)
+    incoming = len(flavours.initial)
 
     def rank(position: int) -> tuple[object, ...]:
-        particle = index.interactions.particles[slots[position].pdg]
+        particle = index.interactions.particles[legs[position].pdg]
         return (
             position >= incoming,
             particle.spin,
@@ -70,8 +82,8 @@ def in_standard_order(index: VertexIndex, flavours: Flavours) -> tuple[Flavours,
             particle.pdg,
         )
 
-    order = sorted(range(len(slots)), key=rank)
-    ordered = tuple(slots[position] for position in order)
+    order = sorted(range(len(legs)), key=rank)
+    ordered = tuple(legs[position] for position in order)
     return replace(flavours, initial=ordered[:incoming], final=ordered[incoming:]), order
 
 
@@ -92,11 +104,13 @@ CENTRES = (_everything_alike, _is_matter, _is_colored_matter)
 
 
 def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], bool] = CENTRES[0]) -> Trees:
+    """The trees of a subprocess. They close among the legs that are heavy, if there are several of those."""
     legs = legs_of(index, flavours)
     externals = iter([Current(1 << number, leg.particle) for number, leg in enumerate(legs)])
     leaves = [next(externals) for _ in flavours.initial] + _leaves(index, flavours, externals)
     heavy = [is_heavy(leaf) for leaf in leaves]
     weights = [2 * len(leaves) if chosen and sum(heavy) > 1 else 2 for chosen in heavy]
+    # `Recursion` needs an odd sum.
     weights[max(range(len(leaves)), key=lambda n: (weights[n], _is_matter(leaves[n])))] += 1
     incoming = (1 << len(flavours.initial)) - 1
     kept, selection = _select(
@@ -113,20 +127,19 @@ def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], b
 
 def _leaves(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> list[Current]:
     return [
-        _decay(index, slot.decay, slot.helicities or (), externals) if slot.decay else next(externals)
-        for slot in flavours.final
+        _decay(index, leg.decay, leg.helicities or (), externals) if leg.decay else next(externals)
+        for leg in flavours.final
     ]
 
 
 def _decay(
     index: VertexIndex, flavours: Flavours, helicities: tuple[int, ...], externals: Iterator[Current]
 ) -> Current:
+    """The current of a resonance, whose legs are its decay products."""
     if flavours.definition.squared_orders:
         raise ProcessError("squared coupling orders inside a decay are not supported")
-    leaves, parent = (
-        _leaves(index, flavours, externals),
-        index.interactions.particles[flavours.initial[0].pdg],
-    )
+    leaves = _leaves(index, flavours, externals)
+    parent = index.interactions.particles[flavours.initial[0].pdg]
     kept, _ = _select(
         index, flavours, 0, lambda s: Recursion(index, leaves, s, [1] * len(leaves)).open_trees(parent.pdg)
     )
@@ -139,8 +152,12 @@ def _select(
     flavours: Flavours,
     incoming: int,
     search: Callable[[Selection], list[tuple[Tag, Join]]],
-) -> tuple[dict[Orders, list[Join]], Selection]:
-    """Search again without the orders that excluded nothing, so that their currents merge."""
+) -> tuple[dict[OrderPowers, list[Join]], Selection]:
+    """Run `search`, and keep the trees that the process asks for.
+
+    If some coupling orders excluded nothing, the search is run again without them, so that their currents
+    merge.
+    """
     selection = Selection(index.interactions, flavours.definition, incoming, flavours.lowest)
     kept = selection.accept(search(selection))
     if selection.binding != set(selection.names):
@@ -160,36 +177,44 @@ def _check_supported(index: VertexIndex, trees: Trees) -> None:
             )
     joins = (*trees.joins, *(join for current in currents for join in current.joins))
     for vertex in {id(join.vertex): join.vertex for join in joins}.values():
-        if feature := vertex.unsupported or (
-            _AMBIGUOUS if is_ambiguous(vertex, index.antifermions) else None
-        ):
+        feature = vertex.unsupported
+        if not feature and is_ambiguous(vertex, index.antifermions):
+            feature = _AMBIGUOUS
+        if feature:
             names = " ".join(index.interactions.particles[pdg].name for pdg in vertex.particles)
             raise ProcessError(f"the process needs a vertex of {names}: {feature} is not supported")
 
 
 def close(index: VertexIndex, joins: Sequence[Join], legs: Sequence[Leg], prefer_real: bool) -> Current:
-    """The amplitude, as a sum of products of one large current and the amputated current of the rest."""
+    """The amplitude, as a sum of products of a large current and the amputated current of all other legs.
+
+    Each closing vertex is cut at its largest part. Among parts of one size, `prefer_real` chooses for or
+    against those that hold only gauge bosons, whose currents are real.
+    """
 
     def size(part: Current) -> tuple[int, bool]:
         is_real = all(legs[leg].is_gauge_boson for leg in members(part.legs))
         return part.legs.bit_count(), is_real == prefer_real
 
-    everything, rests = (1 << len(legs)) - 1, {}
-    for vertex, slots, parts in joins:
+    everything = (1 << len(legs)) - 1
+    rests: dict[Current, Current] = {}
+    for vertex, vertex_legs, parts in joins:
         n = parts.index(max(parts, key=size))
         if parts[n] not in rests:
             anti = index.interactions.particles[parts[n].particle.anti]
             rests[parts[n]] = Current(everything ^ parts[n].legs, anti, amputated=True)
-        rests[parts[n]].joins.append(Join(vertex, slots[:n] + slots[n + 1 :], parts[:n] + parts[n + 1 :]))
+        rests[parts[n]].joins.append(
+            Join(vertex, vertex_legs[:n] + vertex_legs[n + 1 :], parts[:n] + parts[n + 1 :])
+        )
     products = [Join(_contraction(part.particle), (1, 2), (part, rest)) for part, rest in rests.items()]
     return Current(everything, VACUUM, products, amputated=True)
 
 
 @functools.cache
 def _contraction(particle: Particle) -> Vertex:
-    lorentz = {FERMION: (Factor("Identity", (2, 3)),), VECTOR: (Factor("Metric", (2, 3)),)}.get(
-        particle.spin, ()
-    )
+    """The vertex that contracts the spin and colour indices of a particle with those of its antiparticle."""
+    by_spin = {FERMION: (Factor("Identity", (2, 3)),), VECTOR: (Factor("Metric", (2, 3)),)}
+    lorentz = by_spin.get(particle.spin, ())
     color = () if particle.color == 1 else (Factor("Identity", (2, 3)),)
     term = VertexTerm((Product(1, color),), (Product(1, lorentz),), UNIT)
     return Vertex((VACUUM.pdg, particle.pdg, particle.anti), (term,), ())

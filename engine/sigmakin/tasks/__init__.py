@@ -1,1 +1,1 @@
-"""TaskRows: the small formulas from which a kernel is put together."""
+"""Tasks: the small formulas from which a kernel is put together."""

@@ -1,4 +1,9 @@
-"""TaskRows: small formulas that read values and write values. A graph lists every instance of each."""
+"""The task graph: all the work of one event, as small formulas that read and write values.
+
+A value is a short list of reals, such as a momentum or one spin state of a current, and is known by its
+number. A task is one use of a formula on given values. The lowering fills a `TaskGraph`, and
+`lowering.assembly` turns it into IR by applying the formulas to a `TracedEvent`.
+"""
 
 import functools
 from abc import ABC, abstractmethod
@@ -22,7 +27,7 @@ _TABLE_ALIGNMENT = 4  # numbers: a GPU loads 16 bytes at once
 
 @dataclass(frozen=True)
 class Layout:
-    """What all kernels of a bridge agree on."""
+    """The shape and the precision of the events, on which all kernels of a bridge agree."""
 
     legs: int
     incoming: int
@@ -36,13 +41,14 @@ class Layout:
 
 
 class TracedEvent:
-    """The event that a kernel's index stands for, and the buffers that describe it."""
+    """Gives a formula the momenta and constants of the event that the kernel is working on."""
 
     def __init__(self, tracer: Tracer, layout: Layout) -> None:
         self.tracer, self.layout, self.precision = tracer, layout, layout.precision
 
     @functools.cached_property
     def row(self) -> Value:
+        """The event's row in the batch. A launch over some of the events lists their rows."""
         return self.tracer.buffer("rows", "i32").get(self.tracer.index, self.tracer.index)
 
     @functools.cached_property
@@ -54,19 +60,23 @@ class TracedEvent:
         return [momenta[self.row * (4 * self.layout.legs) + (position * 4 + axis)] for axis in range(4)]
 
     def prefetch(self) -> None:
-        """Of the upcoming event, so that its first and last stages do not wait for the device's memory."""
+        """Start to load the next event's inputs, so that its tasks do not wait for the device's memory."""
         row = self.tracer.buffer("rows", "i32").get(self.tracer.upcoming, self.tracer.upcoming)
         self.tracer.buffer("strong_squared").prefetch(row)
         for leg in range(self.layout.legs):
             self.tracer.buffer("momenta", aligned=True).prefetch(row * (4 * self.layout.legs) + 4 * leg)
 
     def position(self, leg: Integer) -> Integer:
+        """Where the caller lists this leg's momentum. With one subprocess, `leg` is that place already."""
         if self.layout.subprocesses == 1:
             return leg
         return self.tracer.buffer("order", "i32")[self._subprocess * self.layout.legs + leg]
 
     def constant(self, number: Integer, dimension: int = 0, power: int = 0) -> Value:
-        """A constant of that mass dimension in the event's unit, times g_s ** power."""
+        """One of the graph's constants, times the event's g_s ** power.
+
+        `dimension` is the constant's mass dimension, by which it is converted to the event's unit of energy.
+        """
         value = self.tracer.buffer("constants")[self._subprocess + number * self.layout.subprocesses]
         if power:
             square = self.tracer.buffer("strong_squared")[self.row]
@@ -74,7 +84,7 @@ class TracedEvent:
         return value * _power(self.inverse_unit, dimension)
 
     def number(self, table: Integer, place: int) -> Value:
-        """From a table that `TaskGraph.table` has made."""
+        """An entry of a table that `TaskGraph.table` has made."""
         numbers = self.tracer.buffer("numbers", self.layout.real, aligned=True)
         return numbers[table * _TABLE_ALIGNMENT + place]
 
@@ -86,6 +96,7 @@ class TracedEvent:
         return apply("inverse", sum(self.momentum(leg)[0] for leg in range(self.layout.incoming)))
 
     def write(self, slot: Integer, value: Value) -> None:
+        """Store one of the event's results in that slot of the kernel's output."""
         stride = self.tracer.buffer("stride", "i64")[0]
         self.tracer.buffer("out", writable=True)[self.row + slot * stride] = value
 
@@ -93,20 +104,26 @@ class TracedEvent:
 def _power(base: Real, exponent: int) -> Real:
     if exponent < 0:
         return _power(1 / base, -exponent)
-    return 1 if not exponent else _power(base * base, exponent // 2) * (base if exponent % 2 else 1)
+    if not exponent:
+        return 1
+    return _power(base * base, exponent // 2) * (base if exponent % 2 else 1)
 
 
 class Formula(ABC):
-    """Equal formulas share their code, so each is a frozen dataclass."""
+    """What a task computes. Equal formulas are compiled once, so each is a frozen dataclass."""
 
     @abstractmethod
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
-    ) -> list[Reals]: ...
+    ) -> list[Reals]:
+        """Trace the formula, and return the reals of each output value.
+
+        `immediates` are small integers that may differ between tasks which run the same code.
+        """
 
 
 class TaskRows(NamedTuple):
-    """Instances of one formula, one to a row."""
+    """Tasks of one formula and one stage. Each array has a row for each task."""
 
     stage: int
     formula: Formula
@@ -125,6 +142,8 @@ class Constant(NamedTuple):
 
 
 class TaskGraph:
+    """The tasks of one program, with the values between them and the constants that they read."""
+
     def __init__(self) -> None:
         self.tasks: list[TaskRows] = []
         self.lengths: list[int] = []  # the reals in each value
@@ -133,20 +152,21 @@ class TaskGraph:
         self._places: dict[Coefficient | Constant, int] = {}
 
     def values(self, count: int, length: int) -> np.ndarray:
+        """Declare `count` values of `length` reals each, and return their consecutive numbers."""
         self.lengths += [length] * count
         return np.arange(len(self.lengths) - count, len(self.lengths))
 
     def add(
         self, stage: int, formula: Formula, inputs: ArrayLike, outputs: ArrayLike, immediates: ArrayLike = ()
     ) -> None:
-        """Each array has a row for each task, or is one row that all share."""
+        """Add tasks. Each array has a row for each task, or a single row that holds for all of them."""
         arrays = [np.atleast_2d(np.asarray(array, np.int64)) for array in (inputs, outputs, immediates)]
-        rows = max(map(len, arrays))
-        self.tasks.append(
-            TaskRows(stage, formula, *(a if len(a) == rows else a.repeat(rows, axis=0) for a in arrays))
-        )
+        count = max(map(len, arrays))
+        arrays = [array if len(array) == count else array.repeat(count, axis=0) for array in arrays]
+        self.tasks.append(TaskRows(stage, formula, *arrays))
 
     def table(self, numbers: list[float]) -> int:
+        """Store numbers that no parameter changes. Returns the name by which a task reads them."""
         start = len(self.numbers)
         self.numbers += numbers + [0.0] * (-len(numbers) % _TABLE_ALIGNMENT)
         return start // _TABLE_ALIGNMENT

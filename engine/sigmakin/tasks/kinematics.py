@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sigmakin.fields.algebra import Reals, Sparsity, pack
 from sigmakin.fields.polarized_propagators import helicity_frame
-from sigmakin.fields.wavefunctions import State, polarizations, pole, spinors
+from sigmakin.fields.wavefunctions import SpinState, polarizations, pole, spinors
 from sigmakin.kernel.trace import Integer, apply, flip
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.definition import TRANSVERSE
@@ -17,23 +17,25 @@ from sigmakin.tasks.graph import Formula, TracedEvent
 
 @dataclass(frozen=True)
 class LegMomentum(Formula):
-    """Immediates: the leg, and whether it is incoming.
+    """Loads the momentum of an external leg, and reverses it if the leg is incoming.
 
-    Single precision gets a second value, with what it rounded off.
+    The immediates are the leg and whether it is incoming. In single precision there is a second output, which
+    holds what the first has lost by rounding.
     """
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        momentum = [
-            flip(part * event.inverse_unit, immediates[1])
-            for part in event.momentum(event.position(immediates[0]))
-        ]
+        leg, is_incoming = immediates
+        physical = event.momentum(event.position(leg))
+        momentum = [flip(part * event.inverse_unit, is_incoming) for part in physical]
         return event.precision.split_momentum(momentum)
 
 
 @dataclass(frozen=True)
 class Prefetch(Formula):
+    """Starts to load the inputs of the next event."""
+
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
@@ -43,7 +45,7 @@ class Prefetch(Formula):
 
 @dataclass(frozen=True)
 class NoMomentum(Formula):
-    """Pads sums of momenta to one length, so that they share a routine."""
+    """A zero momentum. It pads all sums of momenta to one length, so that they run the same code."""
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
@@ -53,18 +55,25 @@ class NoMomentum(Formula):
 
 @dataclass(frozen=True)
 class ExternalStates(Formula):
-    """Immediates: whether the leg is incoming, and its mass. Only real polarisations are the same in and out."""
+    """The wavefunctions of one external leg, with an output for each spin state.
+
+    The input is the leg's momentum. The immediates are whether the leg is incoming, and the number of the
+    constant that holds its mass. Real polarisation vectors are the same for incoming and outgoing legs, so
+    for those the field `incoming` is always false and one routine serves both.
+    """
 
     spin: int
     massive: bool
     incoming: bool
-    states: tuple[tuple[State, Sparsity], ...]
+    states: tuple[tuple[SpinState, Sparsity], ...]
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        momentum = [flip(part, immediates[0]) for part in event.precision.joined_momenta(inputs)[0]]
-        mass = event.constant(immediates[1], dimension=1) if self.massive else None
+        is_incoming, mass_constant = immediates
+        (outgoing,) = event.precision.joined_momenta(inputs)
+        momentum = [flip(part, is_incoming) for part in outgoing]
+        mass = event.constant(mass_constant, dimension=1) if self.massive else None
         build = spinors if self.spin == FERMION else polarizations
         fields = build(momentum, mass, self.incoming, [state for state, _ in self.states])
         return [
@@ -75,18 +84,21 @@ class ExternalStates(Formula):
 
 @dataclass(frozen=True)
 class Denominator(Formula):
-    """The sum of momenta; then the denominator, and the mass term of `propagate` or the `helicity_frame`.
+    """The part of a propagator that depends on the momenta alone.
 
-    Immediates: mass and width.
+    The inputs are the momenta of the current's legs, and the first output is their sum. The second holds the
+    denominator, followed by the mass term of `propagate` or by the `helicity_frame`. The immediates are the
+    numbers of the constants that hold the mass and the width.
     """
 
-    spin: int  # only if massive
+    spin: int  # matters only with a mass; all massless propagators give SCALAR
     massive: bool
-    damped: bool
+    damped: bool  # whether it has a width, and so an imaginary part
     helicities: tuple[int, ...] = ()  # of a polarised resonance
 
     @property
     def length(self) -> int:
+        """The number of reals in the second output."""
         if self.helicities:
             return 1 + self.damped + (3 if self.helicities == TRANSVERSE else 4)
         return 1 + self.damped + (self.massive and self.spin != SCALAR)
@@ -96,9 +108,8 @@ class Denominator(Formula):
     ) -> list[Reals]:
         momentum = [sum(parts) for parts in zip(*event.precision.joined_momenta(inputs), strict=True)]
         mass = event.constant(immediates[0], dimension=1) if self.massive else None
-        denominator = pole(
-            momentum, mass, event.constant(immediates[1], dimension=1) if self.damped else None
-        )
+        width = event.constant(immediates[1], dimension=1) if self.damped else None
+        denominator = pole(momentum, mass, width)
         reals = [denominator.re, denominator.im][: 1 + self.damped]
         if mass is not None and self.helicities:
             reals += helicity_frame(self.helicities, momentum, mass)
@@ -109,11 +120,11 @@ class Denominator(Formula):
 
 @dataclass(frozen=True)
 class Coupling(Formula):
-    """Immediate: the number of the constant."""
+    """A coupling at the event's own g_s. The immediate is the number of the constant that holds it."""
 
-    parts: int
-    dimension: int
-    power: int
+    parts: int  # 1 if it is real, 2 if complex
+    dimension: int  # of mass
+    power: int  # of g_s
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]

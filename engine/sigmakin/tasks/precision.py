@@ -44,7 +44,8 @@ class Precision(ABC):
         """The form in which the sum of squares total × scale² goes from one task to the next."""
 
     @abstractmethod
-    def unpacked_square(self, packed: Real) -> Real: ...
+    def unpacked_square(self, packed: Real) -> Real:
+        """The sum of squares that `packed_square` has packed."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from sigmakin.kernel.trace import Integer, Real, cast, is_finite, select
 from sigmakin.tasks.graph import Formula, TracedEvent
 
 COMPLEX: Sparsity = (True, True)
-ABSENT: Sparsity = (False, False)
+ABSENT: Sparsity = (False, False)  # an amplitude that vanishes, and so is no input of any task
+# The rows of a colour matrix that one task reads from a table. More rows use each loaded amplitude more
+# often, but each keeps a complex sum in registers.
 TABLED_ROWS = 8
 
 
@@ -29,7 +31,11 @@ def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) ->
 
 @dataclass(frozen=True)
 class ToHelicities(Formula):
-    """From the states (x, y, 0) along each axis to (−1, +1, 0), times √2."""
+    """Turns amplitudes of linear polarisations into amplitudes of helicities, for a few legs at once.
+
+    For each of these legs, the states (x, y, 0) become (−1, +1, 0). The results are too large by √2 for each
+    leg, which saves multiplications and is made up for in the normalisation.
+    """
 
     sparsity: Sparsity
     axes: tuple[tuple[int, bool], ...]  # the number of states, and whether the leg is incoming
@@ -44,14 +50,17 @@ class ToHelicities(Formula):
             for state in amplitudes:
                 x, y = (before[*state[:axis], n, *state[axis + 1 :]] for n in (0, 1))
                 helicity = (-1, 1, 0)[state[axis]]
-                amplitudes[state] = (
-                    x + y * circular_phase(helicity, incoming) if helicity else before[state] * math.sqrt(2)
-                )
+                if helicity:
+                    amplitudes[state] = x + y * circular_phase(helicity, incoming)
+                else:
+                    amplitudes[state] = before[state] * math.sqrt(2)
         return [pack([amplitude], COMPLEX) for amplitude in amplitudes.values()]
 
 
 @dataclass(frozen=True)
 class Butterflies(Formula):
+    """Replaces pairs of colour components by their sums and differences; see `color.matrix`."""
+
     sparsities: tuple[Sparsity, ...]
     butterflies: tuple[Butterfly, ...]
     result: Sparsity
@@ -67,7 +76,11 @@ class Butterflies(Formula):
 
 @dataclass(frozen=True)
 class SquareSum(Formula):
-    """Takes the amplitudes of several states, one state after another, and gives one sum or one for each."""
+    """Evaluates squares of a `QuadraticForm`, with their weights written into the code.
+
+    The inputs are the colour components of `states` spin states, one state after another. The output is their
+    sum, or one value for each state if they are kept `apart`.
+    """
 
     sparsities: tuple[Sparsity, ...]
     butterflies: tuple[Butterfly, ...]
@@ -87,7 +100,8 @@ class SquareSum(Formula):
 
     def _sum(self, event: TracedEvent, inputs: Sequence[Reals], states: int) -> Reals:
         size, inverse = event.precision.scale(list(itertools.chain(*inputs)))
-        amplitudes, count = _amplitudes(inputs, self.sparsities * states), len(self.sparsities)
+        amplitudes = _amplitudes(inputs, self.sparsities * states)
+        count = len(self.sparsities)
         total: Real = 0
         for start in range(0, len(amplitudes), count):
             for part in ("re", "im"):  # one after the other, which halves the registers needed
@@ -101,9 +115,10 @@ class SquareSum(Formula):
 
 @dataclass(frozen=True)
 class TabledSquareSum(Formula):
-    """TABLED_ROWS rows of a triangular matrix, so that all blocks share their code.
+    """Evaluates TABLED_ROWS squares of a `QuadraticForm`, whose weights form a triangular matrix.
 
-    Immediate: their place in the table.
+    The weights are read from the table that the immediate names, so that a large colour sum needs little
+    code.
     """
 
     sparsity: Sparsity
@@ -122,6 +137,8 @@ class TabledSquareSum(Formula):
 
 @dataclass(frozen=True)
 class Total(Formula):
+    """Adds partial sums of squares."""
+
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
@@ -132,7 +149,14 @@ class Total(Formula):
 
 @dataclass(frozen=True)
 class Write(Formula):
-    """The total, times the square of the factor that was taken out. Immediates: the output, and the constant."""
+    """Adds the last partial sums, normalises the total and writes it.
+
+    A result that is not finite becomes NaN.
+
+    The immediates are the slot to write to, and the number of the constant that normalises the total. That
+    constant holds the square of the factor that was taken out of the amplitudes, whose mass dimension and
+    power of g_s are the fields.
+    """
 
     dimension: int
     power: int
@@ -141,6 +165,7 @@ class Write(Formula):
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
         total = sum(event.precision.unpacked_square(cast(partial, "f64")) for (partial,) in inputs)
-        result = event.tracer.lift(event.constant(immediates[1], self.dimension, self.power) * total, "f64")
-        event.write(immediates[0], select(is_finite(result), result, math.nan))
+        slot, constant = immediates
+        result = event.tracer.lift(event.constant(constant, self.dimension, self.power) * total, "f64")
+        event.write(slot, select(is_finite(result), result, math.nan))
         return []

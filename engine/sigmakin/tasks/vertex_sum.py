@@ -1,4 +1,8 @@
-"""The task that does nearly all the work: a sum of vertices and a propagator, for a tile of helicities."""
+"""The task that does nearly all the work: one step of the Berends–Giele recursion.
+
+It adds up the vertices that make a current and applies the propagator. It does so for a tile of spin states
+at once, so that an operand that is loaded serves several results; see `lowering.tiles`.
+"""
 
 import functools
 import itertools
@@ -29,34 +33,37 @@ from sigmakin.tasks.graph import Formula, Layout, TracedEvent
 from sigmakin.tasks.kinematics import Denominator
 from sigmakin.tasks.precision import Double
 
+OperandAxes = tuple[tuple[int, ...], ...]  # for each operand, the axes of the tile that it depends on
+
 
 class CoefficientKind(NamedTuple):
-    """The kind of a block's coefficient."""
+    """What the code must know of the coefficient of a Lorentz structure."""
 
-    parts: int  # the reals that hold it; with none it is ±1, and its sign is a immediate
-    imaginary: bool  # times i
+    parts: int  # the reals that hold it; with none it is ±1, and its sign is an immediate
+    imaginary: bool  # whether the stored number is to be multiplied by i
 
 
 class TermKind(NamedTuple):
+    """What the code must know of one vertex: its contraction, its coefficients and its operands."""
+
     contraction: Contraction
-    scales: tuple[CoefficientKind, ...]
+    coefficient_kinds: tuple[CoefficientKind, ...]
     sparsities: tuple[Sparsity, ...]
 
 
 @dataclass(frozen=True)
 class VertexSum(Formula):
-    """Inputs, for each term: each operand's states, the momenta, the coefficients.
+    """A sum of vertices and a propagator, with an output for each spin state of a tile.
 
-    Then the Denominator's two values.
+    For each term in turn, the inputs are the states of each operand, the momenta and the coefficients. The
+    two outputs of the `Denominator` come last. The immediates are the signs of the coefficients that are ±1.
     """
 
     spin: int
     sparsity: Sparsity
-    terms: tuple[
-        tuple[TermKind, tuple[tuple[int, ...], ...]], ...
-    ]  # with the axes of the tile that each operand has
-    tile: tuple[int, ...]  # the states along each axis
-    pole: Denominator | None
+    terms: tuple[tuple[TermKind, OperandAxes], ...]
+    tile: tuple[int, ...]  # the number of states along each axis
+    pole: Denominator | None  # None for a current without a propagator
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
@@ -68,7 +75,7 @@ class VertexSum(Formula):
     ) -> list[Field]:
         states = list(itertools.product(*map(range, self.tile)))
         totals = [[ZERO] * (1 if self.spin == SCALAR else 4) for _ in states]
-        for (contraction, scales, sparsities), axes in self.terms:
+        for (contraction, coefficient_kinds, sparsities), axes in self.terms:
             operands = [
                 {
                     state: unpack(next(inputs) if sparsity != ONE else (), sparsity)
@@ -76,22 +83,25 @@ class VertexSum(Formula):
                 }
                 for sparsity, own in zip(sparsities, axes, strict=True)
             ]
-            momenta = {slot: [Complex(part) for part in next(inputs)] for slot in contraction.momenta}
+            momenta = {
+                vertex_leg: [Complex(part) for part in next(inputs)] for vertex_leg in contraction.momenta
+            }
+            # The coefficient multiplies the operand that has the fewest reals.
             smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(sparsities[n]))
-            for block, scale in enumerate(scales):
+            for structure, coefficient_kind in enumerate(coefficient_kinds):
+                coefficient = next(inputs) if coefficient_kind.parts else next(immediates)
                 scaled = list(operands)
-                scaled[smallest] = _scaled(
-                    event, operands[smallest], scale, next(inputs) if scale.parts else next(immediates)
-                )
+                scaled[smallest] = _scaled(event, operands[smallest], coefficient_kind, coefficient)
                 for n, state in enumerate(states):
                     fields = [
                         operand[tuple(state[axis] for axis in own)]
                         for operand, own in zip(scaled, axes, strict=True)
                     ]
-                    totals[n] = contraction.accumulate(totals[n], block, fields, momenta)
+                    totals[n] = contraction.accumulate(totals[n], structure, fields, momenta)
         if self.pole is None:
             return totals
-        momentum, reals = [Complex(part) for part in next(inputs)], next(inputs)
+        momentum = [Complex(part) for part in next(inputs)]
+        reals = next(inputs)
         denominator = Complex(*reals[: 1 + self.pole.damped])
         if helicities := self.pole.helicities:
             frame = [Complex(part) for part in reals[1 + self.pole.damped :]]
@@ -103,9 +113,11 @@ class VertexSum(Formula):
 def _scaled(
     event: TracedEvent,
     operand: dict[tuple[int, ...], Field],
-    scale: CoefficientKind,
+    coefficient_kind: CoefficientKind,
     coefficient: Reals | Integer,
 ) -> dict[tuple[int, ...], Field]:
+    """Each state of an operand times a coefficient, which is given by its reals or by a sign bit."""
+
     def times(component: Complex) -> Complex:
         if isinstance(coefficient, Sequence):
             return component * Complex(*coefficient)
@@ -115,30 +127,35 @@ def _scaled(
         )
 
     return {
-        state: [times(x) * (1j if scale.imaginary else 1) for x in field] for state, field in operand.items()
+        state: [times(x) * (1j if coefficient_kind.imaginary else 1) for x in field]
+        for state, field in operand.items()
     }
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def probe(kind: TermKind, pole: Denominator | None = None) -> tuple[Sparsity, int]:
-    """Which parts of one term can differ from zero, and how many operations it takes."""
-    tracer, spin = Tracer(), kind.contraction.spins[0]
-    memory, numbers = tracer.buffer("memory", writable=True), itertools.count()
-    lengths = [sum(sparsity) for sparsity in kind.sparsities if sparsity != ONE] + [4] * len(
-        kind.contraction.momenta
-    )
-    lengths += [scale.parts for scale in kind.scales if scale.parts] + ([4, pole.length] if pole else [])
-    inputs = [[memory[next(numbers)] for _ in range(width)] for width in lengths]
-    formula = VertexSum(spin, ONE, ((kind, ((),) * len(kind.sparsities)),), (), pole)
-    (field,) = formula.fields(
-        TracedEvent(tracer, Layout(0, 0, 1, (), Double())), iter(inputs), itertools.repeat(0)
-    )
+    """Trace one term on its own, to find the sparsity of its result and the number of its operations."""
+    tracer = Tracer()
+    spin = kind.contraction.spins[0]
+    memory = tracer.buffer("memory", writable=True)
+    addresses = itertools.count()
+    lengths = [sum(sparsity) for sparsity in kind.sparsities if sparsity != ONE]
+    lengths += [4] * len(kind.contraction.momenta)
+    lengths += [coefficient.parts for coefficient in kind.coefficient_kinds if coefficient.parts]
+    lengths += [4, pole.length] if pole else []
+    inputs = [[memory[next(addresses)] for _ in range(length)] for length in lengths]
+    no_axes = ((),) * len(kind.sparsities)
+    formula = VertexSum(spin, ONE, terms=((kind, no_axes),), tile=(), pole=pole)
+    event = TracedEvent(tracer, Layout(legs=0, incoming=0, subprocesses=1, order=(), precision=Double()))
+    (field,) = formula.fields(event, iter(inputs), itertools.repeat(0))
     for part in parts_of(field):
-        memory[next(numbers)] = part
+        memory[next(addresses)] = part
     present = [not is_zero(part) for part in parts_of(field)]
     # Rounding up to whole Weyl spinors and whole real vectors keeps the kinds of task few.
     if spin == FERMION:
         present = [any(present[:4])] * 4 + [any(present[4:])] * 4
     else:
         present = [any(present[::2]), any(present[1::2])] * len(field)
-    return tuple(present), max(fuse(tracer.finish("probe")).arithmetic, math.ceil(sum(present) / 2))
+    operations = fuse(tracer.finish("probe")).arithmetic
+    copies = math.ceil(sum(present) / 2)  # a term without arithmetic still has to move its components
+    return tuple(present), max(operations, copies)

@@ -16,19 +16,31 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from sigmakin.backends.cpu.target import CpuTarget, llvm_lock
-from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Stream, TaskTable, address
+from sigmakin.backends.interface import (
+    TYPICAL_OPERATIONS,
+    Backend,
+    Binary,
+    Kernel,
+    Library,
+    Stream,
+    TaskTable,
+    address,
+)
 from sigmakin.errors import CompilerError, InputError
 from sigmakin.kernel.ir import GROUP, BufferSpec
 from sigmakin.results import Array
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # a call releases the GIL
 _OPERATIONS_PER_THREAD = 2_000_000  # less work than this does not pay for waking a thread
+# The work that a thread claims at a time. Less lets the threads finish together, but takes more atomics.
 _OPERATIONS_PER_CLAIM = 200_000
+_OPERATIONS_PER_LANE_SECOND = 2e9  # about one in each clock cycle
+_ALIGNMENT = 64  # bytes: a cache line, and the widest SIMD vector
 
 
 @dataclass
-class _Kernel(Kernel):
-    library: "_Library"  # the code lives only as long as its engine
+class _CpuKernel(Kernel):
+    library: "_CpuLibrary"  # the code lives only as long as its engine
     entry: Callable[[Any, int], None]
     name: str
     parameters: Mapping[str, BufferSpec]
@@ -40,7 +52,7 @@ class _Kernel(Kernel):
         return {"scratch_bytes": self.table.scratch_bytes} if self.table else {}
 
 
-class _Library(Library):
+class _CpuLibrary(Library):
     def __init__(self, target: CpuTarget, binary: Binary) -> None:
         super().__init__(binary)
         with llvm_lock:
@@ -51,13 +63,15 @@ class _Library(Library):
         if not all(self._entries.values()):
             raise CompilerError("a kernel is missing from its object file")
 
-    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
+    def kernel(
+        self, name: str, operations: int = TYPICAL_OPERATIONS, table: TaskTable | None = None
+    ) -> Kernel:
         parameters, serial = self._binary.parameters[name], name in self._binary.serial
         entry = _ENTRY(self._entries[name])
-        return _Kernel(self, entry, name, parameters, serial, max(operations, 1), table)
+        return _CpuKernel(self, entry, name, parameters, serial, max(operations, 1), table)
 
 
-class _Stream(Stream):
+class _CpuStream(Stream):
     """Does each piece of work at once."""
 
     def __init__(self, backend: "CpuBackend") -> None:
@@ -68,7 +82,7 @@ class _Stream(Stream):
         ctypes.memmove(destination, source, size)
 
     def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
-        assert isinstance(kernel, _Kernel)
+        assert isinstance(kernel, _CpuKernel)
         if indices := ctypes.c_int64.from_address(count).value:
             self._backend.run(kernel, indices, addresses)
 
@@ -88,7 +102,7 @@ class _Stream(Stream):
 class CpuBackend(Backend):
     name = "cpu"
     arrays = np
-    workspace_bytes = 32 << 20
+    workspace_bytes = 32 << 20  # larger launches have less overhead, but their columns fall out of the cache
     target: CpuTarget
 
     def __init__(self, target: CpuTarget, threads: int | None) -> None:
@@ -98,7 +112,7 @@ class CpuBackend(Backend):
         if not chosen.isdecimal() or int(chosen) < 1:
             raise InputError(f"the number of threads is {chosen}; give a whole number from 1 up")
         self.target, self.threads = target, int(chosen)
-        self.operations_per_second = 2e9 * target.lanes("f64") * self.threads
+        self.operations_per_second = _OPERATIONS_PER_LANE_SECOND * target.lanes("f64") * self.threads
         self._start_pool()
         os.register_at_fork(after_in_child=self._start_pool)
 
@@ -106,11 +120,12 @@ class CpuBackend(Backend):
         self._pool = ThreadPoolExecutor(max(self.threads - 1, 1), thread_name_prefix="sigmakin-kernel")
         self._local, self.turn = threading.local(), threading.Lock()
 
-    def run(self, kernel: _Kernel, count: int, addresses: Sequence[int]) -> None:
+    def run(self, kernel: _CpuKernel, count: int, addresses: Sequence[int]) -> None:
+        """Run a kernel for `count` indices, on the calling thread and as many others as pay."""
         unit = kernel.table.events if kernel.table else GROUP
         stretch = unit * math.ceil(_OPERATIONS_PER_CLAIM / (unit * kernel.operations))
         table = address(kernel.table.data) if kernel.table else 0
-        fields = [0, stretch, count, table, *addresses]
+        fields = [0, stretch, count, table, *addresses]  # the frame; see `cpu.source`
         frame = (ctypes.c_int64 * len(fields))(*fields)
         useful = min(math.ceil(count / stretch), count * kernel.operations // _OPERATIONS_PER_THREAD)
         threads = 1 if kernel.serial else min(self.threads, useful)
@@ -121,7 +136,7 @@ class CpuBackend(Backend):
             for worker in [worker for worker in workers if not worker.cancel()]:
                 worker.result()
 
-    def _work(self, kernel: _Kernel, frame: Any) -> None:
+    def _work(self, kernel: _CpuKernel, frame: Any) -> None:
         local, needed = self._local, kernel.table.scratch_bytes if kernel.table else 0
         if getattr(local, "size", -1) < needed:
             local.scratch = self.empty(needed)
@@ -129,14 +144,14 @@ class CpuBackend(Backend):
         kernel.entry(frame, local.address)
 
     def load(self, binary: Binary) -> Library:
-        return _Library(self.target, binary)
+        return _CpuLibrary(self.target, binary)
 
     def stream(self) -> Stream:
-        return _Stream(self)
+        return _CpuStream(self)
 
     def empty(self, size: int) -> np.ndarray:
-        memory = np.empty(size + 64, np.uint8)
-        start = -address(memory) % 64
+        memory = np.empty(size + _ALIGNMENT, np.uint8)
+        start = -address(memory) % _ALIGNMENT
         return memory[start : start + size]
 
     def host_buffer(self, size: int) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""Renders the body of a function as LLVM assembly. Values that depend on the index fill a vector."""
+"""Renders the body of a function as LLVM assembly.
+
+A value that depends on the index is a SIMD vector, with one index in each lane. All others stay scalars.
+"""
 
 import struct
 
@@ -16,7 +19,7 @@ _REAL = {
     "le": "fcmp ole",
     "eq": "fcmp oeq",
 }
-_WHOLE = {
+_INTEGER = {
     **{name: name for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
     **{"div": "udiv", "mod": "urem", "shr": "lshr", "lt": "icmp slt", "le": "icmp sle", "eq": "icmp eq"},
 }
@@ -31,30 +34,30 @@ _CASTS = {
 
 
 class Body:
-    """Expects %index and %buffer.NAME; a routine also %scratch and %row, its row of the table."""
+    """The lines of assembly for one function.
+
+    They expect %index and %buffer.NAME to be defined. A routine also expects %scratch, and %row for its row
+    of the table.
+    """
 
     def __init__(self, function: Function, lanes: int, has_fma: bool, first_immediate: int = 0) -> None:
         self.lines: list[str] = []
         self.allocations: list[str] = []  # for the entry block
         self.declarations: set[str] = set()
-        self._function, self._lanes, self._has_fma, self._first_immediate = (
-            function,
-            lanes,
-            has_fma,
-            first_immediate,
-        )
-        self._names: list[str] = []
-        self._varies: list[bool] = []
-        self._splats: dict[int, str] = {}
-        self._ports: dict[int, str] = {}
-        self._open_regions: list[list[str]] = []
+        self._function, self._lanes, self._has_fma = function, lanes, has_fma
+        self._first_immediate = first_immediate  # its column in a row of the table
+        self._names: list[str] = []  # of each instruction's result
+        self._varies: list[bool] = []  # whether that result is a vector
+        self._splats: dict[int, str] = {}  # the scalars that have been copied into all lanes
+        self._ports: dict[int, str] = {}  # the scratch addresses that have been loaded
+        self._open_regions: list[list[str]] = []  # the lines that will close each
         for instruction in function.instructions:
             inherited = any(self._varies[argument] for argument in instruction.arguments)
-            self._wide = lanes > 1 and (
+            self._is_vector = lanes > 1 and (
                 inherited or instruction.operation in ("index", "upcoming", "read", "write")
             )
             self._names.append(self._render(instruction))
-            self._varies.append(self._wide)
+            self._varies.append(self._is_vector)
 
     def _let(self, expression: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -62,10 +65,10 @@ class Body:
         return name
 
     def _type(self, type: str) -> str:
-        return f"<{self._lanes} x {SCALARS[type]}>" if self._wide else SCALARS[type]
+        return f"<{self._lanes} x {SCALARS[type]}>" if self._is_vector else SCALARS[type]
 
     def _splat(self, name: str, type: str) -> str:
-        if not self._wide:
+        if not self._is_vector:
             return name
         vector = self._type(type)
         first = self._let(f"insertelement {vector} poison, {SCALARS[type]} {name}, i32 0")
@@ -74,7 +77,7 @@ class Body:
         )
 
     def _operand(self, position: int) -> str:
-        if self._varies[position] or not self._wide:
+        if self._varies[position] or not self._is_vector:
             return self._names[position]
         if position not in self._splats:
             self._splats[position] = self._splat(
@@ -91,7 +94,7 @@ class Body:
     def _call(self, name: str, type: Type, *operands: str) -> str:
         rendered = self._type(type)
         if name.startswith("llvm."):
-            name += f".v{self._lanes}{type}" if self._wide else f".{type}"
+            name += f".v{self._lanes}{type}" if self._is_vector else f".{type}"
         self.declarations.add(f"declare {rendered} @{name}({', '.join([rendered] * len(operands))})")
         return self._let(f"call {rendered} @{name}({', '.join(f'{rendered} {x}' for x in operands)})")
 
@@ -107,23 +110,23 @@ class Body:
             return self._access(instruction)
         if operation in ("immediate", "read", "write"):
             return self._scratch(instruction)
-        if operation in ("when", "loop", "end", "variable", "current", "assign", "scan"):
+        if operation in ("when", "loop", "end", "variable", "recall", "assign", "scan"):
             return self._control(instruction)
         if operation == "flip":
-            whole, top = ("i64", 63) if type == "f64" else ("i32", 31)
+            integer, top = ("i64", 63) if type == "f64" else ("i32", 31)
             mask = self._let(f"shl i64 {self._names[arguments[1]]}, {top}")
-            mask = self._splat(mask if whole == "i64" else self._let(f"trunc i64 {mask} to i32"), whole)
+            mask = self._splat(mask if integer == "i64" else self._let(f"trunc i64 {mask} to i32"), integer)
             bits = self._let(
-                f"bitcast {self._type(type)} {self._operand(arguments[0])} to {self._type(whole)}"
+                f"bitcast {self._type(type)} {self._operand(arguments[0])} to {self._type(integer)}"
             )
-            flipped = self._let(f"xor {self._type(whole)} {bits}, {mask}")
-            return self._let(f"bitcast {self._type(whole)} {flipped} to {self._type(type)}")
+            flipped = self._let(f"xor {self._type(integer)} {bits}, {mask}")
+            return self._let(f"bitcast {self._type(integer)} {flipped} to {self._type(type)}")
         given = self._function.instructions[arguments[-1]].type
         return self._arithmetic(operation, type, given, *map(self._operand, arguments))
 
     def _arithmetic(self, operation: str, type: Type, given: Type, *operands: str) -> str:
         rendered, is_real, first = self._type(given), given in ("f32", "f64"), operands[0]
-        binary = _REAL if is_real else _WHOLE
+        binary = _REAL if is_real else _INTEGER
         if operation in binary:
             return self._let(f"{binary[operation]} {rendered} {first}, {operands[1]}")
         match operation:
@@ -161,19 +164,19 @@ class Body:
         return self._each_lane(operation + "f" * (type == "f32"), type, operands)
 
     def _each_lane(self, name: str, type: Type, operands: tuple[str, ...]) -> str:
-        """A function of the C library, which takes no vectors."""
-        if not self._wide:
+        """Call a function of the C library, which takes no vectors, once for each lane."""
+        if not self._is_vector:
             return self._call(name, type, *operands)
-        vector, self._wide = self._type(type), False
+        vector, self._is_vector = self._type(type), False
         results = [
             self._call(name, type, *(self._let(f"extractelement {vector} {x}, i32 {lane}") for x in operands))
             for lane in range(self._lanes)
         ]
-        self._wide = True
+        self._is_vector = True
         return self._gather(results, type)
 
     def _gather(self, elements: list[str], type: Type) -> str:
-        if not self._wide:
+        if not self._is_vector:
             return elements[0]
         vector = "poison"
         for lane, element in enumerate(elements):
@@ -190,7 +193,7 @@ class Body:
                 return present
         stored = SCALARS[self._function.parameters[name].storage]
         elements = []
-        for lane in range(self._lanes if self._wide else 1):
+        for lane in range(self._lanes if self._is_vector else 1):
             pointer = self._element(name, stored, arguments[0], lane)
             if operation == "load_or":  # an absent buffer reads a harmless word instead, without a branch
                 pointer = self._let(f"select i1 {present}, ptr {pointer}, ptr @nothing")
@@ -216,7 +219,11 @@ class Body:
         return result
 
     def _element(self, name: str, stored: str, index: int, lane: int) -> str:
-        """Uniform addends are added after a lane is extracted, so that an event's loads share one base."""
+        """The address of a buffer's element, for one lane.
+
+        A part of the index that is the same in all lanes is added last, so that an event's loads have one
+        base.
+        """
         operation, _, arguments, _ = self._function.instructions[index]
         if operation == "add" and self._varies[arguments[0]] != self._varies[arguments[1]]:
             uniform, varying = sorted(arguments, key=self._varies.__getitem__)
@@ -268,7 +275,7 @@ class Body:
                 self.lines += self._open_regions.pop()
             case "variable":
                 self.lines.append(f"store {rendered} {operands[0]}, ptr %{here}")
-            case "current":
+            case "recall":
                 return self._let(f"load {rendered}, ptr {operands[0]}")
             case "assign":
                 given = SCALARS[self._function.instructions[arguments[0]].type]

@@ -1,7 +1,7 @@
-"""Wraps rendered bodies in the loops that threads run.
+"""Renders a module as LLVM assembly, by wrapping the bodies from `render` in the loops that threads run.
 
-Every kernel is `void (i64* frame, i8* scratch)`. The threads of a launch share one frame, and claim
-stretches of indices from it until none is left.
+Every kernel is `void (i64* frame, i8* scratch)`. The frame is one array for all threads of a launch, with the
+fields below. The threads claim stretches of indices from it until none is left.
 """
 
 from sigmakin.backends.cpu.render import Body
@@ -11,15 +11,18 @@ NEXT, STRETCH, COUNT, TABLE, BUFFERS = range(5)  # the frame's fields
 
 
 def render(module: Module, lanes: int, has_fma: bool) -> str:
-    parts, bodies = ["@nothing = private global i64 0"], []
+    parts = ["@nothing = private global i64 0"]  # what is read in place of an absent buffer
+    bodies = []
     for kernel in module.kernels:
-        width = lanes if kernel.lanes else 1
-        bodies.append(body := Body(kernel, width, has_fma))
-        parts.append(_kernel(kernel.name, list(kernel.parameters), width, body.allocations, body.lines))
+        own_lanes = lanes if kernel.lanes else 1
+        body = Body(kernel, own_lanes, has_fma)
+        bodies.append(body)
+        parts.append(_kernel(kernel.name, list(kernel.parameters), own_lanes, body.allocations, body.lines))
     if module.routines:
         names = list(module.routine_parameters)
         for number, routine in enumerate(module.routines):
-            bodies.append(body := Body(routine.function, lanes, has_fma, first_immediate=routine.ports))
+            body = Body(routine.function, lanes, has_fma, first_immediate=routine.ports)
+            bodies.append(body)
             parts.append(_routine(number, routine, names, lanes, body))
         parts.append(_kernel(STAGED, [], lanes, [], _dispatch(len(module.routines), lanes)))
     parts += sorted(set().union(*(body.declarations for body in bodies)))
@@ -39,7 +42,7 @@ def _field(name: str, type: str, position: int) -> str:
 
 
 def _indices(lanes: int) -> str:
-    """Lanes past the end repeat the last index, so they store what it stores."""
+    """Sets %index for each lane. Lanes past the end repeat the last index, so they store what it stores."""
     if lanes == 1:
         return "%index = add i64 %first, 0"
     vector, everywhere = _index_type(lanes), f"poison, <{lanes} x i32> zeroinitializer"
@@ -85,7 +88,7 @@ ret void
 
 
 def _routine(number: int, routine: Routine, names: list[str], lanes: int, body: Body) -> str:
-    """Runs consecutive rows of the table, and returns where they end."""
+    """A function that runs a routine for consecutive rows of the table, and returns where they end."""
     fields = [
         _field(f"buffer.{name}", "ptr", BUFFERS + names.index(name)) for name in routine.function.parameters
     ]
@@ -109,7 +112,10 @@ ret ptr %following
 
 
 def _dispatch(routines: int, lanes: int) -> list[str]:
-    """The table is a list of (routine, count, rows), closed by a routine that does not exist."""
+    """The body of the staged kernel, which calls the routines that the table lists.
+
+    The table is a list of (routine, number of tasks, their rows). A routine that does not exist ends it.
+    """
     arrivals = "".join(f", [%after{number}, %call{number}]" for number in range(routines))
     cases = " ".join(f"i32 {number}, label %call{number}" for number in range(routines))
     lines = [

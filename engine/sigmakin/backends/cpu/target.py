@@ -34,22 +34,23 @@ class CpuTarget(Target):
         return self.has("fma") or self.has("neon")
 
     def lanes(self, real: Type) -> int:
+        """The number of events in one SIMD vector."""
         return 1 if self.simd_bits == SCALAR_BITS else self.simd_bits // 8 // REAL_BYTES[real]
 
     def machine(self, real: Type) -> Machine:
         many_registers = self.has("avx512vl") or self.has("neon")
         reals_per_kib = 1024 / (self.lanes(real) * REAL_BYTES[real])
         return Machine(
-            accumulators=16 if many_registers else 8,
-            straight_line=4000,
+            accumulators=16 if many_registers else 8,  # half of the vector registers; operands need the rest
+            straight_line=4000,  # longer functions spare the task table, but are slow to compile
             preferred_reals=int(400 * reals_per_kib),  # within a core's L2 cache
-            scratch_reals=int(1000 * reals_per_kib),
-            scratch_bytes=1 << 30,
-            tabled_colors=4000,
+            scratch_reals=int(1000 * reals_per_kib),  # more passes recompute currents; fewer miss the cache
+            scratch_bytes=1 << 30,  # no real limit, since the scratch is ordinary memory
+            tabled_colors=4000,  # weights in the code need no table, but make the code long
             cell=1,
             parallel_reals=0,
-            code_budget=8000,
-            not_rare=32,
+            code_budget=8000,  # larger tiles save loads, until their code outgrows the instruction cache
+            common_tasks=32,
             neighbour_axes=0,
         )
 
@@ -89,21 +90,23 @@ class CpuTarget(Target):
         places, size = allocate(schedule, schedule.lengths, np.zeros_like(schedule.lengths))
         words: list[np.ndarray] = []
         for stage in schedule.stages:
-            for step in stage:
-                rows = np.hstack([places[step.ports] * vector_bytes, step.immediates])
-                words += [np.array([step.routine, len(rows)]), rows.ravel()]
-        words.append(np.array([-1, 0]))
+            for group in stage:
+                rows = np.hstack([places[group.ports] * vector_bytes, group.immediates])
+                words += [np.array([group.routine, len(rows)]), rows.ravel()]
+        words.append(np.array([-1, 0]))  # no routine has this number, so it ends the table
         return TaskTable(np.concatenate(words).astype(np.int32), size * vector_bytes, self.lanes(real), 1)
 
 
 @functools.cache
 def cpu_target(simd_bits: int | None = None) -> CpuTarget:
-    """This machine's processor, with its widest vectors unless `simd_bits` or SIGMAKIN_SIMD_BITS says
-    otherwise.
+    """This machine's processor.
+
+    It uses the widest vectors, unless `simd_bits` or SIGMAKIN_SIMD_BITS says otherwise.
     """
     with llvm_lock:
         processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
-    widest = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    offered = {512: features.get("avx512f"), 256: features.get("avx"), 128: True}
+    widest = max(bits for bits, is_offered in offered.items() if is_offered)
     choices = [str(bits) for bits in (SCALAR_BITS, 128, 256, 512) if bits <= widest]
     chosen = str(simd_bits or os.environ.get("SIGMAKIN_SIMD_BITS") or widest)
     if chosen not in choices:

@@ -13,14 +13,29 @@ from cupy.cuda import driver, nvtx, runtime
 
 from sigmakin.backends.cuda.driver import copy_briefly, primary_context, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
-from sigmakin.backends.interface import Backend, Binary, Kernel, Library, Result, Stream, TaskTable
+from sigmakin.backends.interface import (
+    TYPICAL_OPERATIONS,
+    Backend,
+    Binary,
+    Kernel,
+    Library,
+    Returned,
+    Stream,
+    TaskTable,
+)
 from sigmakin.errors import DeviceError, DeviceMemoryError
 from sigmakin.results import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike
-_BRIEF_COPY_BYTES = 256 << 10
-_WAVES = 4  # of resident blocks in a grid: enough to even out the end, few enough to be cheap when idle
+_BRIEF_COPY_BYTES = 256 << 10  # a larger copy may take long to queue, so other threads get the GIL meanwhile
+# A grid has at most this many times the blocks that the GPU holds at once. More even out the end of a launch,
+# and fewer cost less when there is little to do.
+_BLOCKS_PER_RESIDENT = 4
+_PEAK_OVER_TYPICAL = 3  # a rough ratio of the peak rate to a kernel's, for cutting work into pieces
+# One launch takes at most this part of the GPU's memory, and this many bytes. Larger launches have less
+# overhead, but leave less to other bridges and to the caller.
+_WORKSPACE_DIVISOR, _MOST_WORKSPACE_BYTES = 32, 1 << 30
 
 
 def _on_device(method: Method) -> Method:
@@ -46,36 +61,31 @@ def _on_device(method: Method) -> Method:
     return cast(Method, call)
 
 
-class _Kernel(Kernel):
+class _CudaKernel(Kernel):
     def __init__(
         self, backend: "CudaBackend", binary: Binary, module: Any, name: str, table: TaskTable | None
     ) -> None:
-        self.function, self.parameters, self.table = (
-            module.get_function(f"{name}_kernel"),
-            binary.parameters[name],
-            table,
-        )
-        self.name, self.shared, self.overflow = name, 0, 0
+        self.name, self.table = name, table
+        self.function = module.get_function(f"{name}_kernel")
+        self.parameters = binary.parameters[name]
+        self.shared = self.overflow = 0  # a block's bytes of scratch, in shared and in global memory
         if table is None:
             self.threads = self.indices = self._attribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
         else:
-            self.threads, self.indices, self.table_data = (
-                table.threads,
-                table.events,
-                backend.to_device(table.data),
-            )
-            if not binary.overflows:
-                self.shared, limit = (
-                    table.scratch_bytes,
-                    driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                )
-                driver.funcSetAttribute(self.function.ptr, limit, binary.largest_scratch)
-            else:
+            self.threads, self.indices = table.threads, table.events
+            self.table_data = backend.to_device(table.data)
+            if binary.overflows:
                 self.overflow = table.scratch_bytes
+            else:
+                self.shared = table.scratch_bytes
+                limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                driver.funcSetAttribute(self.function.ptr, limit, binary.largest_scratch)
         self.resident = driver.occupancyMaxActiveBlocksPerMultiprocessor(
             self.function.ptr, self.threads, self.shared
         )
-        self.most_blocks = backend.multiprocessors * self.resident * (1 if self.overflow else _WAVES)
+        self.most_blocks = (
+            backend.multiprocessors * self.resident * (1 if self.overflow else _BLOCKS_PER_RESIDENT)
+        )
 
     def _attribute(self, which: int) -> int:
         return driver.funcGetAttribute(which, self.function.ptr)
@@ -91,7 +101,7 @@ class _Kernel(Kernel):
         }
 
 
-class _Library(Library):
+class _CudaLibrary(Library):
     def __init__(self, backend: "CudaBackend", binary: Binary) -> None:
         super().__init__(binary)
         self.device, self._backend = backend.device, backend
@@ -99,11 +109,13 @@ class _Library(Library):
         self._module.load(binary.code)
 
     @_on_device
-    def kernel(self, name: str, operations: int = 100, table: TaskTable | None = None) -> Kernel:
-        return _Kernel(self._backend, self._binary, self._module, name, table)
+    def kernel(
+        self, name: str, operations: int = TYPICAL_OPERATIONS, table: TaskTable | None = None
+    ) -> Kernel:
+        return _CudaKernel(self._backend, self._binary, self._module, name, table)
 
 
-class _Stream(Stream):
+class _CudaStream(Stream):
     def __init__(self, backend: "CudaBackend") -> None:
         self.device, self._backend = backend.device, backend
         self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -121,12 +133,12 @@ class _Stream(Stream):
 
     @_on_device
     def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
-        assert isinstance(kernel, _Kernel)
+        assert isinstance(kernel, _CudaKernel)
         arguments: list[Any] = [count]  # a Python int is passed as 64 bits, which is what a pointer takes
         if kernel.table:
-            if (needed := kernel.overflow * kernel.most_blocks) > (
-                self._overflow[-1].size if self._overflow else 0
-            ):
+            needed = kernel.overflow * kernel.most_blocks
+            available = self._overflow[-1].size if self._overflow else 0
+            if needed > available:
                 self._overflow.append(self._backend.empty(1 << needed.bit_length()))
             overflow = self._overflow[-1].data.ptr if needed else 0
             arguments += [
@@ -223,20 +235,19 @@ class CudaBackend(Backend):
         self.multiprocessors = properties["multiProcessorCount"]
         attributes = cupy.cuda.Device(self.device).attributes
         self._clock_hz = attributes["ClockRate"] * 1e3
-        double_lanes = (64 if self.target.capability <= 80 else 128) / attributes[
-            "SingleToDoublePrecisionPerfRatio"
-        ]
-        self._peak = self.multiprocessors * double_lanes * self._clock_hz
-        self.operations_per_second = self._peak / 3
-        self.workspace_bytes = min(runtime.memGetInfo()[1] // 32, 1 << 30)
+        single_units = 64 if self.target.capability <= 80 else 128  # in one multiprocessor
+        double_units = single_units / attributes["SingleToDoublePrecisionPerfRatio"]
+        self._peak = self.multiprocessors * double_units * self._clock_hz
+        self.operations_per_second = self._peak / _PEAK_OVER_TYPICAL
+        self.workspace_bytes = min(runtime.memGetInfo()[1] // _WORKSPACE_DIVISOR, _MOST_WORKSPACE_BYTES)
 
     @_on_device
     def load(self, binary: Binary) -> Library:
-        return _Library(self, binary)
+        return _CudaLibrary(self, binary)
 
     @_on_device
     def stream(self) -> Stream:
-        return _Stream(self)
+        return _CudaStream(self)
 
     @_on_device
     def empty(self, size: int) -> Array:
@@ -259,7 +270,7 @@ class CudaBackend(Backend):
         return cupy.asnumpy(array)
 
     @_on_device
-    def call(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+    def call(self, work: Callable[..., Returned], /, *arguments: Any, **keywords: Any) -> Returned:
         return work(*arguments, **keywords)
 
     def properties(self) -> dict[str, Any]:

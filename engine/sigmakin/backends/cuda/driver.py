@@ -18,7 +18,7 @@ def _library() -> ctypes.CDLL:
 
 @functools.cache
 def device_count() -> int:
-    """0 without a driver or a GPU.
+    """The number of GPUs, which is 0 without a driver.
 
     Any other failure is an error, so that the CPU never hides a broken GPU.
     """

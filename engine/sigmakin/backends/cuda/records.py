@@ -1,4 +1,8 @@
-"""Deals a schedule's tasks out to the warps of a block, and writes each warp's list of records."""
+"""Assigns a schedule's tasks to the warps of a block, and writes each warp's list of records.
+
+A bundle is as many tasks of one routine as a warp runs at once, and a record is a bundle in the form that the
+staged kernel reads; see `cuda.source`.
+"""
 
 import heapq
 import math
@@ -11,94 +15,111 @@ from sigmakin.errors import ComplexityError
 from sigmakin.kernel.schedule import Schedule, TaskGroup
 
 _RECORD_COST = 40  # the instructions that fetching and dispatching a record is worth
-_BARRIER_COST = 20
+_BARRIER_COST = 20  # and those that the barrier after a stage is worth
+# A bundle that could wait may lengthen a stage by this factor. That fills idle warps now, and spares a
+# crowded stage later.
+_STAGE_SLACK = 1.15
 # Among so many lanes, shared memory serves two equal addresses for the price of one.
 NEIGHBOURS = 4
-_ACTIVE = 1 << 15
+_HAS_TASK = 1 << 15
 
-# For each stage, the warp of each bundle: a step that one warp runs at once.
+# For each stage, its bundles, each with the warp that runs it.
 Assignment = list[list[tuple[int, TaskGroup]]]
 
 
 def assign_warps(schedule: Schedule, tasks: int, warps: int) -> tuple[Assignment, int]:
-    """Work that no task of the next stage needs waits for an idle warp.
+    """Give each bundle of `tasks` tasks to the warp that has the least work in its stage.
 
-    Also returns the length of the critical path.
+    A bundle whose results the next stage does not need may wait for a later stage with an idle warp. Also
+    returns the length of the critical path, in instructions.
     """
     last = len(schedule.stages) - 1
-    due = np.full(len(schedule.lengths), last)
+    due = np.full(len(schedule.lengths), last)  # the last stage in which each value may be computed
     for number, stage in reversed(list(enumerate(schedule.stages))):
-        for step in stage:
-            due[step.inputs] = number - 1
+        for group in stage:
+            due[group.inputs] = number - 1
 
     assigned: Assignment = []
     waiting: dict[int, list[TaskGroup]] = defaultdict(list)
     length = 0
     for number, stage in enumerate(schedule.stages):
-        for step in stage:
-            waiting[step.routine].append(step)
-        bundles = [item for steps in waiting.values() for item in _bundles(steps, tasks, due, last)]
+        for group in stage:
+            waiting[group.routine].append(group)
+        bundles = [item for groups in waiting.values() for item in _bundles(groups, tasks, due, last)]
         bundles.sort(key=lambda item: (item[0], -item[1].cost))
-        loads, waiting, end = [(0, warp) for warp in range(warps)], defaultdict(list), 0
+        waiting = defaultdict(list)
+        loads = [(0, warp) for warp in range(warps)]  # a heap
+        end = 0  # the length of the stage, without its slack
         assigned.append([])
         for deadline, bundle in bundles:
-            load, warp = loads[0]
-            load += bundle.cost + _RECORD_COST
-            # One round of the longest waiting bundle is cheaper now than a crowded stage later.
-            if deadline <= number or load <= 1.15 * end or (loads[0][0] == 0 and len(bundles) >= warps):
+            before, warp = loads[0]
+            load = before + bundle.cost + _RECORD_COST
+            is_due = deadline <= number
+            fits = load <= _STAGE_SLACK * end
+            # With enough bundles for all warps, one round of them is cheaper now than a crowded stage later.
+            fills_first_round = before == 0 and len(bundles) >= warps
+            if is_due or fits or fills_first_round:
                 heapq.heapreplace(loads, (load, warp))
                 assigned[-1].append((warp, bundle))
-                end = max(end, load) if deadline <= number or load > 1.15 * end else end
+                if is_due or not fits:
+                    end = max(end, load)
             else:
                 waiting[bundle.routine].append(bundle)
         length += max(loads)[0] + _BARRIER_COST
-    assigned[0] = [
-        (warps - 1 - warp, bundle) for warp, bundle in assigned[0]
-    ]  # it overlaps with the last stage
+    # The first stage overlaps with the last stage of the events before, which keeps the first warps busy.
+    assigned[0] = [(warps - 1 - warp, bundle) for warp, bundle in assigned[0]]
     return assigned, length
 
 
-def _bundles(steps: list[TaskGroup], tasks: int, due: np.ndarray, last: int) -> list[tuple[int, TaskGroup]]:
-    """The tasks of one routine, the most urgent first, each bundle with the last stage it may run in."""
-    arrays = [np.vstack([step[field] for step in steps]) for field in (2, 3, 4)]
-    deadlines = due[arrays[1]].min(axis=1, initial=last)
-    starts = np.arange(0, len(deadlines), min(NEIGHBOURS, tasks))
-    deadlines = np.minimum.reduceat(deadlines, starts).repeat(min(NEIGHBOURS, tasks))[: len(deadlines)]
-    order = np.argsort(deadlines, kind="stable")
-    return [
-        (
-            deadlines[order[start]],
-            TaskGroup(*steps[0][:2], *(array[order[start : start + tasks]] for array in arrays)),
-        )
-        for start in range(0, len(order), tasks)
+def _bundles(groups: list[TaskGroup], tasks: int, due: np.ndarray, last: int) -> list[tuple[int, TaskGroup]]:
+    """Bundle the tasks of one routine, the most urgent first, each with the last stage it may run in."""
+    routine, cost = groups[0].routine, groups[0].cost
+    inputs = np.vstack([group.inputs for group in groups])
+    outputs = np.vstack([group.outputs for group in groups])
+    immediates = np.vstack([group.immediates for group in groups])
+    deadlines = due[outputs].min(axis=1, initial=last)
+    # Neighbours load the same values, so they get one deadline and stay together.
+    run = min(NEIGHBOURS, tasks)
+    deadlines = np.minimum.reduceat(deadlines, np.arange(0, len(deadlines), run)).repeat(run)[
+        : len(deadlines)
     ]
+    order = np.argsort(deadlines, kind="stable")
+    bundles = []
+    for start in range(0, len(order), tasks):
+        rows = order[start : start + tasks]
+        bundle = TaskGroup(routine, cost, inputs[rows], outputs[rows], immediates[rows])
+        bundles.append((deadlines[rows[0]], bundle))
+    return bundles
 
 
 def records(assigned: Assignment, addresses: np.ndarray, warps: int, lanes: np.ndarray) -> np.ndarray:
-    """A chunk for each lane, with its three numbers and where the warp of that number starts; then the
-    records.
+    """The task table, in 16-bit words: a header, then the records of each warp.
+
+    Chunk n of the header holds the three numbers `lanes[n]`, and where the records of warp n start. Those
+    numbers are the lane's event, its task within a bundle, and the offset of its event's scratch.
     """
-    streams: list[list[np.ndarray]] = [[] for _ in range(warps)]
+    lists: list[list[np.ndarray]] = [[] for _ in range(warps)]
     reached = [0] * warps
     for number, stage in enumerate(assigned):
         for warp, bundle in stage:
             rows = np.hstack([addresses[bundle.ports], bundle.immediates])
-            streams[warp].append(_record(bundle.routine, number - reached[warp], rows))
+            lists[warp].append(_record(bundle.routine, number - reached[warp], rows))
             reached[warp] = number
-    for stream, stage_number in zip(streams, reached, strict=True):
-        stream.append(_record(LAST_RECORD, len(assigned) - 1 - stage_number, np.zeros((0, 0), int)))
-    flat = [np.concatenate(stream) for stream in streams]
+    for own, stage_number in zip(lists, reached, strict=True):
+        own.append(_record(LAST_RECORD, len(assigned) - 1 - stage_number, np.zeros((0, 0), int)))
+    flat = [np.concatenate(own) for own in lists]
     starts = np.cumsum([WARP * CHUNK_WORDS, *map(len, flat)])[:-1] // CHUNK_WORDS
     header = np.column_stack([lanes, np.resize(starts, WARP)]).astype(np.uint32)
     return np.concatenate([header.ravel().view(np.uint16), *flat])
 
 
 def _record(routine: int, barriers: int, rows: np.ndarray) -> np.ndarray:
+    """The record of one bundle. Its chunks are interleaved, so that the tasks read adjacent ones."""
     if max(rows.max(initial=0), 2 * barriers) > 0xFFFF:
         raise ComplexityError("the process needs more tasks than a kernel's table can name")
     chunks = math.ceil((HEADER_WORDS + rows.shape[1]) / CHUNK_WORDS)
     record = np.zeros((WARP, chunks * CHUNK_WORDS), np.uint16)
     record[:, :HEADER_WORDS] = routine, barriers
-    record[: len(rows), 1] |= _ACTIVE
+    record[: len(rows), 1] |= _HAS_TASK
     record[: len(rows), HEADER_WORDS : HEADER_WORDS + rows.shape[1]] = rows
     return record.reshape(WARP, chunks, CHUNK_WORDS).transpose(1, 0, 2).ravel()

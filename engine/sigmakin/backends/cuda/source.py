@@ -1,4 +1,8 @@
-"""Renders IR as CUDA C++ that needs no header."""
+"""Renders a module of IR as CUDA C++ that needs no header.
+
+A straight-line kernel has one thread for each event. In the staged kernel, a whole block of threads works on
+a few events, whose values lie in shared memory; `cuda.records` writes the table that it follows.
+"""
 
 import math
 import struct
@@ -15,12 +19,14 @@ from sigmakin.kernel.ir import (
     Type,
 )
 
-WARP, STRAIGHT_LINE_THREADS = 32, 128
+WARP = 32
+STRAIGHT_LINE_THREADS = 128  # in a block; these kernels take many registers, and small blocks waste fewer
 LINE_BYTES = 128  # one access to all banks of shared memory
 HEADER_WORDS, CHUNK_WORDS = 2, 8  # a record is 16-bit words, read 8 at a time
 LAST_RECORD = 0xFFFF  # in place of a routine's number
-_MOST_NUMBERS = 8000  # constant memory holds 64 KiB
+_MOST_NUMBERS = 8000  # doubles in constant memory, which holds 64 KiB
 
+_UNROLL = "#pragma unroll 16\n"  # more turns at once overlap more loads, but take more registers
 _TYPES = {"f32": "float", "f64": "double", "int": "i64", "bool": "bool", "i32": "int", "i64": "i64"}
 _INFIX = {
     "add": "+",
@@ -46,7 +52,7 @@ _TEMPLATES = {
     "neg": "-{0}",
     "not": "!{0}",
     "cast": "{0}",
-    "current": "{0}",
+    "recall": "{0}",
     "fma": "fma({0}, {1}, {2})",
     "select": "{0} ? {1} : {2}",
     "index": "index",
@@ -124,9 +130,10 @@ template <class T, class Join> INLINE T scan(T x, Join join) {{
 
 
 def line_cells(real: Type, overflows: bool) -> int:
-    """From one cell of a value to the next.
+    """The distance, in cells, from one cell of a value to its next.
 
-    In shared memory a value keeps to one bank; elsewhere to few sectors.
+    In shared memory it is a whole line, so that a value keeps to one bank. In slower memory the cells are
+    adjacent, so that a value takes few transactions.
     """
     return 1 if overflows else LINE_BYTES // (2 * REAL_BYTES[real])
 
@@ -161,9 +168,11 @@ for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += g
 
 
 def _staged(module: Module, registers: int) -> str:
-    """Each warp follows its own list of records. A record holds one task for every `events` lanes.
+    """The staged kernel, in which each warp follows its own list of records.
 
-    Its header is the routine, then the barriers to wait at, with the top bit set if the lane has a task.
+    A record gives the warp tasks of one routine. Each task takes `events` lanes, one for each event of the
+    block. The record's first word is the routine. Its second is the number of barriers to wait at first, with
+    the top bit set if the lane has a task. The task's ports and immediates follow.
     """
     declarations, promises = _signature(module.routine_parameters)
     real, numbers = _TYPES[module.real], {0.0: 0}
@@ -202,7 +211,7 @@ default: __builtin_unreachable();
 
 
 def _case(number: int, routine: Routine, numbers: dict[float, int]) -> str:
-    """The next record's header is loaded first, so that it has arrived when this task ends."""
+    """The code of one routine. It first loads the next record's header, which arrives while it runs."""
     chunks = math.ceil((HEADER_WORDS + routine.ports + routine.immediates) / CHUNK_WORDS)
     loads = "".join(f"const uint4 chunk{n} = record[{n * WARP}];\n" for n in range(1, chunks))
     offsets = {"index": "0", "upcoming": "gridDim.x * events"}
@@ -228,24 +237,27 @@ def _word(column: int) -> tuple[str, bool]:
 
 
 def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int] | None = None) -> str:
-    """`numbers` collects the doubles that are too long for an instruction to hold."""
+    """The statements of a function. `numbers` collects the doubles that go into constant memory."""
     lines, cells = [], set()
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
-        operands, name = [f"v{argument}" for argument in arguments], f"v{position}"
+        name = f"v{position}"
+        operands = [f"v{argument}" for argument in arguments]
         if operation in _STATEMENTS:
-            detail = ("#pragma unroll 16\n" if detail else "") if operation == "loop" else detail
+            if operation == "loop":
+                detail = _UNROLL if detail else ""
             lines.append(
                 _STATEMENTS[operation].format(*operands, name=name, type=_TYPES.get(type), detail=detail)
             )
             continue
         if operation in ("read", "write"):
-            port, (cell, half), (pair, upper) = detail[0], divmod(detail[1], 2), _word(detail[0])
+            port, component = detail
+            cell, half = divmod(component, 2)
+            pair, upper = _word(port)
             place = f"{'HIGH' if upper else 'LOW'}({pair})[{cell} * COLUMNS]"
             if operation == "write":
+                is_whole = len(operands) > 1
                 lines.append(
-                    f"{place} = Cell{{{', '.join(operands)}}};"
-                    if operands[1:]
-                    else f"{place}.x = {operands[0]};"
+                    f"{place} = Cell{{{', '.join(operands)}}};" if is_whole else f"{place}.x = {operands[0]};"
                 )
                 continue
             if (port, cell) not in cells:
@@ -256,15 +268,7 @@ def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int
             pair, upper = _word(first_immediate + detail)
             expression = f"{pair} >> 16" if upper else f"{pair} & 0xffff"
         elif operation == "constant":
-            is_long = type == "f64" and math.isfinite(detail) and any(struct.pack("<d", detail)[:4])
-            is_listed = (
-                numbers is not None and is_long and (detail in numbers or len(numbers) < _MOST_NUMBERS)
-            )
-            expression = (
-                f"numbers[{numbers.setdefault(detail, len(numbers))}]"
-                if numbers and is_listed
-                else _literal(detail)
-            )
+            expression = _constant(detail, type, numbers)
         else:
             template = _UNSIGNED.get(operation) if type == "int" else None
             expression = (template or _TEMPLATES[operation]).format(*operands, detail=detail)
@@ -272,11 +276,18 @@ def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int
     return "\n".join(lines)
 
 
+def _constant(number: float, type: Type, numbers: dict[float, int] | None) -> str:
+    """An instruction holds only the upper half of a double. Others go into `numbers`, while it has room."""
+    is_long = type == "f64" and math.isfinite(number) and any(struct.pack("<d", number)[:4])
+    if numbers and is_long and (number in numbers or len(numbers) < _MOST_NUMBERS):
+        return f"numbers[{numbers.setdefault(number, len(numbers))}]"
+    return _literal(number)
+
+
 def _literal(number: float) -> str:
     if isinstance(number, int):
         return f"{number}ull"
-    return (
-        repr(number)
-        if math.isfinite(number)
-        else f"__longlong_as_double(0x7ff{'8' if math.isnan(number) else '0'}ll << 48)"
-    )
+    if math.isfinite(number):
+        return repr(number)
+    upper_bits = "0x7ff8" if math.isnan(number) else "0x7ff0"
+    return f"__longlong_as_double({upper_bits}ll << 48)"

@@ -1,4 +1,4 @@
-"""Compiles IR for a GPU architecture, and deals a schedule's tasks out to warps. Needs NVRTC but no GPU."""
+"""Compiles IR for a GPU architecture, and turns schedules into task tables. Needs NVRTC but no GPU."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,13 +19,20 @@ _SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163}
 _SHARED_KIB |= dict.fromkeys((86, 88, 89, 120, 121), 99) | dict.fromkeys((90, 100, 101, 103, 107, 110), 227)
 _OLDEST_ARCHITECTURE = 70  # the first with __match_any_sync
 _OLDEST_NVRTC = 12, 4  # the first with __maxnreg__, and with jump tables for a switch
-_REGISTER_FILE, _RESERVED_BYTES = 65536, 1024
+_REGISTER_FILE = 65536  # the registers of one multiprocessor
+_SCHEDULERS = 4  # of one multiprocessor, each with an equal part of the registers
+_RESERVED_BYTES = 1024  # of shared memory, which CUDA takes for each block
+_ALLOCATION_OVERHEAD = 1.03  # the allocator leaves a few holes
+_MOST_CELLS = 1 << 16  # of one event's scratch, since a record gives an address in 16 bits
 
-# These, and the figures in `machine`, are the best of sweeps on an H100.
+# These, and the figures in `machine`, are the best of sweeps on an H100. With more registers a thread
+# spills less, but fewer warps are resident.
 _REGISTERS = {"f32": 96, "f64": 128}
 
 
 class _Block(NamedTuple):
+    """One way to run a schedule in a block of threads."""
+
     duration: float  # for one event, in instructions of the critical path
     events: int
     warps: int
@@ -41,17 +48,17 @@ class CudaTarget(Target):
     def machine(self, real: Type) -> Machine:
         reals = self.shared_bytes // REAL_BYTES[real]
         return Machine(
-            accumulators=16,
-            straight_line=2400,
+            accumulators=16,  # larger tiles save loads, but spill registers
+            straight_line=2400,  # a longer kernel needs no barriers, but spills registers
             preferred_reals=reals // 3,  # three blocks cover each other's barriers
-            scratch_reals=int(0.95 * reals),
+            scratch_reals=int(0.95 * reals),  # leaves room for momenta, couplings and partial sums
             scratch_bytes=self.shared_bytes,
-            tabled_colors=500,
-            cell=2,
-            parallel_reals=64,
-            code_budget=2400,
-            not_rare=64,
-            neighbour_axes=2,
+            tabled_colors=500,  # weights in the code need no loads, but crowd the instruction cache
+            cell=2,  # a complex number
+            parallel_reals=64,  # a lower figure gives more tasks for the threads, but smaller tiles
+            code_budget=2400,  # warps run different routines at once, through one instruction cache
+            common_tasks=64,
+            neighbour_axes=2,  # two legs of two states tell the NEIGHBOURS apart
         )
 
     def variations(self, machine: Machine) -> list[Machine]:
@@ -71,7 +78,7 @@ class CudaTarget(Target):
         nvrtc = _nvrtc()
         program = nvrtc.createProgram(self.source(module), "sigmakin.cu", [], [])
         try:
-            # Only the IR's own multiply-adds are fused, so that the kernels around the matrix element round as they do on a CPU.
+            # Only the IR's own multiply-adds are fused, so that kernels round as they do on a CPU.
             options = [f"-arch=sm_{self.capability}", "-fmad=false", "-jtd=0", "-std=c++17", "-w"]
             nvrtc.compileProgram(program, options)
             return Binary.of(module, nvrtc.getCUBIN(program))
@@ -83,34 +90,43 @@ class CudaTarget(Target):
             nvrtc.destroyProgram(program)
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
-        cell_bytes, cells = 2 * REAL_BYTES[real], (schedule.lengths + 1) // 2
+        cell_bytes = 2 * REAL_BYTES[real]
+        cells = (schedule.lengths + 1) // 2
         _, events, warps, assigned = self._block(schedule, real)
-        schedule, names = in_place(
-            Schedule([[bundle for _, bundle in stage] for stage in assigned], schedule.lengths)
-        )
+        as_run = Schedule([[bundle for _, bundle in stage] for stage in assigned], schedule.lengths)
+        schedule, names = in_place(as_run)
+
+        # Scratch is a stack of lines of `columns` cells. A few events lie side by side in each bank of a
+        # line, and further events get an area of their own.
         columns = line_cells(real, overflows)
-        abreast = min(events, columns)  # events whose cells share a line
+        abreast = min(events, columns)
         banks = choose_banks(schedule, cells, columns // abreast, NEIGHBOURS // events)
         places, lines = allocate(schedule, cells, banks)
-        if lines * columns > 1 << 16:
-            raise ComplexityError(
-                f"one helicity of the process needs {lines * columns * cell_bytes >> 10} KiB of currents"
-            )
-        (task, event), area = np.divmod(np.arange(WARP), events), lines * columns * cell_bytes
-        lanes = np.column_stack([event, task, event // abreast * area + event % abreast * cell_bytes])
-        words = records(assigned, (places * columns + banks * abreast)[names], warps, lanes)
+        area = lines * columns * cell_bytes
+        if lines * columns > _MOST_CELLS:
+            raise ComplexityError(f"one helicity of the process needs {area >> 10} KiB of currents")
+        addresses = (places * columns + banks * abreast)[names]
+
+        task, event = np.divmod(np.arange(WARP), events)
+        origin = event // abreast * area + event % abreast * cell_bytes
+        words = records(assigned, addresses, warps, np.column_stack([event, task, origin]))
         return TaskTable(words, area * events // abreast, events, warps * WARP)
 
     def _block(self, schedule: Schedule, real: Type) -> _Block:
-        """More events in a block fill its warps better; more blocks cover each other's barriers."""
-        event_bytes = 2 * REAL_BYTES[real] * peak(in_place(schedule)[0], (schedule.lengths + 1) // 2)
-        most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * 4) * 4
+        """Choose the number of events in a block, by the estimated time for each event.
+
+        More events in a block fill its warps better, and more resident blocks cover each other's barriers.
+        """
+        renumbered, _ = in_place(schedule)
+        event_bytes = 2 * REAL_BYTES[real] * peak(renumbered, (schedule.lengths + 1) // 2)
+        most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * _SCHEDULERS) * _SCHEDULERS
         options: list[_Block] = []
         for events in (1, 2, 4, 8, 16, 32):
-            size = 1.03 * events * event_bytes + _RESERVED_BYTES  # the allocator leaves a few holes
+            size = _ALLOCATION_OVERHEAD * events * event_bytes + _RESERVED_BYTES
             resident = int(np.clip((self.shared_bytes + _RESERVED_BYTES) // size, 1, most_warps // 2))
             if resident > 1 or not options:
-                assigned, length = assign_warps(schedule, WARP // events, warps := most_warps // resident)
+                warps = most_warps // resident
+                assigned, length = assign_warps(schedule, WARP // events, warps)
                 options.append(_Block(length / (events * resident), events, warps, assigned))
         return min(options)
 

@@ -36,8 +36,12 @@ class FamilyAmplitudes:
         closing: Closing | None = None,
     ) -> None:
         self.legs = family.trees.legs
-        self._family, self._index, self._rules, self._widths = family, index, rules, widths
-        self._stage, self._known_closing = stopwatch.stage, closing
+        self._family = family
+        self._index = index
+        self._rules = rules
+        self._widths = widths
+        self._stage = stopwatch.stage
+        self._known_closing = closing
         self._components = ColorComponents(rules)
 
     @cached_property

@@ -221,7 +221,8 @@ class CurrentBuilder:
         """The vertices that contribute to one colour component of a current."""
         terms = []
         for join, weight, weights, combinations in self._components[off_shell][number]:
-            currents, factor = [], Coefficient(weight)
+            currents = []
+            factor = Coefficient(weight)
             for part, combination in zip(join.parts, combinations, strict=True):
                 if (found := self._combination(part, combination, configuration)) is None:
                     break

@@ -98,6 +98,7 @@ class _RandomPoint:
         return [*left, ZERO, ZERO] if current.sparsity[0] else [ZERO, ZERO, *right]
 
     def _evaluate(self, current: HelicityCurrent) -> Field:
+        """The field of a current, computed as `VertexSum` computes it."""
         if not current.terms:
             return self._external(current)
         total = [ZERO] * (1 if current.spin == SCALAR else 4)

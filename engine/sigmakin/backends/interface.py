@@ -97,7 +97,8 @@ class Library(ABC):
     """A loaded binary."""
 
     def __init__(self, binary: Binary) -> None:
-        self._binary, self.names = binary, tuple(binary.parameters)
+        self._binary = binary
+        self.names = tuple(binary.parameters)
 
     @abstractmethod
     def kernel(

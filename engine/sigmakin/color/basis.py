@@ -197,7 +197,8 @@ def _products(coefficients: np.ndarray) -> ProductSum:
     rest = coefficients.reshape(len(coefficients), -1).copy()
     while (large := np.argwhere(abs(rest) > _ROUNDING)).size:
         row, column = large[0]
-        left, right = rest[:, column] / rest[row, column], rest[row].copy()
+        left = rest[:, column] / rest[row, column]
+        right = rest[row].copy()
         rest -= np.outer(left, right)
         combination = tuple(
             (int(n), _fraction(float(left[n]))) for n in np.flatnonzero(abs(left) > _ROUNDING)

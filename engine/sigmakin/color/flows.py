@@ -74,14 +74,12 @@ def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[
     for coefficient, factors in structure:
         copies: dict[int, list[int]] = defaultdict(list)
         options = [_factor_flows(factor, colors, copies) for factor in _oriented(factors, colors)]
-        terms = [
-            (
-                {start: end for links, _ in choice for start, end in links},
-                coefficient * math.prod([w for _, w in choice]),
-            )
-            for choice in itertools.product(*options)
-        ]
-        for flow, weight in _contract(terms, [(first, second) for first, second in copies.values()]).items():
+        terms = []
+        for choice in itertools.product(*options):
+            links = {start: end for flow, _ in choice for start, end in flow}
+            terms.append((links, coefficient * math.prod([weight for _, weight in choice])))
+        summed = [(first, second) for first, second in copies.values()]
+        for flow, weight in _contract(terms, summed).items():
             total[flow] += weight
     weights = sorted(total.items())
     real = tuple((flow, float(w.real)) for flow, w in weights if abs(w.real) > _ROUNDING)
@@ -97,8 +95,13 @@ def _oriented(factors: Sequence[Factor], colors: tuple[int, ...]) -> list[Factor
         old, new = sorted(summed[0].indices)
         factors = [Factor(name, tuple(new if i == old else i for i in indices)) for name, indices in factors]
     if any(name == "T" and indices[-2] > 0 and colors[indices[-2] - 1] == -3 for name, indices in factors):
-        return [Factor(name, (*i[-3::-1], i[-1], i[-2]) if name == "T" else i) for name, i in factors]
+        return [_transposed(factor) if factor.name == "T" else factor for factor in factors]
     return factors
+
+
+def _transposed(generators: Factor) -> Factor:
+    *octets, row, column = generators.indices
+    return Factor("T", (*reversed(octets), column, row))
 
 
 def _factor_flows(
@@ -125,7 +128,8 @@ def _factor_flows(
             return [(line(*labels, labels[0]), 2)]
         return [(line(*labels) if color == 3 else line(*reversed(labels)), 1)]
     # f^abc = −2i (Tr(abc) − Tr(acb)), and d^abc = 2 (Tr(abc) + Tr(acb)).
-    forward, backward = line(*labels, labels[0]), line(labels[0], *labels[::-1])
+    forward = line(*labels, labels[0])
+    backward = line(labels[0], *labels[::-1])
     return [(forward, -2j), (backward, 2j)] if factor.name == "f" else [(forward, 2), (backward, 2)]
 
 
@@ -157,7 +161,8 @@ def lines(flow: Flow) -> list[tuple[int, ...]]:
     The strings come first, each from its triplet to its antitriplet. A trace starts at OPEN or else at its
     lowest label, and ends by repeating it.
     """
-    links, found = dict(flow), []
+    links = dict(flow)
+    found = []
     starts = sorted(links.keys() - set(links.values()))
     while links:
         first = starts.pop(0) if starts else _start_of_trace(links)
@@ -179,8 +184,11 @@ def relabel(flow: Flow, names: Mapping[int, int], reverse: bool = False) -> Flow
 
 
 def madgraph_rank(flow: Flow) -> list[tuple[str, tuple[int, ...]]]:
-    """MadGraph sorts its basis by the strings T(a, b, …, i, j) and the traces Tr(a, b, …)."""
-    return sorted(("Tr", p[:-1]) if p[0] == p[-1] else ("T", (*p[1:-1], p[0], p[-1])) for p in lines(flow))
+    """A key for MadGraph's order of flows, which sorts by the strings T(a, …, i, j) and traces Tr(a, …)."""
+    factors = []
+    for first, *middle, last in lines(flow):
+        factors.append(("Tr", (first, *middle)) if first == last else ("T", (*middle, first, last)))
+    return sorted(factors)
 
 
 def les_houches_tags(flow: Flow, legs: int, incoming: int) -> list[list[int]]:

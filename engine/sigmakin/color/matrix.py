@@ -173,7 +173,8 @@ def _symmetries(pivots: list[tuple[int, Flow]], matrix: np.ndarray) -> list[np.n
 
 def _butterflies(symmetries: list[np.ndarray], size: int) -> tuple[list[Butterfly], np.ndarray]:
     """The butterflies that make each component even or odd under each symmetry, and their matrix."""
-    transform, butterflies = np.eye(size, dtype=np.int8), []
+    transform = np.eye(size, dtype=np.int8)
+    butterflies = []
     for image in symmetries:
         row_of = {(sign * row).tobytes(): number for number, row in enumerate(transform) for sign in (1, -1)}
         partners = [row_of[row[image].tobytes()] for row in transform]

@@ -64,7 +64,8 @@ class Compilation:
     """
 
     def __init__(self, source: Source, known: ProcessStructure | None = None) -> None:
-        self.source, self.stopwatch = source, Stopwatch()
+        self.source = source
+        self.stopwatch = Stopwatch()
         with self.stopwatch.stage("flavours"):
             self._index = VertexIndex(source.interactions)
             self._rules = RuleBook(source.interactions, source.traits)

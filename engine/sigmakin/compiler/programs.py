@@ -44,7 +44,9 @@ class ProgramSet:
     """Lowers plans one by one. Staged programs use the same routines, so more families add little code."""
 
     def __init__(self, target: Target, layout: Layout, stopwatch: Stopwatch) -> None:
-        self._target, self._layout, self._machine = target, layout, target.machine(layout.real)
+        self._target = target
+        self._layout = layout
+        self._machine = target.machine(layout.real)
         self._stage = stopwatch.stage
         self._routines = Routines(layout, self._machine.cell)
         self._tuner = Tuner(target, layout, self._routines)

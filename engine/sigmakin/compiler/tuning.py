@@ -12,6 +12,8 @@ _SEARCH_BUDGET = 500_000
 
 
 class Tuner:
+    """Chooses the settings for each plan of one module, within one budget of compile time for all."""
+
     def __init__(self, target: Target, layout: Layout, routines: Routines) -> None:
         self._target, self._layout, self._routines = target, layout, routines
         self._budget = _SEARCH_BUDGET

@@ -35,14 +35,8 @@ class Contraction:
         self.rank = hashlib.sha256(repr((spins, structures)).encode()).digest()[:8]
         atoms = {atom for structure in structures for monomial, _ in structure for atom in monomial}
         # The legs whose momenta the vertex needs.
-        self.momenta = sorted(
-            {
-                vertex_leg
-                for atom in atoms
-                for kind, vertex_leg in lorentz.vectors_of(atom)
-                if kind == "momentum"
-            }
-        )
+        vectors = {vector for atom in atoms for vector in lorentz.vectors_of(atom)}
+        self.momenta = sorted(leg for kind, leg in vectors if kind == "momentum")
         # The orders of the operands that change the result by no more than a sign, each with that sign.
         self.symmetries = [(tuple(range(len(spins) - 1)), 1)]
         self.symmetries += [
@@ -51,9 +45,7 @@ class Contraction:
             for sign in (1, -1)
             if self._is_symmetric(order, sign)
         ]
-        scalars = tuple(
-            ("scalar", vertex_leg) for vertex_leg, spin in enumerate(spins) if vertex_leg and spin == SCALAR
-        )
+        scalars = tuple(("scalar", leg) for leg, spin in enumerate(spins) if leg and spin == SCALAR)
         self._horner_forms = [
             _by_open_atom([((*monomial, *scalars), c) for monomial, c in _merge_momenta(structure)])
             for structure in structures
@@ -179,16 +171,16 @@ def _merge_momenta(polynomial: Polynomial) -> list[tuple[Monomial, complex]]:
         atom, position = places[0]
         others, vectors = list(monomial), list(lorentz.vectors_of(atom))
         others.remove(atom)
-        _, vertex_leg = vectors[position]
+        _, leg = vectors[position]
         phase = 1 if coefficient.real else 1j
         vectors[position] = ("sum", ())
         groups[tuple(others), lorentz.with_vectors(atom, vectors), position, phase].append(
-            (vertex_leg, (coefficient / phase).real)
+            (leg, (coefficient / phase).real)
         )
     for (rest, atom, position, phase), weights in groups.items():
         vectors = list(lorentz.vectors_of(atom))
         sign = -1 if weights[0][1] < 0 else 1
-        vectors[position] = ("sum", tuple((vertex_leg, sign * weight) for vertex_leg, weight in weights))
+        vectors[position] = ("sum", tuple((leg, sign * weight) for leg, weight in weights))
         merged.append(((*rest, lorentz.with_vectors(atom, vectors)), sign * phase))
     return merged
 
@@ -215,17 +207,24 @@ def _horner(terms: list[tuple[Monomial, complex]]) -> HornerForm:
     while terms := [term for term in terms if term[0]]:
         counts = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
         common = max(counts, key=counts.__getitem__)
-        inside = [(m[: m.index(common)] + m[m.index(common) + 1 :], c) for m, c in terms if common in m]
+        inside = [(_without(monomial, common), c) for monomial, c in terms if common in monomial]
         nested.append((common, _horner(inside)))
         terms = [term for term in terms if common not in term[0]]
     return nested
+
+
+def _without(monomial: Monomial, atom: Atom) -> Monomial:
+    """The monomial with one power of the atom fewer."""
+    position = monomial.index(atom)
+    return monomial[:position] + monomial[position + 1 :]
 
 
 class _AtomValues:
     """The values of atoms for given operands and momenta."""
 
     def __init__(self, fields: Sequence[Field], momenta: dict[int, Field]) -> None:
-        self._fields, self._momenta = [[], *fields], momenta
+        self._fields = [[], *fields]
+        self._momenta = momenta
         self._closed: dict[Atom, Complex] = {}
 
     def nested(self, terms: HornerForm) -> Complex:
@@ -241,8 +240,7 @@ class _AtomValues:
             return [Complex(int(axis == which)) for axis in range(4)]
         if kind == "sum":
             return [
-                sum((self._momenta[vertex_leg][axis] * weight for vertex_leg, weight in which), ZERO)
-                for axis in range(4)
+                sum((self._momenta[leg][axis] * weight for leg, weight in which), ZERO) for axis in range(4)
             ]
         return self._fields[which] if kind == "field" else self._momenta[which]
 

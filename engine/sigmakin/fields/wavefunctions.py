@@ -57,10 +57,13 @@ def polarizations(
     """The polarisation vector of each state. "x" lies in the plane of the momentum and the z axis."""
     energy, px, py, pz = momentum
     transverse = px * px + py * py
-    on_axis, inverse = transverse < _TINY, apply("inverse_root", transverse)
-    cos_phi, sin_phi = select(on_axis, 1.0, px * inverse), select(on_axis, 0.0, py * inverse)
+    on_axis = transverse < _TINY
+    inverse = apply("inverse_root", transverse)
+    cos_phi = select(on_axis, 1.0, px * inverse)
+    sin_phi = select(on_axis, 0.0, py * inverse)
     square = transverse + pz * pz
-    at_rest, inverse_length = square < _TINY, apply("inverse_root", square)
+    at_rest = square < _TINY
+    inverse_length = apply("inverse_root", square)
     cos_theta = select(at_rest, 1.0, pz * inverse_length)
     sin_theta = select(on_axis, 0.0, transverse * inverse * inverse_length)
     x = [ZERO, Complex(cos_theta * cos_phi), Complex(cos_theta * sin_phi), Complex(-sin_theta)]

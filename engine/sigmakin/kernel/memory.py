@@ -22,7 +22,8 @@ _ROUNDS, _MOST_VALUES_FOR_ROUNDS = 3, 100_000
 
 def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last stage that need each value's place. The first is -1 if no task writes it."""
-    born, dies = np.full(len(schedule.lengths), -1), np.full(len(schedule.lengths), -1)
+    born = np.full(len(schedule.lengths), -1)
+    dies = np.full(len(schedule.lengths), -1)
     for number, stage in enumerate(schedule.stages):
         for group in stage:
             dies[group.outputs] = dies[group.inputs] = number
@@ -119,7 +120,8 @@ def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int, neighbours: 
     rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes])[born >= 0].tolist()
     for _ in range(_ROUNDS if len(rows) < _MOST_VALUES_FOR_ROUNDS else 1):
         for value, birth, death, size in rows:
-            filled, own = fill[birth, death], accesses.get(value, ())
+            filled = fill[birth, death]
+            own = accesses.get(value, ())
             if value in bank_of:
                 filled[bank_of[value]] -= size
                 for _, occupancy in own:

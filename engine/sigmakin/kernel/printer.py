@@ -18,7 +18,8 @@ def format_function(function: Function, title: str) -> str:
         f"{name}: {'writable ' * spec.writable}{spec.storage}{'?' * spec.optional}"
         for name, spec in function.parameters.items()
     )
-    lines, depth = [f"{title}({buffers})"], 1
+    lines = [f"{title}({buffers})"]
+    depth = 1
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
         depth -= operation == "end"
         result = "" if type == "void" else f"%{position}: {type} = "

@@ -124,7 +124,8 @@ def apply(operation: str, *arguments: Real, type: Type | None = None) -> Value:
 
 def select(condition: Value, if_true: Real, if_false: Real) -> Value:
     """`if_true` where the condition holds and `if_false` elsewhere. Both are computed."""
-    tracer, choices = condition.tracer, (if_true, if_false)
+    tracer = condition.tracer
+    choices = (if_true, if_false)
     plain: Type = "int" if all(isinstance(choice, int) for choice in choices) else "f64"
     type = next((choice.type for choice in choices if isinstance(choice, Value)), plain)
     return tracer.emit("select", type, condition, *(tracer.lift(choice, type) for choice in choices))

@@ -108,7 +108,8 @@ class Routines:
         key = formula, lengths, known
         if key in self._numbers:
             return self._numbers[key]
-        tracer, real = Tracer(), self._layout.real
+        tracer = Tracer()
+        real = self._layout.real
         inputs = [
             [tracer.emit("read", real, detail=(port, n)) for n in range(length)]
             for port, length in enumerate(lengths)

@@ -43,6 +43,7 @@ _COMPONENTS_PER_ACCUMULATOR = 3 / 2  # the same limit, for a device with fewer r
 # A task that does fewer operations with each amplitude that it loads is not worth splitting off.
 _OPERATIONS_PER_LOAD = 12
 _FEWEST_STATES_TO_ROTATE = 9  # a `ToHelicities` task can always take two massive vectors, which saves a stage
+
 Helicities = tuple[int, ...]
 SumKey = tuple[int, Helicities | None]  # the number of a sum, and the helicities if it keeps them apart
 
@@ -51,7 +52,10 @@ class Reduction:
     """Collects the partial sums of each output, as the passes deliver their amplitudes."""
 
     def __init__(self, graph: TaskGraph, axes: HelicityAxes, sums: Sequence[Sum], machine: Machine) -> None:
-        self._graph, self._axes, self._sums, self._machine = graph, axes, sums, machine
+        self._graph = graph
+        self._axes = axes
+        self._sums = sums
+        self._machine = machine
         self.by_helicity = any(each.by_helicity for each in sums)
         self._free = axes.of(axes.everything)
         self._linear = [leg for leg in self._free if "x" in axes.states[leg] and self.by_helicity]
@@ -111,9 +115,8 @@ class Reduction:
                 tasks += [self._tabled(block[n : n + TABLED_ROWS], *used) for n in starts]
                 continue
             operations = sum(len(row) for _, row in block)
-            count = math.ceil(
-                operations / max(_MOST_OPERATIONS_OF_ONE_TASK, _OPERATIONS_PER_LOAD * len(block))
-            )
+            per_task = max(_MOST_OPERATIONS_OF_ONE_TASK, _OPERATIONS_PER_LOAD * len(block))
+            count = math.ceil(operations / per_task)
             tasks += [(*self._square_sum(sparsities, (), block[n::count], apart), []) for n in range(count)]
         return tasks
 
@@ -122,12 +125,12 @@ class Reduction:
     ) -> tuple[Formula, list[int], list[int]]:
         """The formula, inputs and immediates of a task that reads the weights of `squares` from a table.
 
-        The inputs are padded to a multiple of TABLED_ROWS, with weights of zero, which keeps the routines
-        few.
+        The inputs are padded to a multiple of TABLED_ROWS, with zero weights, so that few routines are
+        needed.
         """
         last = _last_rows(squares)
         columns = sorted(last, key=last.__getitem__)
-        padded = len(columns) + -len(columns) % TABLED_ROWS
+        padded = math.ceil(len(columns) / TABLED_ROWS) * TABLED_ROWS
         matrix = np.zeros((TABLED_ROWS, padded))
         for line, (_, row) in zip(matrix, squares, strict=False):
             line[[columns.index(number) for number, _ in row]] = [weight for _, weight in row]

@@ -37,7 +37,8 @@ class Components(ABC):
         return self._known[current]
 
     @abstractmethod
-    def _split(self, current: Current) -> list[list[Contribution]]: ...
+    def _split(self, current: Current) -> list[list[Contribution]]:
+        """The contributions to each component of a current that is not an external leg."""
 
 
 class ColorComponents(Components):

@@ -15,7 +15,8 @@ def antifermions(interactions: Interactions) -> frozenset[int]:
     Those are the Dirac fermions that come first in a vertex with their own antiparticle. For a fermion
     without such a vertex, it is the negative code.
     """
-    particles, opening = interactions.particles, set()
+    particles = interactions.particles
+    opening = set()
     for vertex in interactions.vertices:
         fermions = [pdg for pdg in vertex.particles if particles[pdg].spin == FERMION]
         if len(fermions) == 2 and fermions[0] == -fermions[1]:

@@ -101,6 +101,7 @@ class _FlavourExpansion:
         self._charges = conserved_charges(index.interactions)
 
     def chain(self, definition: ProcessDefinition) -> list[Flavours]:
+        """The choices of flavours for a process or a decay, with all further decays attached."""
         cores = self._step(definition)
         decays = [self.chain(decay) for decay in definition.decays]
         produced = {leg.pdg for core in cores for leg in core.final}

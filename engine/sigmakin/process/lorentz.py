@@ -74,7 +74,8 @@ def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
         if name == "Metric":
             atoms.append(_dot(("field", indices[0] - 1), ("field", indices[1] - 1)))
         elif name == "P":
-            index, momentum = indices[0], ("momentum", indices[1] - 1)
+            index = indices[0]
+            momentum = ("momentum", indices[1] - 1)
             if index > 0 or index in bound:
                 atoms.append(_dot(bound.pop(index, ("field", index - 1)), momentum))
             else:
@@ -102,7 +103,8 @@ def _lorentz_indices(factor: Factor) -> tuple[int, ...]:
 
 
 def _without_summed_metrics(product: Product) -> tuple[complex, list[Factor]]:
-    coefficient, factors = product.coefficient, list(product.factors)
+    coefficient = product.coefficient
+    factors = list(product.factors)
     while summed := [factor for factor in factors if factor.name == "Metric" and min(factor.indices) < 0]:
         factors.remove(summed[0])
         old, new = sorted(summed[0].indices)
@@ -118,7 +120,9 @@ def _chains(
 ) -> Iterator[tuple[list[Atom], int]]:
     """The lines of Dirac matrices as atoms, for each choice of the chiralities that they end on."""
     by_column = {matrix.indices[-1]: matrix for matrix in matrices}
-    lines, ends, followed = [], [], 0
+    lines = []
+    ends = []
+    followed = 0
     for column in sorted(index for index in by_column if index > 0):
         line = [by_column[column]]
         while line[-1].indices[-2] < 0 and line[-1].indices[-2] in by_column:

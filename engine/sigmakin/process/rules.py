@@ -149,6 +149,7 @@ class RuleBook:
         return self._known[id(vertex)]
 
     def _translate(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol, ...]]:
+        """Gather a vertex's terms by colour structure, and then by the couplings that multiply them."""
         spins = tuple(self._particles[pdg].spin for pdg in vertex.particles)
         colors = tuple(self._particles[pdg].color for pdg in vertex.particles)
         dimension = 4 - len(spins) - spins.count(FERMION) // 2

@@ -71,7 +71,8 @@ class Selection:
             values = dict(vertex.orders)
             values[WEIGHTED] = sum(self._interactions.orders[name].hierarchy * n for name, n in vertex.orders)
             self._vertex_orders[id(vertex)] = tuple(values.get(name, 0) for name in self.names)
-        orders, seen = self._vertex_orders[id(vertex)], self.blank.required_seen
+        orders = self._vertex_orders[id(vertex)]
+        seen = self.blank.required_seen
         for tag in tags:
             orders = tuple(map(operator.add, orders, tag.orders))
             seen = seen | tag.required_seen if tag.required_seen else seen

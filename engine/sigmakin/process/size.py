@@ -123,7 +123,8 @@ def _sizes(
         is_kept = not has_strong or _is_strong(particles, flavours)
         kernels = math.prod(part.kernels for part in parts) * is_kept
         seconds = _seconds(particles, flavours) + sum(part.seconds / max(part.kernels, 1) for part in parts)
-        legs, helicities = sum(part.legs for part in parts), math.prod(part.helicities for part in parts)
+        legs = sum(part.legs for part in parts)
+        helicities = math.prod(part.helicities for part in parts)
         growth = _GROWTH_PER_DECAY_PRODUCT ** len(flavours.final)
         found[flavours.initial[0].pdg].append(Size(legs, helicities, kernels * growth, kernels * seconds))
     return {parent: _any_of(sizes) for parent, sizes in found.items()}
@@ -180,7 +181,8 @@ def _is_strong(particles: Particles, flavours: Flavours) -> bool:
 def _features(particles: Particles, flavours: Flavours) -> list[float]:
     """The properties of a subprocess from which its compile time is estimated."""
     legs = _outgoing(particles, flavours)
-    gluons, lines = sum(leg.color == 8 for leg in legs), sum(abs(leg.color) == 3 for leg in legs) // 2
+    gluons = sum(leg.color == 8 for leg in legs)
+    lines = sum(abs(leg.color) == 3 for leg in legs) // 2
     # Without a quark line, a flow and its reflection cost as much as one.
     log_flows = max(math.lgamma(max(gluons + lines, 1)) + math.log(lines or 0.5), 0)
     pairs = Counter(abs(leg.pdg) for leg in legs if leg.spin == FERMION).values()

@@ -44,7 +44,9 @@ class TracedEvent:
     """Gives a formula the momenta and constants of the event that the kernel is working on."""
 
     def __init__(self, tracer: Tracer, layout: Layout) -> None:
-        self.tracer, self.layout, self.precision = tracer, layout, layout.precision
+        self.tracer = tracer
+        self.layout = layout
+        self.precision = layout.precision
 
     @functools.cached_property
     def row(self) -> Value:

@@ -15,11 +15,14 @@ from sigmakin.kernel.ir import RealType
 from sigmakin.kernel.trace import Real, Value, apply, cast
 
 # Each keeps a division away from zero, and lies just above the smallest normal float or its use's rounding.
-_SMALLEST_SCALE, _SMALLEST_SQUARE = 1e-37, 1e-30
+_SMALLEST_SCALE = 1e-37
+_SMALLEST_SQUARE = 1e-30
 
 
 @dataclass(frozen=True)
 class Precision(ABC):
+    """How a kernel stores and scales its numbers. The formulas ask this, and never test the type."""
+
     real: ClassVar[RealType]  # the type of currents and amplitudes
     momentum_parts: ClassVar[int]  # the values that hold one external momentum
     uses_event_unit: ClassVar[bool]  # whether energies are divided by the event's incoming energy
@@ -50,6 +53,8 @@ class Precision(ABC):
 
 @dataclass(frozen=True)
 class Double(Precision):
+    """Double precision has the range and the digits to keep every number as it is."""
+
     real = "f64"
     momentum_parts = 1
     uses_event_unit = False
@@ -72,6 +77,8 @@ class Double(Precision):
 
 @dataclass(frozen=True)
 class Single(Precision):
+    """Single precision for currents and amplitudes. Momenta and denominators are computed in double."""
+
     real = "f32"
     momentum_parts = 2
     uses_event_unit = True

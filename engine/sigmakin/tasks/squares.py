@@ -126,7 +126,8 @@ class TabledSquareSum(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        projections, places = [ZERO] * TABLED_ROWS, itertools.count()
+        projections = [ZERO] * TABLED_ROWS
+        places = itertools.count()
         for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
             for row in range(min(column + 1, TABLED_ROWS)):
                 projections[row] += amplitude * event.number(immediates[0], next(places))

@@ -73,6 +73,7 @@ class VertexSum(Formula):
     def fields(
         self, event: TracedEvent, inputs: Iterator[Reals], immediates: Iterator[Integer]
     ) -> list[Field]:
+        """The current in each spin state of the tile, with all its components."""
         states = list(itertools.product(*map(range, self.tile)))
         totals = [[ZERO] * (1 if self.spin == SCALAR else 4) for _ in states]
         for (contraction, coefficient_kinds, sparsities), axes in self.terms:

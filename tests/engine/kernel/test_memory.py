@@ -106,7 +106,7 @@ def test_a_task_overwrites_only_the_inputs_that_it_alone_still_needs(beside, lat
 
 
 def test_the_rows_and_the_columns_of_a_matrix_are_both_read_without_conflict():
-    """Four tasks write each row of a matrix at once, and later read each column. That takes a Latin square."""
+    """Four tasks at once write a row of a matrix, and later read a column. Only a Latin square fits."""
     matrix = np.arange(16).reshape(4, 4)
     stages = [[group([[]] * 16, matrix.reshape(-1, 1))], [group(matrix.T.reshape(-1, 1), [[]] * 16)]]
     sizes = np.ones(16, int)

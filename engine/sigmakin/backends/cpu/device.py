@@ -66,7 +66,8 @@ class _CpuLibrary(Library):
     def kernel(
         self, name: str, operations: int = TYPICAL_OPERATIONS, table: TaskTable | None = None
     ) -> Kernel:
-        parameters, serial = self._binary.parameters[name], name in self._binary.serial
+        parameters = self._binary.parameters[name]
+        serial = name in self._binary.serial
         entry = _ENTRY(self._entries[name])
         return _CpuKernel(self, entry, name, parameters, serial, max(operations, 1), table)
 
@@ -111,7 +112,8 @@ class CpuBackend(Backend):
         )
         if not chosen.isdecimal() or int(chosen) < 1:
             raise InputError(f"the number of threads is {chosen}; give a whole number from 1 up")
-        self.target, self.threads = target, int(chosen)
+        self.target = target
+        self.threads = int(chosen)
         self.operations_per_second = _OPERATIONS_PER_LANE_SECOND * target.lanes("f64") * self.threads
         self._start_pool()
         os.register_at_fork(after_in_child=self._start_pool)
@@ -137,10 +139,12 @@ class CpuBackend(Backend):
                 worker.result()
 
     def _work(self, kernel: _CpuKernel, frame: Any) -> None:
-        local, needed = self._local, kernel.table.scratch_bytes if kernel.table else 0
+        local = self._local
+        needed = kernel.table.scratch_bytes if kernel.table else 0
         if getattr(local, "size", -1) < needed:
             local.scratch = self.empty(needed)
-            local.address, local.size = address(local.scratch), needed
+            local.address = address(local.scratch)
+            local.size = needed
         kernel.entry(frame, local.address)
 
     def load(self, binary: Binary) -> Library:

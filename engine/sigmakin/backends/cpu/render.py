@@ -99,6 +99,7 @@ class Body:
         return self._let(f"call {rendered} @{name}({', '.join(f'{rendered} {x}' for x in operands)})")
 
     def _render(self, instruction: Instruction) -> str:
+        """Emit the lines of one instruction, and return the name of its result."""
         operation, type, arguments, detail = instruction
         if operation == "constant":
             return _literal(detail, type)
@@ -125,7 +126,10 @@ class Body:
         return self._arithmetic(operation, type, given, *map(self._operand, arguments))
 
     def _arithmetic(self, operation: str, type: Type, given: Type, *operands: str) -> str:
-        rendered, is_real, first = self._type(given), given in ("f32", "f64"), operands[0]
+        """An operation without effects, whose result has `type` and whose operands have the type `given`."""
+        rendered = self._type(given)
+        is_real = given in ("f32", "f64")
+        first = operands[0]
         binary = _REAL if is_real else _INTEGER
         if operation in binary:
             return self._let(f"{binary[operation]} {rendered} {first}, {operands[1]}")
@@ -167,7 +171,8 @@ class Body:
         """Call a function of the C library, which takes no vectors, once for each lane."""
         if not self._is_vector:
             return self._call(name, type, *operands)
-        vector, self._is_vector = self._type(type), False
+        vector = self._type(type)
+        self._is_vector = False
         results = [
             self._call(name, type, *(self._let(f"extractelement {vector} {x}, i32 {lane}") for x in operands))
             for lane in range(self._lanes)
@@ -186,6 +191,7 @@ class Body:
         return vector
 
     def _access(self, instruction: Instruction) -> str:
+        """An operation on a buffer. Each lane has an address of its own."""
         operation, type, arguments, name = instruction
         if operation in ("present", "load_or"):
             present = self._let(f"icmp ne ptr %buffer.{name}, null")
@@ -236,6 +242,7 @@ class Body:
         return self._let(f"zext i32 {self._let(f'load i32, ptr {pointer}')} to i64")
 
     def _scratch(self, instruction: Instruction) -> str:
+        """A routine's access to its row of the table, or to the scratch memory that the row points to."""
         operation, type, arguments, detail = instruction
         if operation == "immediate":
             return self._table(self._first_immediate + detail)
@@ -254,8 +261,10 @@ class Body:
         return ""
 
     def _control(self, instruction: Instruction) -> str:
+        """A branch, a loop, a variable or a scan. These occur only in functions of one lane."""
         operation, type, arguments, detail = instruction
-        here, operands = f"at{len(self._names)}", [self._names[argument] for argument in arguments]
+        here = f"at{len(self._names)}"
+        operands = [self._names[argument] for argument in arguments]
         rendered = SCALARS.get(type, "")
         if operation in ("loop", "variable", "scan"):
             self.allocations.append(f"%{here} = alloca {rendered}")

@@ -45,7 +45,8 @@ def _indices(lanes: int) -> str:
     """Sets %index for each lane. Lanes past the end repeat the last index, so they store what it stores."""
     if lanes == 1:
         return "%index = add i64 %first, 0"
-    vector, everywhere = _index_type(lanes), f"poison, <{lanes} x i32> zeroinitializer"
+    vector = _index_type(lanes)
+    everywhere = f"poison, <{lanes} x i32> zeroinitializer"
     return f"""%last = sub i64 %stop, 1
 %last.one = insertelement {vector} poison, i64 %last, i32 0
 %last.all = shufflevector {vector} %last.one, {vector} {everywhere}
@@ -57,6 +58,7 @@ def _indices(lanes: int) -> str:
 
 
 def _kernel(name: str, buffers: list[str], lanes: int, allocations: list[str], lines: list[str]) -> str:
+    """A function that claims stretches of indices, and runs `lines` for `lanes` of them at a time."""
     fields = [_field(f"buffer.{buffer}", "ptr", BUFFERS + n) for n, buffer in enumerate(buffers)]
     entry, body = "\n".join([*allocations, *fields]), "\n".join(lines)
     return f"""define void @{name}(ptr %frame, ptr %scratch) #0 {{

@@ -21,6 +21,8 @@ llvm_lock = threading.Lock()  # LLVM's global context is not thread-safe
 
 @dataclass(frozen=True)
 class CpuTarget(Target):
+    """A processor, by LLVM's names for it and its features, and the size of the SIMD vectors to use."""
+
     processor: str
     features: str
     simd_bits: int
@@ -75,7 +77,8 @@ class CpuTarget(Target):
                 parsed.verify()
             except RuntimeError as error:
                 raise CompilerError(f"LLVM refused the generated code: {error}") from error
-            parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+            parsed.triple = machine.triple
+            parsed.data_layout = str(machine.target_data)
             # Tracing has already done what LLVM's slower passes would, to all but code with variables.
             if not module.routines and not all(kernel.lanes for kernel in module.kernels):
                 builder = llvm.create_pass_builder(
@@ -85,6 +88,7 @@ class CpuTarget(Target):
             return Binary.of(module, machine.emit_object(parsed))
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
+        """One thread runs all tasks in order. The table is 32-bit words, as `cpu.source` reads them."""
         vector_bytes = self.lanes(real) * REAL_BYTES[real]
         schedule, _ = in_place(schedule)
         places, size = allocate(schedule, schedule.lengths, np.zeros_like(schedule.lengths))
@@ -104,7 +108,8 @@ def cpu_target(simd_bits: int | None = None) -> CpuTarget:
     It uses the widest vectors, unless `simd_bits` or SIGMAKIN_SIMD_BITS says otherwise.
     """
     with llvm_lock:
-        processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+        processor = llvm.get_host_cpu_name()
+        features = llvm.get_host_cpu_features()
     offered = {512: features.get("avx512f"), 256: features.get("avx"), 128: True}
     widest = max(bits for bits, is_offered in offered.items() if is_offered)
     choices = [str(bits) for bits in (SCALAR_BITS, 128, 256, 512) if bits <= widest]

@@ -35,7 +35,8 @@ _BLOCKS_PER_RESIDENT = 4
 _PEAK_OVER_TYPICAL = 3  # a rough ratio of the peak rate to a kernel's, for cutting work into pieces
 # One launch takes at most this part of the GPU's memory, and this many bytes. Larger launches have less
 # overhead, but leave less to other bridges and to the caller.
-_WORKSPACE_DIVISOR, _MOST_WORKSPACE_BYTES = 32, 1 << 30
+_WORKSPACE_DIVISOR = 32
+_MOST_WORKSPACE_BYTES = 1 << 30
 
 
 def _on_device(method: Method) -> Method:
@@ -62,6 +63,8 @@ def _on_device(method: Method) -> Method:
 
 
 class _CudaKernel(Kernel):
+    """A loaded kernel, with the size of its blocks and the most blocks that a launch should have."""
+
     def __init__(
         self, backend: "CudaBackend", binary: Binary, module: Any, name: str, table: TaskTable | None
     ) -> None:
@@ -104,7 +107,8 @@ class _CudaKernel(Kernel):
 class _CudaLibrary(Library):
     def __init__(self, backend: "CudaBackend", binary: Binary) -> None:
         super().__init__(binary)
-        self.device, self._backend = backend.device, backend
+        self.device = backend.device
+        self._backend = backend
         self._module = cupy.cuda.function.Module()
         self._module.load(binary.code)
 
@@ -117,7 +121,8 @@ class _CudaLibrary(Library):
 
 class _CudaStream(Stream):
     def __init__(self, backend: "CudaBackend") -> None:
-        self.device, self._backend = backend.device, backend
+        self.device = backend.device
+        self._backend = backend
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._events: dict[int | None, Any] = {}
         self._caller_done, self._turn_done = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
@@ -222,7 +227,8 @@ class CudaBackend(Backend):
     target: CudaTarget
 
     def __init__(self, device: int) -> None:
-        self.device, self.turn = device, threading.Lock()
+        self.device = device
+        self.turn = threading.Lock()
         self.last_turn: Any = None
         self._start()
 

@@ -175,7 +175,8 @@ def _staged(module: Module, registers: int) -> str:
     the top bit set if the lane has a task. The task's ports and immediates follow.
     """
     declarations, promises = _signature(module.routine_parameters)
-    real, numbers = _TYPES[module.real], {0.0: 0}
+    real = _TYPES[module.real]
+    numbers = {0.0: 0}
     cases = "\n".join(_case(number, routine, numbers) for number, routine in enumerate(module.routines))
     memory = "(overflow + (i64)blockIdx.x * scratch_bytes)" if module.overflows else "shared"
     return f"""
@@ -238,7 +239,8 @@ def _word(column: int) -> tuple[str, bool]:
 
 def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int] | None = None) -> str:
     """The statements of a function. `numbers` collects the doubles that go into constant memory."""
-    lines, cells = [], set()
+    lines = []
+    cells = set()
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
         name = f"v{position}"
         operands = [f"v{argument}" for argument in arguments]

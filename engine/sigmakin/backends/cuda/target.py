@@ -41,6 +41,8 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True)
 class CudaTarget(Target):
+    """A GPU architecture, by its compute capability, such as 90 for an H100."""
+
     capability: int
     nvrtc_version: tuple[int, ...]
     shared_bytes: int  # the most that one block can have

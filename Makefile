@@ -19,6 +19,7 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 
 $(VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.exit('sigmakin needs Python 3.11 or later; name one with PYTHON=' \

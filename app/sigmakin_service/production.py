@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import sigmakin
+from sigmakin.api.results import Sample, Summary
+from sigmakin.api.samples import SAMPLE_COLUMNS, merged
 from sigmakin.errors import InputError
-from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
-from sigmakin.results import Sample, Summary
 from sigmakin_service.samples import mean_and_error
 
 # Call sizes depend on the job and not on the clock, so that a seed fixes the cross section's estimate too.

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from sigmakin.api.results import Sample, Summary
+from sigmakin.api.samples import concatenated
 from sigmakin.errors import BatchError
-from sigmakin.generation.samples import concatenated
-from sigmakin.results import Sample, Summary
 
 
 @dataclass(frozen=True)

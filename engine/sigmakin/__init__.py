@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.counters import Counters
+from sigmakin.api.results import Evaluation, Request, Sample, Summary
+from sigmakin.api.spec import BridgeSpec
 from sigmakin.errors import InputError, SigmakinError
-from sigmakin.results import Evaluation, Request, Sample, Summary
 
 if TYPE_CHECKING:
     from sigmakin.ahead_of_time import is_compiled, precompile
@@ -15,14 +16,13 @@ if TYPE_CHECKING:
     from sigmakin.backends.cuda.driver import device_count
     from sigmakin.backends.cuda.target import cuda_target
     from sigmakin.bridge import Bridge
-    from sigmakin.spec import BridgeSpec, Resolved, resolve
+    from sigmakin.compiler.resolution import Resolved, resolve
 
 # These are imported at their first use, so that a worker that only talks to a service loads no compiler.
 _MODULES = {
     "Bridge": "sigmakin.bridge",
-    "BridgeSpec": "sigmakin.spec",
-    "Resolved": "sigmakin.spec",
-    "resolve": "sigmakin.spec",
+    "Resolved": "sigmakin.compiler.resolution",
+    "resolve": "sigmakin.compiler.resolution",
     "cpu_target": "sigmakin.backends.cpu.target",
     "cuda_target": "sigmakin.backends.cuda.target",
     "device_count": "sigmakin.backends.cuda.driver",

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from sigmakin import cache
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import compile_module, module_key
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.runtime.code import first_parts
 from sigmakin.runtime.kernels.module import batch_kernels
-from sigmakin.runtime.recipes import Job, Recipe, needed_parts
-from sigmakin.spec import Resolved
+from sigmakin.runtime.recipes import Action, Recipe, needed_parts
 
-USUAL_PARTS = needed_parts(Recipe(Job.UNWEIGHT, frozenset()))  # for `sequence` and `unweight`
-CHANNEL_PARTS = needed_parts(Recipe(Job.UNWEIGHT, frozenset({"channel"})))  # and for channels
+USUAL_PARTS = needed_parts(Recipe(Action.UNWEIGHT, frozenset()))  # for `sequence` and `unweight`
+CHANNEL_PARTS = needed_parts(Recipe(Action.UNWEIGHT, frozenset({"channel"})))  # and for channels
 GENERATION_PARTS = USUAL_PARTS | {CHANNEL_LISTS}
 
 

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
+from sigmakin.api.results import Evaluation, Request, Sample
+from sigmakin.api.spec import BridgeSpec
 from sigmakin.backends import open_backend
 from sigmakin.backends.interface import Backend
+from sigmakin.compiler.resolution import Resolved, resolve
 from sigmakin.compiler.store import CHANNEL_LISTS
-from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
 from sigmakin.generation.flat import flat_momenta
 from sigmakin.generation.generate import adapt, generate
-from sigmakin.results import Evaluation, Request, Sample
 from sigmakin.runtime.evaluator import Evaluator
-from sigmakin.spec import BridgeSpec, Resolved, resolve
 
 
 class Bridge(BridgeLike):

@@ -24,5 +24,5 @@ def test_agrees_with_madgraph(shared_bridge, path):
 
     assert_shares(bridge, momenta[0], "rndhel", case["helicity_shares"], alpha_s=alpha_s[0])
     if case["flow_shares"]:
-        leading = np.isin(range(len(case["flow_shares"])), [flow for _, flow in subprocess.flow_menu])
+        leading = np.isin(range(len(case["flow_shares"])), bridge.evaluator.code.numberings[0].leading_flows)
         assert_shares(bridge, momenta[0], "rndcol", leading * case["flow_shares"], alpha_s=alpha_s[0])

@@ -31,6 +31,14 @@ print(*sys.modules)
     assert not loaded & {"fastapi", "starlette", "pyarrow", "prometheus_client", "sigmakin_service"}
 
 
+def test_the_client_loads_no_compiler():
+    script = "import sys; from sigmakin_service import Client, merge_samples; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    engine = {name.split(".")[1] for name in loaded if name.startswith("sigmakin.")}
+    assert engine == {"api", "errors"}
+    assert not {"llvmlite", "fastapi"} & set(loaded)
+
+
 def test_what_a_compiling_process_needs_can_be_pickled(backend):
     resolved = resolve("g g > t t~")
     copy, target = pickle.loads(pickle.dumps((resolved, backend.target)))

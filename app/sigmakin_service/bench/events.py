@@ -6,11 +6,11 @@ from collections import defaultdict
 import numpy as np
 
 import sigmakin
+from sigmakin.api.arrays import Array
 from sigmakin.generation.flat import flat_momenta
 from sigmakin.kernel.ir import GROUP
-from sigmakin.results import Array
 
-Columns = dict[str, Array]  # `momenta` is among them
+DeviceColumns = dict[str, Array]  # `momenta` is among them
 
 ENERGY = 1500.0  # GeV, as in CUDACPP's own benchmarks
 ACCEPTANCE = 0.01  # of unweighting; typical for a few jets
@@ -42,7 +42,7 @@ def flat_events(
     seed: int,
     first_event: int = 0,
     counters: sigmakin.Counters | None = None,
-) -> Columns:
+) -> DeviceColumns:
     """`momenta` and `weight`, and for several subprocesses `subprocess`, in which they take turns."""
     backend, structure, count = bridge.backend, bridge.structure, len(bridge.subprocesses)
     arrays = backend.arrays
@@ -78,7 +78,7 @@ class EventPool:
         self._random = np.random.default_rng(seed)
         self._columns = flat_events(bridge, events, energy, seed)
 
-    def take(self, events: int, names: tuple[str, ...] = ()) -> Columns:
+    def take(self, events: int, names: tuple[str, ...] = ()) -> DeviceColumns:
         """Views of `momenta`, `alpha_s`, `subprocess` if it is needed, and the columns named."""
         start = self._next if self._next + events <= self._events else 0
         self._next = start + math.ceil(events / GROUP) * GROUP  # every view is aligned, so none is copied
@@ -96,7 +96,7 @@ class EventPool:
         return self._random.uniform(low, high, self._events)
 
 
-def bound_for_batch(bridge: sigmakin.Bridge, batch: Columns) -> float:
+def bound_for_batch(bridge: sigmakin.Bridge, batch: DeviceColumns) -> float:
     me = bridge.backend.to_host(bridge.sequence(**batch).me)
     return bound_for_acceptance(me * bridge.backend.to_host(batch.get("weight", np.ones(1))))
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import sigmakin
+from sigmakin.api.samples import merged
+from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.generate import adapt, generate
-from sigmakin.generation.launch import Span
 from sigmakin.generation.problem import pose
 from sigmakin.generation.sampler import Sampler
-from sigmakin.generation.samples import merged
 from sigmakin.generation.training import suggest_max_weight
 from sigmakin_service.samples import mean_and_error
 
@@ -33,7 +33,7 @@ def measure_generation(
 
     # Flat sampling's bound follows the same rule as the adapted one: equal overweight shares.
     flat = Sampler(bridge.evaluator, pose(bridge, energy, cuts, None), None)
-    flat_bound = suggest_max_weight(flat.survey(Span(2, 0, min(events, _MOST_SURVEYED))).weights)
+    flat_bound = suggest_max_weight(flat.survey(EventRange(2, 0, min(events, _MOST_SURVEYED))).weights)
     adapted = _measure(bridge, events, sampler=sampler, **settings)
     plain = _measure(bridge, events, sampler="flat", max_weight=flat_bound, **settings)
     return {

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sigmakin
+from sigmakin.api.arrays import Array
 from sigmakin.backends.interface import Backend, Stream
-from sigmakin.results import Array
 from sigmakin_service.bench.events import EventPool, bound_for_batch, collision_energy
 
 _BATCHES = 8  # that take turns

@@ -8,7 +8,7 @@ import numpy as np
 
 import sigmakin
 from sigmakin.errors import InputError
-from sigmakin_service.bench.events import Columns, EventPool, batch_size
+from sigmakin_service.bench.events import DeviceColumns, EventPool, batch_size
 from sigmakin_service.bench.timing import mean_and_spread
 
 _SECONDS = 0.06  # for the heaviest subprocess; most are much lighter
@@ -37,12 +37,12 @@ def measure_mixed(
     }
 
 
-def arrangements(bridge: sigmakin.Bridge, batch: Columns) -> dict[str, list[Columns]]:
+def arrangements(bridge: sigmakin.Bridge, batch: DeviceColumns) -> dict[str, list[DeviceColumns]]:
     subprocess = bridge.backend.to_host(batch["subprocess"])
     rows = np.random.default_rng(0).permutation(len(subprocess))
     separate = [rows[subprocess[rows] == number] for number in np.unique(subprocess)]
 
-    def gather(rows: np.ndarray) -> Columns:
+    def gather(rows: np.ndarray) -> DeviceColumns:
         index = bridge.backend.to_device(rows)
         return {name: column.take(index, axis=0) for name, column in batch.items()}
 
@@ -54,7 +54,7 @@ def arrangements(bridge: sigmakin.Bridge, batch: Columns) -> dict[str, list[Colu
 
 
 def _measure(
-    bridge: sigmakin.Bridge, calls: dict[str, list[Columns]], events: int, runs: int
+    bridge: sigmakin.Bridge, calls: dict[str, list[DeviceColumns]], events: int, runs: int
 ) -> dict[str, Any]:
     """The arrangements take turns, so that drifts cancel. The first round warms up."""
     rates: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in calls}

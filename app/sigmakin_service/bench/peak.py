@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
 from sigmakin.backends.library import load_module
-from sigmakin.counters import Counters
 from sigmakin.kernel.ir import Module, Type
 from sigmakin.kernel.trace import Tracer, apply, cast
 from sigmakin.runtime.batch import Batch

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sigmakin import Evaluation, Sample
-from sigmakin_service.bench.events import Columns
+from sigmakin_service.bench.events import DeviceColumns
 
 _MOST_CALLS = 32  # in one run
 
@@ -31,7 +31,7 @@ def plus_minus(rate: dict[str, float]) -> str:
 
 def time_runs(
     call: Callable[..., Evaluation | Sample],
-    next_batch: Callable[[], Columns],
+    next_batch: Callable[[], DeviceColumns],
     runs: int,
     seconds: float,
     counted: str | None = None,
@@ -50,7 +50,9 @@ def time_runs(
     }
 
 
-def _run(call: Callable[..., Evaluation | Sample], next_batch: Callable[[], Columns], seconds: float) -> _Run:
+def _run(
+    call: Callable[..., Evaluation | Sample], next_batch: Callable[[], DeviceColumns], seconds: float
+) -> _Run:
     phases, wall, events, returned = Counter[str](), 0.0, 0, 0
     for _ in range(_MOST_CALLS):
         batch = next_batch()

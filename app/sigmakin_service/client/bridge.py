@@ -6,39 +6,46 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 import numpy as np
 
 import sigmakin
-from sigmakin.api.arrays import host_array
+from sigmakin.api.arrays import Array, host_array
+from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
+from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.counters import Counters
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Array, Evaluation, Request, Sample, fresh_seed
 from sigmakin_service.client.connection import Reply
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
 from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
-from sigmakin_service.codec.writer import write_stream
+from sigmakin_service.codec.writer import Part, write_stream
 from sigmakin_service.errors import ServiceError, UnknownBridgeError
 from sigmakin_service.samples import MergedSample, merge_samples
-
-if TYPE_CHECKING:
-    from sigmakin_service.client.client import Client
 
 IN_FLIGHT = 3  # one batch on the wire, one on the device, and one being made ready
 _RECREATIONS = 8  # behind a proxy, the creation and the request may meet different replicas
 
-Batch = Array | Mapping[str, Array]  # momenta alone, or columns by name
+ColumnsOrMomenta = Array | Mapping[str, Array]  # momenta alone, or columns by name
+
+
+class Transport(Protocol):
+    """What a bridge needs of its client."""
+
+    url: str
+
+    def request(
+        self, method: str, path: str, body: Sequence[Part] = ..., content_type: str = ...
+    ) -> Reply: ...
 
 
 class RemoteBridge(BridgeLike):
     """Made by `Client.bridge`. Safe to share between threads; it outlives restarts of the service."""
 
-    def __init__(self, client: "Client", spec: sigmakin.BridgeSpec) -> None:
+    def __init__(self, client: Transport, spec: sigmakin.BridgeSpec) -> None:
         self._client = client
         self.spec = spec
         self._creation = _json(vars(spec))
@@ -92,7 +99,7 @@ class RemoteBridge(BridgeLike):
 
     def unweight_each(
         self,
-        batches: Iterable[Batch],
+        batches: Iterable[ColumnsOrMomenta],
         *,
         max_weight: float,
         seed: int | None = None,
@@ -128,7 +135,9 @@ class RemoteBridge(BridgeLike):
         finally:
             senders.shutdown(wait=False, cancel_futures=True)
 
-    def unweight_all(self, batches: Iterable[Batch], *, max_weight: float, **options: Any) -> MergedSample:
+    def unweight_all(
+        self, batches: Iterable[ColumnsOrMomenta], *, max_weight: float, **options: Any
+    ) -> MergedSample:
         """`unweight_each`, merged into one sample with its cross section."""
         return merge_samples(self.unweight_each(batches, max_weight=max_weight, **options))
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from sigmakin_service.codec.plain import plain_column
 
-Span = tuple[int, int]  # an address, and a number of bytes
+ByteSpan = tuple[int, int]  # an address, and a number of bytes
 
 
-def momenta_spans(table: pa.Table, body: memoryview) -> list[Span]:
+def momenta_spans(table: pa.Table, body: memoryview) -> list[ByteSpan]:
     """Where each batch's numbers are; empty unless all lie in the body, in order and without nulls."""
     chunks, column = table["momenta"].chunks, plain_column(table.field("momenta"))
     if len(chunks) < 2 or body.readonly or not (column and column.list_sizes):
@@ -33,7 +33,7 @@ def momenta_spans(table: pa.Table, body: memoryview) -> list[Span]:
     return spans
 
 
-def compact_momenta(table: pa.Table, body: memoryview, spans: list[Span]) -> np.ndarray:
+def compact_momenta(table: pa.Table, body: memoryview, spans: list[ByteSpan]) -> np.ndarray:
     """Moves the spans to the start of the body, which spoils the table and all other views of it."""
     column, position = plain_column(table.field("momenta")), pa.py_buffer(body).address
     assert column

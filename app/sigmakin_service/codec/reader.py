@@ -19,13 +19,13 @@ _KNOWN = frozenset(COLUMNS)
 _MAX_BUFFERS = 128  # all allowed columns together have under 40
 
 
-class Limits(NamedTuple):
+class BatchLimits(NamedTuple):
     rows: int
     decoded_bytes: int
     schema_bytes: int
 
 
-def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
+def view_batch(body: memoryview, limits: BatchLimits) -> PlainBatch | None:
     """None unless the batch is plain and its columns are in order."""
     plain = view_columns(body, limits.rows)
     return (
@@ -38,7 +38,7 @@ def view_batch(body: memoryview, limits: Limits) -> PlainBatch | None:
 class IrregularBatch:
     """Any Arrow stream or file. Constructing it checks the declared sizes and allocates none of them."""
 
-    def __init__(self, body: memoryview, limits: Limits) -> None:
+    def __init__(self, body: memoryview, limits: BatchLimits) -> None:
         self._body, self._limits = body, limits
         self.rows, self.decoded_bytes = _declared_size(body, limits)
         open_body = pa.ipc.open_file if framing.is_file(body) else pa.ipc.open_stream
@@ -61,7 +61,7 @@ class IrregularBatch:
             return columns | {"momenta": compact_momenta(table, self._body, spans)}
 
 
-def _declared_size(body: memoryview, limits: Limits) -> tuple[int, int]:
+def _declared_size(body: memoryview, limits: BatchLimits) -> tuple[int, int]:
     rows = size = 0
     if framing.schema_bytes(body) > limits.schema_bytes:
         raise TooLargeError(f"the Arrow schema and its metadata exceed {limits.schema_bytes} bytes")
@@ -83,7 +83,7 @@ def _declared_size(body: memoryview, limits: Limits) -> tuple[int, int]:
     return rows, size
 
 
-def _check_bytes(size: int, limits: Limits) -> None:
+def _check_bytes(size: int, limits: BatchLimits) -> None:
     if size > limits.decoded_bytes:
         raise TooLargeError(
             f"the batch takes {size} bytes or more once decoded; the limit is {limits.decoded_bytes}"

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from sigmakin.generation.samples import SAMPLE_COLUMNS
-from sigmakin.results import Evaluation, Sample, Summary
+from sigmakin.api.results import Evaluation, Sample, Summary
+from sigmakin.api.samples import SAMPLE_COLUMNS
 from sigmakin_service.codec import SUMMARY_KEY, framing
 from sigmakin_service.codec.columns import numbers
 from sigmakin_service.codec.plain import view_columns

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import sigmakin
-from sigmakin.results import Array
+from sigmakin.api.arrays import Array
 from sigmakin_service.bench.device import device_name
 from sigmakin_service.bench.events import batch_size, flat_events
 from sigmakin_service.commands import kernel_options

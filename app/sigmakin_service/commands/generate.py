@@ -13,10 +13,11 @@ from tqdm import tqdm
 
 import sigmakin
 import sigmakin_service
+from sigmakin.api.results import fresh_seed
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.windows import DEFAULT_WIDTHS
-from sigmakin.results import fresh_seed
 from sigmakin_service.commands.cut_options import add_cut_options, given_cuts
 from sigmakin_service.commands.options import (
     add_backend_option,
@@ -25,7 +26,7 @@ from sigmakin_service.commands.options import (
     positive_integer,
     positive_number,
 )
-from sigmakin_service.events.resonances import ResonanceChooser, Subprocess
+from sigmakin_service.events.resonances import ResonanceChooser
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
 from sigmakin_service.lhe.event_text import write_lhe
@@ -35,7 +36,12 @@ from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import WholeFiles, scratch_file
 
 _PROTON, _PARTONS = 2212, frozenset((1, 2, 3, 4, 5, 21, 22))
-_RECORDED_OPTIONS = ("events", "adapt_events", "scale", "proton_energy")  # besides those of `Bridge.generate`
+_RECORDED_OPTIONS = (
+    "events",
+    "adapt_events",
+    "scale",
+    "proton_energy",
+)  # besides those of `BridgeLike.generate`
 _WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
 
 Format = Callable[[BinaryIO, Run, EventStore], None]

@@ -13,7 +13,7 @@ from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError, ProcessError
 from sigmakin_service.commands.options import add_process_options, bridge_spec
 from sigmakin_service.link import installation, madevent, umami
-from sigmakin_service.link.bridges import Bridges
+from sigmakin_service.link.bridges import SharedBridges
 from sigmakin_service.link.fbridge import open_subprocess
 from sigmakin_service.link.library import NATIVE, build_library
 
@@ -100,7 +100,7 @@ def _link_madevent(arguments: argparse.Namespace) -> None:
 
 def _compile_subprocesses(output: Path, libraries: madevent.Libraries, precision: str) -> None:
     """This comes first, so that an output with a subprocess that is refused stays as it was."""
-    bridges = Bridges()
+    bridges = SharedBridges()
     with tempfile.TemporaryDirectory(prefix="sigmakin-") as folder:
         models = _text(madevent.copy_model(output, Path(folder)))
         for subprocesses in libraries.values():
@@ -122,7 +122,7 @@ def _link_process(arguments: argparse.Namespace) -> None:
         raise InputError(f"-o {path} does not name a library; give a file such as libprocess.so")
     spec = dataclasses.asdict(bridge_spec(arguments.umami or arguments.fbridge or "", arguments))
     models = _text(arguments.models)
-    bridges = Bridges()
+    bridges = SharedBridges()
     bridge = bridges.open(spec, models)
     if arguments.fbridge and len(bridge.subprocesses) > 1:
         raise ProcessError(

@@ -14,7 +14,7 @@ from sigmakin_service.madgraph.param_card import read_param_card
 BACKENDS = ("auto", "cuda", "cpu")
 
 
-class Group(Protocol):
+class OptionGroup(Protocol):
     """A parser, or a group of its options."""
 
     def add_argument(self, *flags: str, **options: Any) -> argparse.Action: ...
@@ -41,23 +41,23 @@ def add_process_options(parser: argparse.ArgumentParser, zero_tchannel_width: bo
     )
 
 
-def add_models_option(group: Group) -> None:
+def add_models_option(group: OptionGroup) -> None:
     folder = os.environ.get("SIGMAKIN_MODELS") or None
     text = "the folder that holds UFO models [SIGMAKIN_MODELS]"
     group.add_argument("--models", type=Path, default=folder, metavar="DIR", help=text)
 
 
-def add_set_option(group: Group, text: str) -> None:
+def add_set_option(group: OptionGroup, text: str) -> None:
     add_repeated(group, "--set", parameter_assignment, "parameters", "NAME=VALUE", text)
 
 
-def add_define_option(group: Group) -> None:
+def add_define_option(group: OptionGroup) -> None:
     text = 'a multiparticle label, such as "q=u d s"; may be repeated'
     add_repeated(group, "--define", label_definition, "labels", "LABEL=PARTICLES", text)
 
 
 def add_repeated(
-    group: Group, flag: str, parse: Callable[[str], object], dest: str, metavar: str, text: str
+    group: OptionGroup, flag: str, parse: Callable[[str], object], dest: str, metavar: str, text: str
 ) -> None:
     group.add_argument(flag, type=parse, action="append", default=[], dest=dest, metavar=metavar, help=text)
 

@@ -26,11 +26,11 @@ def invariant_mass(momenta: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(momenta**2 @ _METRIC))
 
 
-class Propagator(NamedTuple):
+class DiagramLine(NamedTuple):
     legs: int  # the final legs that it decays into
     particle: Particle
 
-    def excludes(self, other: "Propagator") -> bool:
+    def excludes(self, other: "DiagramLine") -> bool:
         """Whether one event cannot list both. Of a particle before and after it radiates, one is listed."""
         shared = self.legs & other.legs
         is_nested = shared in (self.legs, other.legs) and self.legs != other.legs
@@ -54,7 +54,7 @@ class Candidates:
         self._values = values
 
         joins = grow(index, flavours).joins
-        chain = {Propagator(legs << self._incoming, self._particles[pdg]) for legs, pdg in decayed}
+        chain = {DiagramLine(legs << self._incoming, self._particles[pdg]) for legs, pdg in decayed}
         found = {line for current in below(joins) for line in self._s_channel(current)}
         others = {line for line in found if self._has_peak(line) and not any(map(line.excludes, chain))}
         self.propagators = lines = sorted(
@@ -105,7 +105,7 @@ class Candidates:
         return tags, suits
 
     def in_diagram(self, propagators: Sequence[Mapping[str, Any]]) -> list[bool]:
-        """Which candidates are among the `propagators` of an entry of `Bridge.channels`."""
+        """Which candidates are among the `propagators` of an entry of `BridgeLike.channels`."""
         own = {
             (self._final_side(sum(1 << leg for leg in line["legs"])), abs(line["pdg_id"]))
             for line in propagators
@@ -119,28 +119,28 @@ class Candidates:
             return legs ^ ((1 << self._legs) - 1)
         return 0 if legs & incoming else legs
 
-    def _s_channel(self, current: Current) -> set[Propagator]:
+    def _s_channel(self, current: Current) -> set[DiagramLine]:
         legs, particle = self._final_side(current.legs), current.particle
         if not (current.joins and legs):
             return set()
-        return {Propagator(legs, particle if legs == current.legs else self._particles[particle.anti])}
+        return {DiagramLine(legs, particle if legs == current.legs else self._particles[particle.anti])}
 
     def _shape(self, particle: Particle) -> tuple[float, float]:
         mass, width = (abs(self._values[name]) if name else 0.0 for name in (particle.mass, particle.width))
         return mass, width
 
-    def _has_peak(self, line: Propagator) -> bool:
+    def _has_peak(self, line: DiagramLine) -> bool:
         """A particle that is among its own products only radiates, as the top does in t* → t g."""
         mass, width = self._shape(line.particle)
         radiates = any(self._pdg_ids[leg] == line.particle.pdg for leg in members(line.legs))
         return 0 < width < _BROADEST * mass and not radiates
 
-    def _in_every_diagram(self, joins: Sequence[Join]) -> set[Propagator]:
+    def _in_every_diagram(self, joins: Sequence[Join]) -> set[DiagramLine]:
         @functools.cache
-        def of_current(current: Current) -> set[Propagator]:
+        def of_current(current: Current) -> set[DiagramLine]:
             return self._s_channel(current) | of_joins(current.joins) if current.joins else set()
 
-        def of_joins(options: Sequence[Join]) -> set[Propagator]:
+        def of_joins(options: Sequence[Join]) -> set[DiagramLine]:
             return set.intersection(*(set().union(*map(of_current, join.parts)) for join in options))
 
         return of_joins(joins) if joins else set()

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from sigmakin.api.results import Summary
+from sigmakin.api.samples import merged
 from sigmakin.errors import InputError
-from sigmakin.generation.samples import merged
-from sigmakin.results import Summary
 from sigmakin_service.samples import mean_and_error
 
 # Above this Σw / Σ|w|, dividing by Σw adds less noise than the count of accepted events has.

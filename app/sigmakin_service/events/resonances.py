@@ -7,11 +7,13 @@ resonances would be the same in all of them, so most processes never compile the
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import sigmakin
+from sigmakin.api.protocol import BridgeLike
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.compiler.store import Products
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
@@ -28,28 +30,6 @@ _EVENTS_PER_CALL = 8192  # bounds the memory, and the size of a request to a ser
 _STREAM = 1  # the last word of the Philox counter, which is 0 in all of the engine's draws
 
 
-class Subprocess(Protocol):
-    """The tables of a local or a remote bridge."""
-
-    @property
-    def pdg_ids(self) -> list[int]: ...
-    @property
-    def masses(self) -> list[float]: ...
-    @property
-    def helicities(self) -> list[list[int]]: ...
-    @property
-    def color_flows(self) -> list[list[list[int]]]: ...
-
-
-class DiagramSource(Protocol):
-    """A local or a remote bridge."""
-
-    @property
-    def subprocesses(self) -> Sequence[Subprocess]: ...
-    def channels(self) -> list[list[dict[str, Any]]]: ...
-    def sequence(self, momenta: np.ndarray, **columns: Any) -> sigmakin.Evaluation: ...
-
-
 class _Known(NamedTuple):
     candidates: Candidates
     colors: np.ndarray  # (flows, candidates, 2)
@@ -63,7 +43,7 @@ class _Diagrams(NamedTuple):
 
 class ResonanceChooser:
     def __init__(
-        self, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess], bridge: DiagramSource | None
+        self, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess], bridge: BridgeLike | None
     ) -> None:
         """Without a `bridge`, one is made on the CPU when the first diagram has to be drawn."""
         self._resolved, self._subprocesses, self._given_bridge = resolved, subprocesses, bridge
@@ -115,7 +95,7 @@ class ResonanceChooser:
         return diagrams.allowed[chosen], flows
 
     @functools.cached_property
-    def _bridge(self) -> DiagramSource:
+    def _bridge(self) -> BridgeLike:
         if (bridge := self._given_bridge) is None:
             # Too many diagrams are refused here, before minutes go into compiling.
             Products(self._resolved, sigmakin.cpu_target()).diagrams()

@@ -6,11 +6,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from sigmakin.api.arrays import Array
+from sigmakin.api.results import Sample
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Array, Sample
 from sigmakin_service.events.candidates import invariant_mass
 from sigmakin_service.events.normalisation import Normalisation
-from sigmakin_service.events.resonances import NO_MOTHER, RESONANCE, ResonanceChooser, Subprocess
+from sigmakin_service.events.resonances import NO_MOTHER, RESONANCE, ResonanceChooser
 
 
 class EventStore:

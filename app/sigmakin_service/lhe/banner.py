@@ -18,7 +18,7 @@ _FIRST_WITHOUT_TCHANNEL_WIDTHS = (2, 8)  # the MadGraph release that made this i
 _NARROWEST_WIDTH = 1e-6  # MadEvent's default small_width_treatment
 
 
-class Frame(Enum):
+class HelicityFrame(Enum):
     """Where the generator evaluated its matrix elements, and so where its helicities are defined."""
 
     FILE = auto()  # that of the printed momenta, for sigmakin
@@ -32,7 +32,7 @@ class Banner:
     model: str | None = None
     param_card: str | None = None
     zero_tchannel_width: bool | None = None
-    frame: Frame = Frame.UNKNOWN
+    frame: HelicityFrame = HelicityFrame.UNKNOWN
     own_process: ProcessLine | None = None  # in a file from sigmakin
     process_card: ProcessCard = field(default_factory=ProcessCard)
     run_card: RunCard = field(default_factory=RunCard)
@@ -48,11 +48,11 @@ class Banner:
             return ProcessLine(text, self.own_process.labels)
         return with_labels(text, self.process_card.definitions, model)
 
-    def helicity_frame(self, legs: Iterable[int]) -> Frame:
+    def helicity_frame(self, legs: Iterable[int]) -> HelicityFrame:
         """`legs` has the number of incoming and final particles of each process."""
         chosen = sorted(self.run_card.integers("me_frame", [1, 2]))
         is_whole_event = chosen == [1, 2] or all(chosen == list(range(3, count + 1)) for count in legs)
-        return self.frame if is_whole_event else Frame.OTHER
+        return self.frame if is_whole_event else HelicityFrame.OTHER
 
     def polarised_beam(self) -> str | None:
         """The run card's line that polarises a beam."""
@@ -75,11 +75,11 @@ def read_banner(header: bytes) -> Banner:
         is_recent = not release or tuple(map(int, release.groups())) >= _FIRST_WITHOUT_TCHANNEL_WIDTHS
         banner.process_card = card = read_process_card(commands, zero_tchannel_width=is_recent)
         banner.model, banner.zero_tchannel_width = card.model, card.zero_tchannel_width
-        banner.frame = Frame.INCOMING
+        banner.frame = HelicityFrame.INCOMING
     if banner.run_card.is_nlo:
         raise EventFileError("the run card is that of an NLO run; only tree-level events can be reweighted")
     if section(text, "madspin") is not None:
-        banner.frame = Frame.UNKNOWN
+        banner.frame = HelicityFrame.UNKNOWN
     return banner
 
 
@@ -91,7 +91,7 @@ def _read_record(text: str, banner: Banner) -> None:
             banner.own_process = ProcessLine(str(record["process"]), dict(record["labels"]))
             banner.model = str(record["model"])
             banner.zero_tchannel_width = bool(record["zero_tchannel_width"])
-            banner.frame = Frame.FILE
+            banner.frame = HelicityFrame.FILE
             return
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise EventFileError(f"the header's <sigmakin> record is damaged: {error!r}") from error

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 from xml.sax.saxutils import escape
 
-from sigmakin.spec import Resolved
+from sigmakin.compiler.resolution import Resolved
 
 # Of the record in an LHE header and in a Parquet file. Version 1 has no such key, and lists no resonances.
 FORMAT_VERSION = 2

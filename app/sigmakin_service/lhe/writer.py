@@ -8,9 +8,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from sigmakin.api.arrays import Array
+from sigmakin.api.protocol import BridgeLike
+from sigmakin.api.results import Sample
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import InputError
-from sigmakin.results import Array, Sample
-from sigmakin_service.events.resonances import DiagramSource, ResonanceChooser, Subprocess
+from sigmakin_service.events.resonances import ResonanceChooser
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe.event_text import write_lhe
 from sigmakin_service.lhe.run import Run
@@ -34,7 +37,7 @@ class LheWriter:
         run: Run,
         subprocesses: Sequence[Subprocess],
         *,
-        bridge: DiagramSource | None = None,
+        bridge: BridgeLike | None = None,
     ) -> None:
         """Resonances need a `run` from `Run.of`. `bridge`, or else one on the CPU, chooses among diagrams."""
         self._path, self._run, self._subprocesses = Path(path), run, subprocesses

@@ -22,7 +22,7 @@ Columns = dict[str, np.ndarray]
 _RETRY_SECONDS = 60.0  # long enough for a service to restart
 
 
-class Bridges:
+class SharedBridges:
     """One bridge for each description, shared by the handles that use it and dropped with the last."""
 
     def __init__(self) -> None:

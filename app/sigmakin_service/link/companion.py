@@ -16,7 +16,7 @@ import numpy as np
 
 from sigmakin.errors import InputError, SigmakinError
 from sigmakin_service.link import frames
-from sigmakin_service.link.bridges import Bridges
+from sigmakin_service.link.bridges import SharedBridges
 from sigmakin_service.link.fbridge import FortranBridge
 from sigmakin_service.link.library import FORMAT
 from sigmakin_service.link.umami import UmamiHandle
@@ -26,7 +26,7 @@ _INTERFACES: dict[str, type[FortranBridge | UmamiHandle]] = {"fbridge": FortranB
 
 class Companion:
     def __init__(self) -> None:
-        self._bridges = Bridges()
+        self._bridges = SharedBridges()
         self._counted: list[FortranBridge] = []  # their counters end the log of a run that did not fail
 
     def serve(self, control: socket.socket) -> None:

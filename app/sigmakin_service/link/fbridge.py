@@ -9,13 +9,13 @@ import numpy as np
 
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.link.bridges import Bridges, Columns, sequence
+from sigmakin_service.link.bridges import Columns, SharedBridges, sequence
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.installation import MODELS
-from sigmakin_service.link.madevent import Subprocess, running_folder, running_subprocess
+from sigmakin_service.link.madevent import SubprocessFolder, running_folder, running_subprocess
 
 
-def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None) -> BridgeLike:
+def open_subprocess(bridges: SharedBridges, subprocess: SubprocessFolder, models: str | None) -> BridgeLike:
     bridge = bridges.open(subprocess["spec"], models)
     found = [list(each.pdg_ids) for each in bridge.subprocesses]
     if found != [subprocess["pdg_ids"]]:
@@ -25,7 +25,7 @@ def open_subprocess(bridges: Bridges, subprocess: Subprocess, models: str | None
     return bridge
 
 
-def _running(description: dict[str, Any]) -> tuple[Subprocess, str | None]:
+def _running(description: dict[str, Any]) -> tuple[SubprocessFolder, str | None]:
     """The subprocess that the generator evaluates, and the folder of its model."""
     if "madevent" not in description:
         return description["subprocess"], description["models"]
@@ -40,7 +40,7 @@ def _running(description: dict[str, Any]) -> tuple[Subprocess, str | None]:
 
 
 class FortranBridge:
-    def __init__(self, bridges: Bridges, description: dict[str, Any], argument: bytes) -> None:
+    def __init__(self, bridges: SharedBridges, description: dict[str, Any], argument: bytes) -> None:
         self._events, self._particles, components = np.frombuffer(argument, np.int32).tolist()
         subprocess, models = _running(description)
         particles = len(subprocess["pdg_ids"])

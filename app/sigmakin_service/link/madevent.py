@@ -16,8 +16,10 @@ from sigmakin_service.link.madevent_cards import (
 )
 from sigmakin_service.madgraph.subprocess_tables import TABLE_FILES, read_tables
 
-Subprocess = dict[str, Any]  # JSON: its bridge's `spec`, and `pdg_ids`, `diagrams` and `takes_igraph`
-Libraries = dict[str, dict[str, Subprocess]]  # by the name of CUDACPP's library, and then by folder name
+SubprocessFolder = dict[str, Any]  # JSON: its bridge's `spec`, and `pdg_ids`, `diagrams` and `takes_igraph`
+Libraries = dict[
+    str, dict[str, SubprocessFolder]
+]  # by the name of CUDACPP's library, and then by folder name
 
 
 def subprocess_folders(output: Path) -> list[Path]:
@@ -70,7 +72,7 @@ def running_folder(description: dict[str, Any], places: Sequence[Path]) -> Path 
     return Path(description["output"], "SubProcesses", *linked) if "output" in description else None
 
 
-def running_subprocess(linked: dict[str, Subprocess], folder: Path | None) -> Subprocess:
+def running_subprocess(linked: dict[str, SubprocessFolder], folder: Path | None) -> SubprocessFolder:
     """The subprocess of `running_folder`, with the parameters that its output has now."""
     if folder is None:
         return next(iter(linked.values()))
@@ -88,7 +90,7 @@ def running_subprocess(linked: dict[str, Subprocess], folder: Path | None) -> Su
     return current | {"spec": subprocess["spec"] | current["spec"]}
 
 
-def _read_subprocess(folder: Path) -> Subprocess:
+def _read_subprocess(folder: Path) -> SubprocessFolder:
     output = folder.parents[1]
     tables = read_tables(folder)
     spec = {
@@ -100,7 +102,7 @@ def _read_subprocess(folder: Path) -> Subprocess:
     return tables | {"spec": spec | read_parameters(output)}
 
 
-def _fixed_parts(subprocess: Subprocess) -> dict[str, Any]:
+def _fixed_parts(subprocess: SubprocessFolder) -> dict[str, Any]:
     spec = subprocess["spec"]
     return {
         "process": spec["process"],

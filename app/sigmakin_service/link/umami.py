@@ -10,7 +10,7 @@ import numpy as np
 
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import BatchError, InputError
-from sigmakin_service.link.bridges import Bridges, Spec
+from sigmakin_service.link.bridges import SharedBridges, Spec
 from sigmakin_service.link.frames import Frame
 from sigmakin_service.link.umami_events import INDEX_INPUTS, INPUTS, OUTPUTS, UmamiEvaluator
 from sigmakin_service.link.umami_parameters import Parameters
@@ -50,7 +50,7 @@ def metadata(bridge: BridgeLike) -> list[int]:
 
 
 class UmamiHandle:
-    def __init__(self, bridges: Bridges, description: dict[str, Any], argument: bytes) -> None:
+    def __init__(self, bridges: SharedBridges, description: dict[str, Any], argument: bytes) -> None:
         self._bridges, self._description = bridges, description
         self._is_format_1 = description["format"] == 1
         self._settings = dict(_RUN_SETTINGS)

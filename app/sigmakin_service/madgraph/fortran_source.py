@@ -9,7 +9,7 @@ _CONTINUATION = re.compile(r"\n {5}[^\s0]")
 _COMMENT = re.compile(r"^[Cc*!].*\n?", re.MULTILINE)
 _LOGICALS = {".TRUE.": 1, ".FALSE.": 0}
 
-Table = dict[tuple[int, ...], list[int]]
+FortranArray = dict[tuple[int, ...], list[int]]
 
 
 def read_text(path: Path) -> str:
@@ -25,7 +25,7 @@ class FortranSource:
         joined = _CONTINUATION.sub("", _COMMENT.sub("", read_text(path)))
         self._statements = re.sub(r"[ \t]", "", joined).upper()
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> FortranArray:
         """The rows of `DATA (NAME(I,2,1),I=1,4)/.../` or `DATA NAME(2,1)/.../`, by their fixed indices."""
         pattern = rf"^DATA\(?{name}(?:\(([^)]*)\))?(?:,I=[^)]*\))?/([^/]*)/"
         try:

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmakin_service.lhe.banner import Frame
+from sigmakin.api.protocol import BridgeLike
+from sigmakin_service.lhe.banner import HelicityFrame
 from sigmakin_service.lhe.reader import EventFileError
 from sigmakin_service.reweight import kinematics
-from sigmakin_service.reweight.hypothesis import Bridge
 from sigmakin_service.reweight.matching import Events, Matcher
 
 _ABSENT = -1  # of a helicity that a subprocess lacks; a bridge takes the same index for the sum
 
 
 @dataclass(frozen=True)
-class Batch:
+class MatchedEvents:
     """One row for each way in which an event fits one process."""
 
     process: int
@@ -32,7 +32,7 @@ class Batch:
 @dataclass(frozen=True)
 class Batches:
     size: int  # in events
-    batches: list[Batch]
+    batches: list[MatchedEvents]
 
     def matched(self) -> np.ndarray:
         """Whether each event fits a subprocess."""
@@ -42,7 +42,7 @@ class Batches:
         """Whether each event has helicities that a subprocess knows."""
         return self._any([b.events[(b.helicity != _ABSENT) & b.has_spin_axes] for b in self.batches])
 
-    def densities(self, bridges: Sequence[Bridge], at_helicities: np.ndarray) -> np.ndarray:
+    def densities(self, bridges: Sequence[BridgeLike], at_helicities: np.ndarray) -> np.ndarray:
         """Each event's |M|²: the term of its own helicities where `at_helicities`, and else the sum."""
         densities = np.zeros(self.size)
         for batch in self.batches:
@@ -50,7 +50,7 @@ class Batches:
             if fixed.any():
                 columns = columns | {"helicity": np.where(fixed, batch.helicity, _ABSENT)}
                 repeats = np.where(fixed & (batch.helicity == _ABSENT), 0, repeats)
-            me = bridges[batch.process].sequence(batch.momenta, **columns).me
+            me = bridges[batch.process].sequence(batch.momenta, amp2=False, outputs=(), **columns).me
             densities += np.bincount(batch.events, me * repeats, self.size)
         return densities
 
@@ -64,7 +64,9 @@ class Batches:
 class Batcher:
     """Its batches serve all bridges of the same processes and model, whatever their parameters."""
 
-    def __init__(self, bridges: Sequence[Bridge], frame: Frame, numbers: Sequence[int | None] = ()) -> None:
+    def __init__(
+        self, bridges: Sequence[BridgeLike], frame: HelicityFrame, numbers: Sequence[int | None] = ()
+    ) -> None:
         self.bridges, self.matcher, self._frame = bridges, Matcher(bridges, numbers), frame
         self._masses = [np.abs([each.masses for each in bridge.subprocesses]) for bridge in bridges]
         self._spins = [[np.array(each.helicities) for each in bridge.subprocesses] for bridge in bridges]
@@ -95,24 +97,24 @@ class Batcher:
         repeats: np.ndarray,
         momenta: np.ndarray,
         helicity: np.ndarray,
-    ) -> Batch:
+    ) -> MatchedEvents:
         masses, numbers = self._masses[process][subprocess], events.numbers[rows]
         self._check_shells(momenta, masses, incoming, numbers, process, subprocess)
         _check_balance(momenta, incoming, numbers)
         # A boost changes only the helicity of a massive particle with spin.
         boost_matters = (masses > 0) & self._has_spin[process][subprocess]
         has_spin_axes = np.ones(len(rows), bool)
-        if self._frame is Frame.UNKNOWN:
+        if self._frame is HelicityFrame.UNKNOWN:
             has_spin_axes = ~(boost_matters.any(axis=1) & kinematics.is_moving(momenta, incoming))
-        elif self._frame is Frame.OTHER:
+        elif self._frame is HelicityFrame.OTHER:
             has_spin_axes = ~boost_matters.any(axis=1)
         if masses.shape[1] == incoming + 1:  # a lone product is at rest, and no file records its spin axis
             has_spin_axes &= ~boost_matters[:, -1]
         momenta = kinematics.restore(momenta, masses, incoming)
-        if self._frame is not Frame.FILE:
+        if self._frame is not HelicityFrame.FILE:
             momenta = kinematics.to_rest_frame(momenta, masses, incoming)
         columns = {"subprocess": subprocess, **_alpha_s(events.alpha_s[rows], numbers)}
-        return Batch(process, rows, repeats, momenta, helicity, has_spin_axes, columns)
+        return MatchedEvents(process, rows, repeats, momenta, helicity, has_spin_axes, columns)
 
     def _check_shells(
         self,

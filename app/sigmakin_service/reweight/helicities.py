@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin_service.reweight.densities import Batcher
-from sigmakin_service.reweight.hypothesis import Bridge
-from sigmakin_service.reweight.matching import Events, Group
+from sigmakin_service.reweight.matching import EventGroup, Events
 
 _SURVEY_ROWS = 4096  # about the cost of one block of events
 _FEWEST_EVENTS = 8
@@ -31,7 +31,7 @@ class HelicitySurvey:
         positive, negative = (self._owner[sign * self._old_shares > _ROUND_OFF] for sign in (1, -1))
         return bool(np.isin(positive, negative).any())
 
-    def missing_share(self, bridges: Sequence[Bridge]) -> float:
+    def missing_share(self, bridges: Sequence[BridgeLike]) -> float:
         """The part of a new cross section in helicities that the old matrix element all but never gives."""
         parts = np.abs(self._over_old_sums(self._new.densities(bridges, self._fixed)))
         return float(parts[np.abs(self._old_shares) < _RARE].sum() / parts.sum()) if parts.any() else 0.0
@@ -46,7 +46,7 @@ def _with_every_helicity(
     """Copies of events, one for each helicity, and the row of `events` that each is a copy of."""
     helicities = [_helicities(group, events.numbers[group.rows[0]], batchers) for group in events.groups]
     rows = rows[: max(_FEWEST_EVENTS, _SURVEY_ROWS // max(map(len, helicities)))]
-    groups: list[Group] = []
+    groups: list[EventGroup] = []
     owners: list[int] = []
     for group, spins in zip(events.groups, helicities, strict=True):
         if len(members := np.flatnonzero(np.isin(group.rows, rows))):
@@ -57,7 +57,7 @@ def _with_every_helicity(
     return Events(events.numbers[owners], events.alpha_s[owners], groups), np.array(owners)
 
 
-def _helicities(group: Group, event_number: int, batchers: Sequence[Batcher]) -> np.ndarray:
+def _helicities(group: EventGroup, event_number: int, batchers: Sequence[Batcher]) -> np.ndarray:
     """Those of every subprocess that the group fits, in the order of the group's particles."""
     tables = [
         np.array(batcher.bridges[term.process].subprocesses[term.subprocess].helicities)[

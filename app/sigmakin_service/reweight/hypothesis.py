@@ -2,36 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import ParameterError
-from sigmakin.results import Array, Evaluation
 from sigmakin_service.madgraph.labels import ProcessLine
 
-
-class Subprocess(Protocol):
-    @property
-    def pdg_ids(self) -> Sequence[int]: ...
-    @property
-    def masses(self) -> Sequence[float]: ...
-    @property
-    def helicities(self) -> Sequence[Sequence[int]]: ...
-
-
-class Bridge(Protocol):
-    """What reweighting needs of a local or a remote bridge."""
-
-    @property
-    def process(self) -> str: ...
-    @property
-    def warnings(self) -> Sequence[str]: ...
-    @property
-    def subprocesses(self) -> Sequence[Subprocess]: ...
-    def sequence(self, momenta: Array, **columns: Array) -> Evaluation: ...
-    def flat_momenta(self, events: int, energy: float | None, *, subprocess: int) -> tuple[Array, Array]: ...
-
-
-OpenBridge = Callable[..., Bridge]  # `sigmakin.Bridge`, or a client's `bridge`
+OpenBridge = Callable[..., BridgeLike]  # `sigmakin.Bridge`, or a client's `bridge`
 
 
 @dataclass(frozen=True)
@@ -43,7 +19,7 @@ class Hypothesis:
     zero_tchannel_width: bool
     parameters: Mapping[str, float | str] = field(default_factory=dict)
 
-    def bridges(self, open_bridge: OpenBridge) -> list[Bridge]:
+    def bridges(self, open_bridge: OpenBridge) -> list[BridgeLike]:
         """One for each process."""
         try:
             return [
@@ -61,5 +37,5 @@ class Hypothesis:
             raise ParameterError(f"{self.name}: {error}") from error
 
 
-def incoming_count(bridge: Bridge) -> int:
+def incoming_count(bridge: BridgeLike) -> int:
     return len(bridge.process.partition(">")[0].split())

@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin_service.lhe.reader import Block, EventFileError
-from sigmakin_service.reweight.hypothesis import Bridge, incoming_count
+from sigmakin_service.reweight.hypothesis import incoming_count
 
 MAX_ASSIGNMENTS = 144  # of one event's identical particles to the legs of a subprocess
 _INCOMING, _FINAL = -1, 1  # statuses; resonances and beam particles have others
 
-Flavours = tuple[tuple[int, ...], tuple[int, ...]]  # incoming and final
+FlavourKey = tuple[tuple[int, ...], tuple[int, ...]]  # incoming and final
 
 
 @dataclass(frozen=True)
-class Group:
+class EventGroup:
     """Events of a block with the same flavours. Final particles are sorted by PDG code."""
 
     rows: np.ndarray
@@ -36,7 +37,7 @@ class Events:
 
     numbers: np.ndarray  # in the file, counted from 1
     alpha_s: np.ndarray
-    groups: list[Group]  # in the order of their first events
+    groups: list[EventGroup]  # in the order of their first events
 
     @classmethod
     def of(cls, block: Block) -> "Events":
@@ -57,7 +58,7 @@ def describe_flavours(incoming: Sequence[int], final: Sequence[int]) -> str:
     return " ".join(map(str, [*incoming, ">", *final]))[:200]
 
 
-def _flavour_groups(block: Block) -> Iterator[Group]:
+def _flavour_groups(block: Block) -> Iterator[EventGroup]:
     particles = block.particles
     owner = np.repeat(np.arange(len(block.events)), block.events["count"].astype(np.intp))
     final = particles["status"] == _FINAL
@@ -77,7 +78,7 @@ def _flavour_groups(block: Block) -> Iterator[Group]:
         for members in np.split(by_kind, np.flatnonzero(np.diff(kinds[by_kind])) + 1):
             number, incoming, *pdg_ids = map(int, keys[members[0]])
             flavours = tuple(pdg_ids[:incoming]), tuple(pdg_ids[incoming:])
-            yield Group(
+            yield EventGroup(
                 rows[members], number, *flavours, momenta[legs[members]], particles["spin"][legs[members]]
             )
 
@@ -85,9 +86,9 @@ def _flavour_groups(block: Block) -> Iterator[Group]:
 class Matcher:
     """`numbers` has the IDPRUP of each bridge's events. Without it, every process that fits counts."""
 
-    def __init__(self, bridges: Sequence[Bridge], numbers: Sequence[int | None] = ()) -> None:
+    def __init__(self, bridges: Sequence[BridgeLike], numbers: Sequence[int | None] = ()) -> None:
         self._bridges, self._numbers = bridges, dict(enumerate(numbers))
-        self._by_flavours: dict[Flavours, list[tuple[int, int]]] = defaultdict(list)
+        self._by_flavours: dict[FlavourKey, list[tuple[int, int]]] = defaultdict(list)
         for process, bridge in enumerate(bridges):
             incoming = incoming_count(bridge)
             for subprocess, table in enumerate(bridge.subprocesses):
@@ -97,11 +98,11 @@ class Matcher:
     def __str__(self) -> str:
         return " or ".join(repr(bridge.process) for bridge in self._bridges)
 
-    def flavours(self) -> set[Flavours]:
+    def flavours(self) -> set[FlavourKey]:
         """The incoming and the final particles of each subprocess, both sorted."""
         return {(tuple(sorted(incoming)), final) for incoming, final in self._by_flavours}
 
-    def terms(self, group: Group, event_number: int) -> list[Term]:
+    def terms(self, group: EventGroup, event_number: int) -> list[Term]:
         """Empty if the group fits no subprocess."""
         beams = tuple(range(len(group.incoming)))
         found = self._by_flavours.get((group.incoming, group.final))

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError, ParameterError, ProcessError
-from sigmakin_service.lhe.banner import Banner, Frame
+from sigmakin_service.lhe.banner import Banner, HelicityFrame
 from sigmakin_service.lhe.reader import Block, EventFileError
 from sigmakin_service.reweight.densities import Batcher, Batches
 from sigmakin_service.reweight.helicities import HelicitySurvey
-from sigmakin_service.reweight.hypothesis import Bridge, Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
 from sigmakin_service.reweight.matching import Events, describe_flavours
 
 _SAME_MASS = 1e-7  # relative; well inside what a bridge accepts as on shell
@@ -47,7 +48,9 @@ class Ratios:
                 warn(f"{name}: {warning}")
 
         frame = banner.helicity_frame(len(bridge.subprocesses[0].pdg_ids) for bridge in old_bridges)
-        if frame is Frame.OTHER and any("{" in line.text for line in (*old.processes, *new[0].processes)):
+        if frame is HelicityFrame.OTHER and any(
+            "{" in line.text for line in (*old.processes, *new[0].processes)
+        ):
             raise EventFileError(
                 f"the run card has {banner.run_card.line('me_frame')}; polarisations are supported only in "
                 "the rest frame of the incoming particles, me_frame = 1, 2"
@@ -134,7 +137,7 @@ class Ratios:
             )
 
 
-def _check_masses(name: str, old_bridges: Sequence[Bridge], new_bridges: Sequence[Bridge]) -> None:
+def _check_masses(name: str, old_bridges: Sequence[BridgeLike], new_bridges: Sequence[BridgeLike]) -> None:
     old = _external_masses(old_bridges)
     for pdg, after in _external_masses(new_bridges).items():
         if not math.isclose(before := old.get(pdg, after), after, rel_tol=_SAME_MASS):
@@ -145,7 +148,7 @@ def _check_masses(name: str, old_bridges: Sequence[Bridge], new_bridges: Sequenc
             )
 
 
-def _external_masses(bridges: Sequence[Bridge]) -> dict[int, float]:
+def _external_masses(bridges: Sequence[BridgeLike]) -> dict[int, float]:
     return {
         pdg: abs(mass)
         for bridge in bridges

@@ -11,13 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError, ParameterError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import AUTO, CARD_PRECISION
 from sigmakin.model.model import ParameterPoint, Particle
 from sigmakin.widths.auto import point_with_widths
 from sigmakin_service.lhe.reader import Block
-from sigmakin_service.reweight.hypothesis import Bridge, Hypothesis, OpenBridge, incoming_count
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, incoming_count
 
 _AS_IF_AUTO = 0.03  # MadGraph integrates three-body decays to about 1%
 _WARNED_CHANGE = 1e-3  # a resonance's cross section is off by as much as its width is
@@ -113,7 +114,7 @@ class Widths:
         except InputError:  # some subprocess has no phase space
             return self._unstable
 
-        def values(bridges: list[Bridge]) -> list[float]:
+        def values(bridges: list[BridgeLike]) -> list[float]:
             return [
                 me
                 for bridge, momenta in zip(bridges, events, strict=True)
@@ -139,7 +140,7 @@ class Widths:
         )
 
 
-def _one_event_for_each_subprocess(bridge: Bridge) -> np.ndarray:
+def _one_event_for_each_subprocess(bridge: BridgeLike) -> np.ndarray:
     """Empty for a process of three particles, which has no propagator."""
     by_masses: dict[tuple[float, ...], np.ndarray] = {}
     for index, subprocess in enumerate(bridge.subprocesses):

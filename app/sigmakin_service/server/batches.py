@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import numpy as np
 from starlette.types import Receive, Scope, Send
 
+from sigmakin.api.results import Evaluation, Request, Sample
 from sigmakin.errors import InputError
 from sigmakin.generation.steps import Result
-from sigmakin.results import Evaluation, Request, Sample
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.codec.reader import IrregularBatch, view_batch
 from sigmakin_service.codec.replies import encode_result, encode_timing

@@ -12,9 +12,9 @@ from typing import Any
 from cachetools import LRUCache
 
 import sigmakin
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.store import CHANNEL_LISTS
-from sigmakin.counters import Counters
 from sigmakin.errors import InputError, ModelError
 from sigmakin.model.catalog import list_models, load_model
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError

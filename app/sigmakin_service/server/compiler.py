@@ -16,8 +16,8 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import sigmakin
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Target
-from sigmakin.counters import Counters
 from sigmakin.errors import CompilerError, ComplexityError, SigmakinError
 from sigmakin_service.server import logs
 from sigmakin_service.server.settings import MIB, Settings

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import sigmakin
+from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
+from sigmakin.api.samples import concatenated, largest_weight, total_phases
 from sigmakin.errors import InputError
-from sigmakin.generation.samples import concatenated, largest_weight, total_phases
 from sigmakin.generation.steps import Progress, Steps
-from sigmakin.results import Evaluation, Request, Sample, fresh_seed
 
 STEP_SECONDS = 0.25  # long enough to keep a GPU's pipeline of launches full
 _FEWEST_ROWS = 1024  # the engine's smallest launch

@@ -11,8 +11,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sigmakin.counters import Counters
-from sigmakin.results import Evaluation, Sample
+from sigmakin.api.counters import Counters
+from sigmakin.api.results import Evaluation, Sample
 from sigmakin_service.server.scheduler import Scheduler
 
 MAX_PROCESS_LABELS = 50  # later processes share the label "other"

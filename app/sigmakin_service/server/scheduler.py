@@ -15,8 +15,8 @@ from queue import SimpleQueue
 from typing import Any
 
 import sigmakin
+from sigmakin.api.results import Request
 from sigmakin.errors import DeviceError
-from sigmakin.results import Request
 
 THREADS_PER_LANE = 6  # so many bridges can fill their lanes before another waits for a thread
 MERGED_ROWS = 65_536  # enough to keep a GPU busy with the lightest process

@@ -19,7 +19,7 @@ from sigmakin.observables import OUTPUTS
 from sigmakin_service.server.problems import invalid_fields
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[
+EventCount = Annotated[
     int,
     Field(ge=0, lt=1 << 61),
     BeforeValidator(
@@ -120,7 +120,7 @@ class _PhaseSpaceRequest(Input):
         "by particle or pair. mass_window: how many widths a resonance may be off its mass, or `off`.",
         examples=[{"pt_min": {"j": 20}, "delta_r_min": {"j j": 0.4}}],
     )
-    subprocess: Count | None = Field(None, description="Only this one. Default: the sum of all.")
+    subprocess: EventCount | None = Field(None, description="Only this one. Default: the sum of all.")
     bridge: BridgeRequest | None = Field(None, description="For a replica that has never seen the id.")
 
     def carried(self) -> sigmakin.BridgeSpec | None:
@@ -133,9 +133,9 @@ class _PhaseSpaceRequest(Input):
 class GenerateRequest(_PhaseSpaceRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"energy": 1500, "events": 10000, "seed": 1}]})
 
-    events: Count = Field(description="How many to try.")
+    events: EventCount = Field(description="How many to try.")
     seed: Seed = None
-    first_event: Count = Field(0, description="The number of the first event among all of this seed.")
+    first_event: EventCount = Field(0, description="The number of the first event among all of this seed.")
     max_weight: Positive | None = Field(
         None, description="Default: the sampler's, or else the largest weight."
     )
@@ -147,7 +147,7 @@ class GenerateRequest(_PhaseSpaceRequest):
 class AdaptRequest(_PhaseSpaceRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"energy": 1500, "events": 10000}]})
 
-    events: Count | None = Field(
+    events: EventCount | None = Field(
         None, description="How many to train on. Default: by the number of channels."
     )
     seed: Seed = Field(None, description="Default: 0.")

@@ -7,10 +7,10 @@ from typing import Any
 import sigmakin
 from sigmakin import cache
 from sigmakin.ahead_of_time import USUAL_PARTS
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
-from sigmakin.counters import Counters
 from sigmakin.errors import DeviceError
-from sigmakin_service.codec.reader import Limits
+from sigmakin_service.codec.reader import BatchLimits
 from sigmakin_service.errors import TooLargeError, UnavailableError
 from sigmakin_service.server import logs
 from sigmakin_service.server.bodies import Admission, BufferPool
@@ -27,7 +27,7 @@ class Service:
         cache.size_limit()  # a bad setting of the cache must stop the service, and not each compilation
         cache.cache_directory()
         self.token = settings.bearer_token()
-        self.limits = Limits(settings.max_rows, settings.max_body_bytes, settings.max_json_bytes)
+        self.limits = BatchLimits(settings.max_rows, settings.max_body_bytes, settings.max_json_bytes)
         self.counters = Counters()
         with self.counters.timing("device_init"):
             self.backends = _open_backends(settings)

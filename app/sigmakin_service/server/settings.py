@@ -35,10 +35,10 @@ def _processes(text: str) -> list[str]:
     return [process.strip() for process in text.split(";") if process.strip()]
 
 
-Count = Annotated[int, Field(gt=0), _from_text(float)]  # often written as 1e6
+PositiveCount = Annotated[int, Field(gt=0), _from_text(float)]  # often written as 1e6
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Timeout = Annotated[Seconds, Field(gt=0)]
-Size = Annotated[int, Field(gt=0), _from_text(_size)]
+ByteSize = Annotated[int, Field(gt=0), _from_text(_size)]
 Port = Annotated[int, Field(ge=0, lt=65536)]
 Devices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], NoDecode, _from_text(lambda t: t.split(","))]
 Processes = Annotated[tuple[str, ...], NoDecode, _from_text(_processes)]
@@ -76,8 +76,8 @@ class Settings(BaseSettings):
         "auto", "{auto,cuda,cpu}", "cuda never falls back to the CPU"
     )
     devices: Devices = _setting((), "0,1,...", "the GPUs to use, if not all")
-    threads: Count | None = _setting(None, "N", "CPU threads, if not one per core")
-    lanes: Count = _setting(2, "N", "launches in flight per bridge and device")
+    threads: PositiveCount | None = _setting(None, "N", "CPU threads, if not one per core")
+    lanes: PositiveCount = _setting(2, "N", "launches in flight per bridge and device")
     models: Path | None = _setting(None, "DIR", "the folder that holds UFO models")
     preload: Processes = _setting(
         (), "PROCESS", "compile this before reporting ready; repeat it or separate with ';'"
@@ -90,15 +90,15 @@ class Settings(BaseSettings):
     tls_key: Path | None = _setting(None, "FILE", "the certificate's private key")
     tls_client_ca: Path | None = _setting(None, "FILE", "require client certificates from this CA")
 
-    max_body_bytes: Size = _setting(256 * MIB, "SIZE", "a batch's size, also after decompression")
-    max_rows: Count = _setting(1 << 22, "N", "rows in one batch")
-    max_tried_events: Count = _setting(1 << 30, "N", "events that one `generate` or `adapt` tries")
-    max_json_bytes: Size = _setting(2 * MIB, "SIZE", "a JSON body's size, its param card included")
-    max_queue_bytes: Size = _setting(2048 * MIB, "SIZE", "memory for all admitted requests")
-    max_queue_requests: Count = _setting(1024, "N", "admitted requests")
-    max_bridges: Count = _setting(64, "N", "bridges kept loaded")
-    max_compilations: Count = _setting(4, "N", "compilations at a time")
-    compile_memory: Size = _setting(12288 * MIB, "SIZE", "memory for one compilation")
+    max_body_bytes: ByteSize = _setting(256 * MIB, "SIZE", "a batch's size, also after decompression")
+    max_rows: PositiveCount = _setting(1 << 22, "N", "rows in one batch")
+    max_tried_events: PositiveCount = _setting(1 << 30, "N", "events that one `generate` or `adapt` tries")
+    max_json_bytes: ByteSize = _setting(2 * MIB, "SIZE", "a JSON body's size, its param card included")
+    max_queue_bytes: ByteSize = _setting(2048 * MIB, "SIZE", "memory for all admitted requests")
+    max_queue_requests: PositiveCount = _setting(1024, "N", "admitted requests")
+    max_bridges: PositiveCount = _setting(64, "N", "bridges kept loaded")
+    max_compilations: PositiveCount = _setting(4, "N", "compilations at a time")
+    compile_memory: ByteSize = _setting(12288 * MIB, "SIZE", "memory for one compilation")
     compile_timeout: Timeout = _setting(600.0, "SECONDS", "time for one compilation")
     upload_timeout: Timeout = _setting(60.0, "SECONDS", "time for a body to arrive")
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sigmakin.api.arrays import Array
+from sigmakin.api.counters import Counters
+from sigmakin.api.results import Evaluation, Request, Sample
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.counters import Counters
 from sigmakin.errors import InputError
-from sigmakin.results import Evaluation, Request, Sample
 
 
 class BridgeLike(ABC):

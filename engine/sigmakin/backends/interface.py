@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sigmakin.api.arrays import Array
 from sigmakin.kernel.ir import STAGED, BufferSpec, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
-from sigmakin.results import Array
 
 TYPICAL_OPERATIONS = 100  # for one index of a kernel whose work nobody has counted
 Returned = TypeVar("Returned")

@@ -13,10 +13,10 @@ from sigmakin import cache
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import cache_key, cached
 from sigmakin.compiler.driver import Compilation, CompiledObservable
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
 from sigmakin.observables import OBSERVABLES
 from sigmakin.process.structure import Diagram, ProcessStructure
-from sigmakin.spec import Resolved
 
 # A *part* of a bridge is compiled on its first use: the kernels of an observable, or the list of channels.
 CHANNEL_LISTS = "channels"

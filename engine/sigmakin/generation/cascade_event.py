@@ -9,11 +9,11 @@ from sigmakin.generation.curves import (
     SPECTRUM_INTERVALS,
     spectrum_at,
 )
+from sigmakin.generation.event import TracedCollision
 from sigmakin.generation.kinematics import (
     breakup_momentum,
     root,
 )
-from sigmakin.generation.launch import Event
 from sigmakin.generation.tables import NodeRow, SplittingRow
 from sigmakin.kernel.trace import Tracer, Value, apply, select
 
@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     times_parent: Value
 
 
-class CascadeEvent(Event):
+class CascadeEvent(TracedCollision):
     """One event's view of the tables, and the formulas for the range of each polar angle."""
 
     def __init__(self, incoming: int, outgoing: int) -> None:

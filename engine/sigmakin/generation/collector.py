@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
+from sigmakin.api.arrays import Array
+from sigmakin.api.counters import Counters
+from sigmakin.api.results import Sample, Summary
+from sigmakin.api.samples import SAMPLE_COLUMNS, merged
 from sigmakin.backends.interface import Backend, address
-from sigmakin.counters import Counters
 from sigmakin.errors import InputError
-from sigmakin.generation.samples import SAMPLE_COLUMNS, merged
-from sigmakin.results import Array, Sample, Summary
 from sigmakin.runtime.workspace import workspaces_of
 
 MOST_ACCEPTED_BYTES = 2 << 30  # of one call

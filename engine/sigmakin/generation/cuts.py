@@ -105,7 +105,7 @@ def named_particles(
     )
 
 
-class Limits:
+class CutLimits:
     """The tightest value of each cut for each final leg, or pair of legs, of one subprocess."""
 
     def __init__(self, cuts: Sequence[Cut], final: Sequence[int], windows: Sequence[MassRange] = ()) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sigmakin.errors import InputError
-from sigmakin.generation.cuts import Cut, Limits
+from sigmakin.generation.cuts import Cut, CutLimits
 from sigmakin.generation.poles import Pole, poles
 from sigmakin.generation.topology import Topology
 
@@ -44,7 +44,7 @@ def require_finite(topologies: Sequence[Topology]) -> None:
 
 def _remaining(topology: Topology, needs: Iterable[_Need]) -> list[Pole]:
     cuts = [*topology.limits.cuts, *(need.cut for need in needs)]
-    return list(poles(topology.within(Limits(cuts, topology.pdg_ids, topology.limits.windows))))
+    return list(poles(topology.within(CutLimits(cuts, topology.pdg_ids, topology.limits.windows))))
 
 
 def _urgency(pole: Pole) -> tuple[bool, bool, float]:

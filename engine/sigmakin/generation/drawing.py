@@ -6,6 +6,7 @@ from sigmakin.generation.curves import (
     SPECTRUM_INTERVALS,
     invert,
 )
+from sigmakin.generation.event import pick, uniforms
 from sigmakin.generation.kinematics import (
     Vector,
     boost,
@@ -15,7 +16,6 @@ from sigmakin.generation.kinematics import (
     store,
     transfer,
 )
-from sigmakin.generation.launch import pick, uniforms
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, select
 
 PATH_COLUMNS = 4  # of each splitting that was drawn: its number, and where it fell on its three grids

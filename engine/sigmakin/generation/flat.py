@@ -5,15 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sigmakin.api.arrays import Array
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
 from sigmakin.backends.library import load_module
-from sigmakin.counters import Counters
 from sigmakin.generation.collision import Collision
+from sigmakin.generation.event import TracedCollision, collision_table, uniforms
+from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.kinematics import breakup_momentum, decay, direction, store
-from sigmakin.generation.launch import Event, Span, collision_table, uniforms
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer, apply
-from sigmakin.results import Array
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.executor import Executor
 from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
@@ -39,7 +40,7 @@ def flat_momenta(
     """
     collision = Collision.of(masses[:incoming], energy)
     collision.require_open(masses[incoming:])
-    span = Span.checked(seed, first_event, events)
+    span = EventRange.checked(seed, first_event, events)
     pipeline = Pipeline()
     pipeline.declare("momenta", (np.float64, (len(masses), 4)), Role.RESULT)
     pipeline.declare("weight", np.float64, Role.RESULT)
@@ -62,7 +63,7 @@ def add_flat_step(
 
 def trace_flat(incoming: int, outgoing: int) -> Module:
     tracer = Tracer()
-    event = Event(tracer, incoming)
+    event = TracedCollision(tracer, incoming)
     masses = [tracer.buffer("masses")[event.subprocess * outgoing + leg] for leg in range(outgoing)]
     parent, mass, weight = event.total, event.energy, event.flux
     kinetic = mass - sum(masses)

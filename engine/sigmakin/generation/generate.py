@@ -19,17 +19,17 @@ from typing import Any
 
 import numpy as np
 
+from sigmakin.api.results import Sample, fresh_seed
+from sigmakin.api.samples import SAMPLE_COLUMNS, largest_weight
 from sigmakin.errors import InputError
 from sigmakin.generation.collector import Collector
-from sigmakin.generation.evaluator import Evaluator
-from sigmakin.generation.launch import Span, whole_number
-from sigmakin.generation.problem import Problem, pose
+from sigmakin.generation.event_range import EventRange, whole_number
+from sigmakin.generation.local_bridge import LocalBridge
+from sigmakin.generation.problem import Integral, pose
 from sigmakin.generation.sampler import Sampler
-from sigmakin.generation.samples import SAMPLE_COLUMNS, largest_weight
-from sigmakin.generation.state import State, positive
-from sigmakin.generation.steps import Progress, Steps, finish, split
+from sigmakin.generation.state import SamplerState, positive
+from sigmakin.generation.steps import Progress, Steps, finish
 from sigmakin.generation.training import suggest_max_weight, training_round
-from sigmakin.results import Sample, fresh_seed
 
 ADAPT_EVENTS = 10_000, 1 << 24  # the fewest and the most
 
@@ -43,18 +43,18 @@ _DEFAULT_EVENTS = 100_000, 2_000_000
 _DEFAULT_OPERATIONS = 1e11
 
 
-def generate(bridge: Evaluator, **options: Any) -> Sample:
+def generate(bridge: LocalBridge, **options: Any) -> Sample:
     """`generation_steps`, run to the end."""
     return finish(generation_steps(bridge, **options))
 
 
-def adapt(bridge: Evaluator, **options: Any) -> dict[str, Any]:
+def adapt(bridge: LocalBridge, **options: Any) -> dict[str, Any]:
     """`adaptation_steps`, run to the end."""
     return finish(adaptation_steps(bridge, **options))
 
 
 def generation_steps(
-    bridge: Evaluator,
+    bridge: LocalBridge,
     *,
     energy: float | None = None,
     events: int,
@@ -76,7 +76,7 @@ def generation_steps(
     max_weight:  by default the sampler's; without one, the largest weight of this call.
     subprocess:  one index; by default all are summed, which needs them to share their initial state.
     """
-    whole = Span.checked(fresh_seed() if seed is None else seed, first_event, events)
+    whole = EventRange.checked(fresh_seed() if seed is None else seed, first_event, events)
     bound = positive("max_weight", max_weight)
     problem = pose(bridge, energy, cuts, subprocess)
     state = _state(problem, sampler)
@@ -84,7 +84,7 @@ def generation_steps(
     source = Sampler(bridge.evaluator, problem, state)
     phases: Counter[str] = Counter()
 
-    def unweight(span: Span, bound: float | None) -> Sample:
+    def unweight(span: EventRange, bound: float | None) -> Sample:
         sample = source.unweight(span, bound)
         phases.update(sample.phases)
         return sample
@@ -92,13 +92,13 @@ def generation_steps(
     yield Progress()
     if bound is None and whole.events > source.chunk_events:  # it must be known before any row is accepted
         summaries = []
-        for span in split(whole, source.chunk_events):
+        for span in whole.split(source.chunk_events):
             summaries.append(unweight(span, None).summary)
             yield Progress()
         bound = largest_weight(summaries)
     tried = held = 0
     with Collector(bridge.backend, bridge.counters, whole.events) as collector:
-        for span in split(whole, source.chunk_events):
+        for span in whole.split(source.chunk_events):
             sample = unweight(span, bound)
             tried += span.events
             held += sum(getattr(sample, name).nbytes for name in SAMPLE_COLUMNS)
@@ -108,7 +108,7 @@ def generation_steps(
 
 
 def adaptation_steps(
-    bridge: Evaluator,
+    bridge: LocalBridge,
     *,
     energy: float | None = None,
     cuts: Mapping[str, Any] | None = None,
@@ -122,23 +122,23 @@ def adaptation_steps(
     the frozen sampler its `efficiency`, `cross_section` and `error`. By default `seed` is 0, and `events`
     grows with the number of channels.
     """
-    seed = Span.checked(seed or 0, 0, 0).seed
+    seed = EventRange.checked(seed or 0, 0, 0).seed
     problem = pose(bridge, energy, cuts, subprocess)
     budget = (
         _default_events(bridge, problem) if events is None else whole_number("events", events, *ADAPT_EVENTS)
     )
-    state, used = State.initial(problem), 0
+    state, used = SamplerState.initial(problem), 0
     for percent in _ROUNDS:
         source = Sampler(bridge.evaluator, problem, state)
         yield Progress()
-        span = Span(seed, _FIRST_TRAINING_EVENT + used, budget * percent // 100)
+        span = EventRange(seed, _FIRST_TRAINING_EVENT + used, budget * percent // 100)
         state = yield from training_round(source, span, state, problem.tables)
         used += span.events
     frozen = state.to_json(problem)
-    source = Sampler(bridge.evaluator, problem, State.from_json(frozen, problem))
-    last = Span(seed, _FIRST_TRAINING_EVENT + used, budget - used)
+    source = Sampler(bridge.evaluator, problem, SamplerState.from_json(frozen, problem))
+    last = EventRange(seed, _FIRST_TRAINING_EVENT + used, budget - used)
     parts = []
-    for span in split(last, source.chunk_events):
+    for span in last.split(source.chunk_events):
         yield Progress(held_bytes=8 * _COPIES_OF_WEIGHTS * last.events)
         parts.append(source.survey(span).weights)
     weights = np.concatenate(parts)
@@ -156,13 +156,13 @@ def adaptation_steps(
     }
 
 
-def _state(problem: Problem, sampler: object) -> State | None:
+def _state(problem: Integral, sampler: object) -> SamplerState | None:
     if sampler is None:
-        return State.initial(problem)
-    return None if sampler == "flat" else State.from_json(sampler, problem)
+        return SamplerState.initial(problem)
+    return None if sampler == "flat" else SamplerState.from_json(sampler, problem)
 
 
-def _default_events(bridge: Evaluator, problem: Problem) -> int:
+def _default_events(bridge: LocalBridge, problem: Integral) -> int:
     fewest, most = _DEFAULT_EVENTS
     wanted = _EVENTS_PER_GRID * int(problem.tables.shaped.sum())
     return max(fewest, min(wanted, most, int(_DEFAULT_OPERATIONS / max(bridge.operations, 1))))

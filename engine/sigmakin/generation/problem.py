@@ -7,23 +7,23 @@ from collections.abc import Mapping, Sequence
 
 import cachetools
 
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
-from sigmakin.generation.cuts import Cut, Limits, parse_cuts
+from sigmakin.generation.cuts import Cut, CutLimits, parse_cuts
 from sigmakin.generation.divergences import require_finite
-from sigmakin.generation.evaluator import Evaluator
-from sigmakin.generation.launch import whole_number
-from sigmakin.generation.tables import Tables
+from sigmakin.generation.event_range import whole_number
+from sigmakin.generation.local_bridge import LocalBridge
+from sigmakin.generation.tables import CascadeTables
 from sigmakin.generation.topology import Arithmetic, Line, Topology
 from sigmakin.generation.windows import MassWindows, chain_resonances
 from sigmakin.process.syntax_legs import Vocabulary
-from sigmakin.spec import Resolved
 from sigmakin.widths.chains import check_chain
 
 _KEPT = 32  # problems, of a few megabytes at most
 
 
-class Problem:
+class Integral:
     """Holds nothing of a device or of the bridge, so it may outlive both."""
 
     def __init__(self, bridge_id: str, candidates: Mapping[int, Topology]) -> None:
@@ -49,20 +49,20 @@ class Problem:
         self.digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     @functools.cached_property
-    def tables(self) -> Tables:
-        return Tables(self.topologies)
+    def tables(self) -> CascadeTables:
+        return CascadeTables(self.topologies)
 
     @functools.cached_property
-    def without_windows(self) -> "Problem":
+    def without_windows(self) -> "Integral":
         """What a sampler of format version 1 was adapted to."""
         candidates = {
-            index: topology.within(Limits(topology.limits.cuts, topology.pdg_ids))
+            index: topology.within(CutLimits(topology.limits.cuts, topology.pdg_ids))
             for index, topology in self._candidates.items()
         }
-        return Problem(self._bridge_id, candidates)
+        return Integral(self._bridge_id, candidates)
 
 
-def pose(bridge: Evaluator, energy: object, cuts: object, subprocess: object) -> Problem:
+def pose(bridge: LocalBridge, energy: object, cuts: object, subprocess: object) -> Integral:
     """Checks the caller's input, and that the integral is finite."""
     incoming, subprocesses = len(bridge.resolved.source.definition.initial), bridge.subprocesses
     chosen = list(range(len(subprocesses)))
@@ -84,8 +84,12 @@ def pose(bridge: Evaluator, energy: object, cuts: object, subprocess: object) ->
     cachetools.LRUCache(_KEPT), key=lambda bridge, *rest: (bridge.id, *rest), lock=threading.Lock()
 )
 def _problem(
-    bridge: Evaluator, collision: Collision, cuts: Sequence[Cut], windows: MassWindows, chosen: Sequence[int]
-) -> Problem:
+    bridge: LocalBridge,
+    collision: Collision,
+    cuts: Sequence[Cut],
+    windows: MassWindows,
+    chosen: Sequence[int],
+) -> Integral:
     """Recent ones are kept, since workers repeat them with every call."""
     resolved, channels = bridge.resolved, bridge.channels()
     lines, resonances = _lines(resolved), chain_resonances(resolved.source)
@@ -96,13 +100,13 @@ def _problem(
     for index in chosen:
         final = bridge.subprocesses[index].pdg_ids[len(collision.masses) :]
         legs, chain = [lines[pdg] for pdg in final], resonances[index] if resonances else ()
-        limits = Limits(cuts, final, windows.ranges(chain, lines, legs))
+        limits = CutLimits(cuts, final, windows.ranges(chain, lines, legs))
         topologies[index] = Topology(collision, legs, channels[index], lines, limits, arithmetic)
         closed.append(windows.closed_decay(chain, lines, legs))
     if all(closed):
         raise InputError(closed[0])
     collision.require_open(min(([leg.mass for leg in each.final] for each in topologies.values()), key=sum))
-    problem = Problem(bridge.id, topologies)
+    problem = Integral(bridge.id, topologies)
     require_finite(problem.topologies)
     return problem
 

@@ -5,21 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigmakin.api.results import Sample
 from sigmakin.backends.library import load_module
 from sigmakin.errors import BatchError
 from sigmakin.generation.cascade import PATH_COLUMNS, scratch_words, trace_cascade
 from sigmakin.generation.cuts import trace_cuts
+from sigmakin.generation.event import collision_table, pick, uniforms
+from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.flat import add_flat_step
-from sigmakin.generation.launch import Span, collision_table, pick, uniforms
-from sigmakin.generation.problem import Problem
-from sigmakin.generation.state import State
+from sigmakin.generation.problem import Integral
+from sigmakin.generation.state import SamplerState
 from sigmakin.kernel.ir import GROUP, Module
 from sigmakin.kernel.trace import Tracer
-from sigmakin.results import Sample
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.evaluator import Evaluator
 from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
-from sigmakin.runtime.recipes import Job, Recipe
+from sigmakin.runtime.recipes import Action, Recipe
 
 _CHUNK_BYTES = 192 << 20  # of momenta, if every event of a chunk were accepted
 _CHUNK_SECONDS = 0.25  # so that other callers get their turn, and an interrupt is heard
@@ -27,7 +28,7 @@ _CHUNK_SECONDS = 0.25  # so that other callers get their turn, and an interrupt 
 _DRAWING_PER_PARTICLE, _CUTS_PER_PARTICLE, _WEIGHING_PER_SPLITTING = 1000, 300, 250
 
 
-class Survey(NamedTuple):
+class TriedEvents(NamedTuple):
     """Of every event that was tried, on the host."""
 
     weights: np.ndarray  # with the matrix element; 0 where that is not finite
@@ -35,21 +36,21 @@ class Survey(NamedTuple):
     paths: np.ndarray  # for each step of the cascade, its splitting and its three variables
 
     @classmethod
-    def joined(cls, parts: Iterable["Survey"]) -> "Survey":
+    def joined(cls, parts: Iterable["TriedEvents"]) -> "TriedEvents":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def rows(self, chosen: np.ndarray) -> "Survey":
-        return Survey(*(column[chosen] for column in self))
+    def rows(self, chosen: np.ndarray) -> "TriedEvents":
+        return TriedEvents(*(column[chosen] for column in self))
 
 
 class Sampler:
     """Without a state, phase space is flat. For one thread at a time."""
 
-    def __init__(self, evaluator: Evaluator, problem: Problem, state: State | None) -> None:
+    def __init__(self, evaluator: Evaluator, problem: Integral, state: SamplerState | None) -> None:
         self._evaluator, self._problem, self._is_flat = evaluator, problem, state is None
         self._backend = backend = evaluator.backend
         self._chooses = len(evaluator.point.subprocesses) > 1
-        self._pipelines: dict[tuple[Job, bool], Pipeline] = {}
+        self._pipelines: dict[tuple[Action, bool], Pipeline] = {}
         self._tables: dict[str, Binding] = {"subprocess_shares": None}
         for name, table in self._host_tables(state).items():
             self._tables[name] = Table.upload(table, backend, evaluator.counters)
@@ -61,20 +62,22 @@ class Sampler:
         in_memory = _CHUNK_BYTES / (32 * (problem.incoming + problem.outgoing))
         self.chunk_events = max(int(min(in_time, in_memory)) // GROUP, 1) * GROUP
 
-    def unweight(self, span: Span, bound: float | None) -> Sample:
+    def unweight(self, span: EventRange, bound: float | None) -> Sample:
         """The accepted events, on the device. Without a `bound`, the span's largest weight serves."""
-        pipeline = self._pipeline(Job.UNWEIGHT_BY_LARGEST if bound is None else Job.UNWEIGHT)
+        pipeline = self._pipeline(Action.UNWEIGHT_BY_LARGEST if bound is None else Action.UNWEIGHT)
         batch = Batch(pipeline, span.events, {}, True, span.seed, span.first_event, bound)
         if bound is None:
             self._evaluator.settle_bound(batch, self._pipeline)
         return self._evaluator.sample(self._run(batch))
 
-    def survey(self, span: Span, with_path: bool = False) -> Survey:
-        pipeline = self._pipeline(Job.SEQUENCE, with_path)
+    def survey(self, span: EventRange, with_path: bool = False) -> TriedEvents:
+        pipeline = self._pipeline(Action.SEQUENCE, with_path)
         results = self._run(Batch(pipeline, span.events, {}, False, span.seed, span.first_event)).results
         weights = results["me"] * results["weight"]
         places = results.get("place", np.zeros(span.events, np.int32))
-        return Survey(np.where(np.isfinite(weights), weights, 0), places, results.get("path", np.empty(0)))
+        return TriedEvents(
+            np.where(np.isfinite(weights), weights, 0), places, results.get("path", np.empty(0))
+        )
 
     def _run(self, batch: Batch) -> Batch:
         self._evaluator.executor.run([batch])
@@ -85,7 +88,7 @@ class Sampler:
             )
         return batch
 
-    def _host_tables(self, state: State | None) -> dict[str, np.ndarray]:
+    def _host_tables(self, state: SamplerState | None) -> dict[str, np.ndarray]:
         problem, count = self._problem, len(self._problem.subprocesses)
         tables = {
             "collision": collision_table(problem.collision),
@@ -100,10 +103,10 @@ class Sampler:
         slots = np.array([problem.tables.slots], np.int32)
         return tables | problem.tables.arrays | state.arrays(problem.tables) | {"slots": slots}
 
-    def _pipeline(self, job: Job, with_path: bool = False) -> Pipeline:
+    def _pipeline(self, job: Action, with_path: bool = False) -> Pipeline:
         if (job, with_path) not in self._pipelines:
             columns = frozenset(["weight", *["subprocess"] * self._chooses])
-            source = self._phase_space(Role.RESULT if job is Job.SEQUENCE else Role.WORK, with_path)
+            source = self._phase_space(Role.RESULT if job is Action.SEQUENCE else Role.WORK, with_path)
             self._pipelines[job, with_path] = self._evaluator.build(Recipe(job, columns), source)
         return self._pipelines[job, with_path]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from sigmakin.errors import InputError
 from sigmakin.generation.curves import GRID_KNOTS, tabulate
-from sigmakin.generation.problem import Problem
-from sigmakin.generation.tables import Tables
+from sigmakin.generation.problem import Integral
+from sigmakin.generation.tables import CascadeTables
 
 # Numbers are whole, so that they survive any JSON library, and at least 1, so that no region is left out.
 LARGEST = 99_999
@@ -21,26 +21,26 @@ VERSION = 2
 
 
 @dataclass(frozen=True)
-class State:
+class SamplerState:
     """Relative weights; none needs to be normalised."""
 
     subprocesses: np.ndarray
     splittings: np.ndarray  # for each group of splittings
     grids: np.ndarray  # (groups, 3, knots)
     max_weight: float | None = None
-    own_tables: Tables | None = None  # if the grids refer to other ranges of masses than the problem's
+    own_tables: CascadeTables | None = None  # if the grids refer to other ranges of masses than the problem's
 
     @classmethod
-    def initial(cls, problem: Problem) -> "State":
+    def initial(cls, problem: Integral) -> "SamplerState":
         kinds = problem.tables.kinds
         return cls(np.ones(len(problem.subprocesses)), np.ones(kinds), np.ones((kinds, 3, len(GRID_KNOTS))))
 
-    def rule_shares(self, tables: Tables) -> np.ndarray:
+    def rule_shares(self, tables: CascadeTables) -> np.ndarray:
         """The probability of each splitting, given its parent."""
         weights = self.splittings[tables.rule_kinds]
         return weights / np.bincount(tables.rule_owners, weights)[tables.rule_owners]
 
-    def arrays(self, tables: Tables) -> dict[str, np.ndarray]:
+    def arrays(self, tables: CascadeTables) -> dict[str, np.ndarray]:
         """What the kernels read, in addition to the problem's arrays or in their place."""
         tables = self.own_tables or tables
         return (tables.arrays if self.own_tables else {}) | {
@@ -49,7 +49,7 @@ class State:
             "grids": tabulate(GRID_KNOTS, self.grids),
         }
 
-    def to_json(self, problem: Problem) -> dict[str, Any]:
+    def to_json(self, problem: Integral) -> dict[str, Any]:
         return {
             "version": VERSION,
             "problem": problem.digest,
@@ -59,7 +59,7 @@ class State:
         }
 
     @classmethod
-    def from_json(cls, data: object, problem: Problem) -> "State":
+    def from_json(cls, data: object, problem: Integral) -> "SamplerState":
         if not isinstance(data, Mapping):
             raise InputError(f'sampler is {data!r:.40}; give what `adapt` returned, "flat", or nothing')
         version = data.get("version", 1)
@@ -84,7 +84,11 @@ class State:
         # The windows then act as cuts, and a subprocess that they close is left out.
         kept = np.isin(adapted.subprocesses, problem.subprocesses)
         groups = kept[adapted.tables.group_subprocesses]
-        tables = adapted.tables if kept.all() else Tables(list(itertools.compress(adapted.topologies, kept)))
+        tables = (
+            adapted.tables
+            if kept.all()
+            else CascadeTables(list(itertools.compress(adapted.topologies, kept)))
+        )
         return cls(subprocesses[kept], splittings[groups], initial.grids[groups], bound, tables)
 
 

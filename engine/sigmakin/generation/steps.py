@@ -8,10 +8,8 @@ The first step checks the input and builds tables, and takes as long as the proc
 takes a fraction of a second.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import NamedTuple, TypeVar
-
-from sigmakin.generation.launch import Span
 
 Result = TypeVar("Result")
 
@@ -24,12 +22,6 @@ class Progress(NamedTuple):
 
 
 Steps = Generator[Progress, None, Result]
-
-
-def split(whole: Span, events: int) -> Iterator[Span]:
-    """Spans of at most so many events; one, even for no events. A long job may have millions of them."""
-    for start in range(0, whole.events or 1, events):
-        yield Span(whole.seed, whole.first_event + start, min(events, whole.events - start))
 
 
 def finish(steps: Steps[Result]) -> Result:

@@ -40,7 +40,7 @@ class SplittingRow(NamedTuple):
     cutoff_squared: Any  # the pole in t is followed down to here, where the cuts stop it
 
 
-class Tables:
+class CascadeTables:
     def __init__(self, topologies: Sequence[Topology]) -> None:
         nodes: list[NodeRow] = []
         splittings: list[SplittingRow] = []

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sigmakin.generation.collision import Collision
-from sigmakin.generation.cuts import Limits
+from sigmakin.generation.cuts import CutLimits
 from sigmakin.model.model import FERMION, Particle
 
 
@@ -50,7 +50,7 @@ class Topology:
         final: Sequence[Line],
         channels: Sequence[Mapping[str, Any]],
         lines: Mapping[int, Line],
-        limits: Limits,
+        limits: CutLimits,
         arithmetic: Arithmetic,
     ) -> None:
         self.collision, self.final, self.lines, self.limits = collision, final, lines, limits
@@ -65,7 +65,7 @@ class Topology:
     def pdg_ids(self) -> list[int]:
         return [leg.particle.pdg for leg in self.final]
 
-    def within(self, limits: Limits) -> "Topology":
+    def within(self, limits: CutLimits) -> "Topology":
         """The same diagrams under other cuts."""
         other = copy.copy(self)
         other.limits, other.lightest = limits, functools.cache(other._lightest)

@@ -7,11 +7,11 @@ own cascade is therefore a step of expectation-maximisation, with no need for th
 import numpy as np
 
 from sigmakin.generation.curves import GRID_INTERVALS, GRID_KNOTS
-from sigmakin.generation.launch import Span
-from sigmakin.generation.sampler import Sampler, Survey
-from sigmakin.generation.state import State
-from sigmakin.generation.steps import Progress, Steps, split
-from sigmakin.generation.tables import Tables
+from sigmakin.generation.event_range import EventRange
+from sigmakin.generation.sampler import Sampler, TriedEvents
+from sigmakin.generation.state import SamplerState
+from sigmakin.generation.steps import Progress, Steps
+from sigmakin.generation.tables import CascadeTables
 
 EXCESS = 1e-3  # the share of the cross section that the suggested bound leaves above it
 
@@ -33,15 +33,17 @@ def suggest_max_weight(weights: np.ndarray) -> float:
     return float(((running - EXCESS * running[-1]) / np.arange(1, len(running) + 1)).max())
 
 
-def training_round(sampler: Sampler, whole: Span, state: State, tables: Tables) -> Steps[State]:
+def training_round(
+    sampler: Sampler, whole: EventRange, state: SamplerState, tables: CascadeTables
+) -> Steps[SamplerState]:
     """A better state than `state`, from the events that `sampler` draws with it."""
     votes = _Votes(state, tables)
-    for block in split(whole, _BLOCK_EVENTS):
+    for block in whole.split(_BLOCK_EVENTS):
         parts = []
-        for span in split(block, sampler.chunk_events):
+        for span in block.split(sampler.chunk_events):
             parts.append(sampler.survey(span, with_path=True))
             yield Progress()
-        votes.add(Survey.joined(parts))
+        votes.add(TriedEvents.joined(parts))
     return votes.improved_state()
 
 
@@ -52,18 +54,18 @@ class _Votes:
     and the sums over the others are scaled down whenever the ceiling rises.
     """
 
-    def __init__(self, state: State, tables: Tables) -> None:
+    def __init__(self, state: SamplerState, tables: CascadeTables) -> None:
         self._state, self._tables = state, tables
-        self._largest: list[Survey] = []  # at most one
+        self._largest: list[TriedEvents] = []  # at most one
         self._ceiling = 0.0
         self._subprocesses, self._knots = np.zeros(len(state.subprocesses)), np.zeros(state.grids.size)
         self._rules, self._rule_squares = np.zeros((2, len(tables.rule_kinds)))
         self._squares = np.zeros(())
 
-    def add(self, block: Survey) -> None:
+    def add(self, block: TriedEvents) -> None:
         if not block.weights.any():
             return
-        events = Survey.joined([*self._largest, block.rows(block.weights != 0)])
+        events = TriedEvents.joined([*self._largest, block.rows(block.weights != 0)])
         sizes = np.abs(events.weights)
         is_largest = np.zeros(len(sizes), bool)
         is_largest[np.argpartition(sizes, -min(_CLIPPED, len(sizes)))[-_CLIPPED:]] = True
@@ -76,7 +78,7 @@ class _Votes:
         self._largest, self._ceiling = [events.rows(is_largest)], ceiling
         self._count(events, np.where(is_largest, 0, np.minimum(sizes, ceiling) / ceiling) ** _POWER)
 
-    def improved_state(self) -> State:
+    def improved_state(self) -> SamplerState:
         state, tables = self._state, self._tables
         if not self._largest:
             return state
@@ -90,13 +92,13 @@ class _Votes:
         shares = _shifted(
             shares / shares.sum(axis=-1, keepdims=True), self._knots.reshape(shares.shape), squares
         )
-        return State(
+        return SamplerState(
             (1 - _UNIFORM) * subprocesses + _UNIFORM / len(subprocesses),
             _improved_splittings(state, tables, self._rules, self._rule_squares),
             (1 - _UNIFORM) * shares / _HAT_AREAS + _UNIFORM,
         )
 
-    def _count(self, events: Survey, votes: np.ndarray) -> None:
+    def _count(self, events: TriedEvents, votes: np.ndarray) -> None:
         self._subprocesses += np.bincount(events.subprocesses, votes, len(self._subprocesses))
         self._squares += np.square(votes).sum()
         rules, points = events.paths[..., 0].astype(int).ravel(), events.paths[..., 1:].reshape(-1, 3)
@@ -120,7 +122,9 @@ def _ratio(votes: np.ndarray, expected: np.ndarray, typical_vote: np.ndarray) ->
     return ((votes + doubt) / (expected + doubt)) ** _STEP
 
 
-def _improved_splittings(state: State, tables: Tables, votes: np.ndarray, squares: np.ndarray) -> np.ndarray:
+def _improved_splittings(
+    state: SamplerState, tables: CascadeTables, votes: np.ndarray, squares: np.ndarray
+) -> np.ndarray:
     """`votes` and `squares` are the sums, for each rule, of its votes and of their squares."""
     kinds, owners, shares = tables.rule_kinds, tables.rule_owners, state.rule_shares(tables)
 
@@ -138,7 +142,7 @@ def _improved_splittings(state: State, tables: Tables, votes: np.ndarray, square
 
 
 def _knot_votes(
-    grids: np.ndarray, tables: Tables, kinds: np.ndarray, points: np.ndarray, votes: np.ndarray
+    grids: np.ndarray, tables: CascadeTables, kinds: np.ndarray, points: np.ndarray, votes: np.ndarray
 ) -> np.ndarray:
     """A grid is a mixture of hat functions, one at each knot, and a point's vote is shared by its two."""
     counted = np.zeros(grids.size)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from sigmakin.model.model import DecayTable, Particle
-from sigmakin.model.slha import Card, Line, Section, plain_number
+from sigmakin.model.slha import Card, CardLine, Section, plain_number
 from sigmakin.model.source import CardKey, SourceParticle
 
 _STANDARD_MODEL = {*range(1, 7), *range(11, 17), *range(21, 26)}  # every shower knows these
@@ -18,12 +18,12 @@ def quantum_numbers(particle: SourceParticle, physical: Mapping[int, Particle]) 
         return None
     names = " ".join(dict.fromkeys(physical[pdg].name for pdg in (particle.pdg, particle.anti)))
     rows = [
-        Line(["1", f"{3 * particle.charge + 0.0:g}"], "3 times the electric charge"),
-        Line(["2", str(particle.spin)], "2s + 1"),
-        Line(["3", str(particle.color)], "colour representation"),
-        Line(["4", str(int(particle.anti != particle.pdg))], "0 if it is its own antiparticle"),
+        CardLine(["1", f"{3 * particle.charge + 0.0:g}"], "3 times the electric charge"),
+        CardLine(["2", str(particle.spin)], "2s + 1"),
+        CardLine(["3", str(particle.color)], "colour representation"),
+        CardLine(["4", str(int(particle.anti != particle.pdg))], "0 if it is its own antiparticle"),
     ]
-    return Section("QNUMBERS", Line(["BLOCK", "QNUMBERS", str(particle.pdg)], names), rows)
+    return Section("QNUMBERS", CardLine(["BLOCK", "QNUMBERS", str(particle.pdg)], names), rows)
 
 
 def write_card(
@@ -33,9 +33,9 @@ def write_card(
     original: Card,
 ) -> str:
     """SLHA text for (key, value, comment) entries. What `original` has beyond them is kept."""
-    own: dict[str, dict[CardKey, Line]] = defaultdict(dict)
+    own: dict[str, dict[CardKey, CardLine]] = defaultdict(dict)
     for key, value, comment in sorted(entries):
-        own[key[0]][key] = Line([*(f"{index:>4}" for index in key[1]), _exact(value)], comment, key)
+        own[key[0]][key] = CardLine([*(f"{index:>4}" for index in key[1]), _exact(value)], comment, key)
     widths = own.pop("DECAY", {})
     blocks = [section for section in original.sections if section.name not in ("DECAY", "XSECTION")]
     declared = [section.heading.words[2:3] for section in blocks if section.name == "QNUMBERS"]
@@ -54,16 +54,16 @@ def write_card(
     return "\n".join(lines) + "\n"
 
 
-def _merged_block(name: str, lines: Mapping[CardKey, Line], blocks: Iterable[Section]) -> Section:
+def _merged_block(name: str, lines: Mapping[CardKey, CardLine], blocks: Iterable[Section]) -> Section:
     """A block of the model, with the user's scale and further entries."""
     given = [section for section in blocks if section.name == name]
     scale = given[0].heading.words[2:] if given else []
     further = [row for section in given for row in section.rows if row.key not in lines]
-    return Section(name, Line(["BLOCK", name, *scale], ""), [*lines.values(), *further])
+    return Section(name, CardLine(["BLOCK", name, *scale], ""), [*lines.values(), *further])
 
 
 def _decays(
-    widths: Mapping[CardKey, Line], tables: Mapping[int, DecayTable], original: Card
+    widths: Mapping[CardKey, CardLine], tables: Mapping[int, DecayTable], original: Card
 ) -> Iterator[Section]:
     given = original.decay_rows()
     for (_, code), line in widths.items():
@@ -75,10 +75,10 @@ def _decays(
             yield section
 
 
-def _branching_ratios(table: DecayTable) -> list[Line]:
+def _branching_ratios(table: DecayTable) -> list[CardLine]:
     total = sum(table.values())
     return [
-        Line([f"{width / total:.6e}", str(len(products)), *map(str, products)], f"{width:.6e} GeV")
+        CardLine([f"{width / total:.6e}", str(len(products)), *map(str, products)], f"{width:.6e} GeV")
         for products, width in table.items()
     ]
 
@@ -88,7 +88,7 @@ def _exact(value: float) -> str:
     return f"{value:.6e}" if float(f"{value:.6e}") == value else f"{value:.16e}"
 
 
-def _text(line: Line, indent: str) -> str:
+def _text(line: CardLine, indent: str) -> str:
     comment = " ".join(line.comment.split())
     text = " ".join(map(plain_number, line.words)) + (f" # {comment}" if comment else "")
     return indent + _UNSAFE.sub("_", text)

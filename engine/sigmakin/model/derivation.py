@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sigmakin.model.expressions import evaluate, new_scope
-from sigmakin.model.laurent import Laurent, NotPolynomialError, Value, terms_of
+from sigmakin.model.laurent import Evaluated, Laurent, NotPolynomialError, terms_of
 from sigmakin.model.source import ModelSource
 
 _ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
@@ -15,7 +15,7 @@ _ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is no
 _LAST_DIGITS = 1e-15  # a few roundings of a number near 1
 
 
-class Fault(NamedTuple):
+class FormulaFault(NamedTuple):
     """Why a quantity has no value."""
 
     origin: str  # the first quantity that could not be computed
@@ -33,7 +33,7 @@ class Derivation:
         *,
         running: bool = True,
         truncated: Container[str] | None = None,
-        withheld: Mapping[str, Fault] = MappingProxyType({}),
+        withheld: Mapping[str, FormulaFault] = MappingProxyType({}),
     ) -> None:
         """Computes the internal parameters, as polynomials in g_s if `running`.
 
@@ -55,45 +55,47 @@ class Derivation:
             self._scope.pop(name, None)
         for name, expression, real in source.internal:
             value = withheld.get(name) or self._evaluate(name, expression)
-            if real and not isinstance(value, Fault):
+            if real and not isinstance(value, FormulaFault):
                 if any(abs(part.imag) > _ROUNDING * abs(part) for part in terms_of(value).values()):
                     self.not_real.add(name)
                 allowed = truncated is None or name in truncated or name not in self.not_real
-                value = value.real if allowed else Fault(name, "is not real")
+                value = value.real if allowed else FormulaFault(name, "is not real")
             if isinstance(value, Laurent) and abs(value.terms.get(1, 0) - 1) < _LAST_DIGITS:
                 value = Laurent({**value.terms, 1: 1.0})  # G = 2√(π aS) is g_s, whatever the rounding
-            if isinstance(value, Fault):
+            if isinstance(value, FormulaFault):
                 self._faults[name] = value
                 self._scope.pop(name, None)
             else:
                 self._scope[name] = value
 
-    def mass(self, name: str) -> float | Fault:
+    def mass(self, name: str) -> float | FormulaFault:
         """A mass or a width."""
         value = self._evaluate(name, name)
         if isinstance(value, Laurent):
-            return Fault(name, "depends on α_s", running=True)
-        return value if isinstance(value, Fault) else value.real
+            return FormulaFault(name, "depends on α_s", running=True)
+        return value if isinstance(value, FormulaFault) else value.real
 
-    def coupling(self, name: str) -> Mapping[int, complex] | Fault:
+    def coupling(self, name: str) -> Mapping[int, complex] | FormulaFault:
         value = self._evaluate(name, self._source.couplings[name].expression)
-        return value if isinstance(value, Fault) else terms_of(value)
+        return value if isinstance(value, FormulaFault) else terms_of(value)
 
-    def _evaluate(self, name: str, expression: str) -> Value | Fault:
+    def _evaluate(self, name: str, expression: str) -> Evaluated | FormulaFault:
         try:
             value = evaluate(expression, self._scope)
             finite = all(map(cmath.isfinite, terms_of(value).values()))
         except NameError as error:
-            return self._faults.get(error.name or "") or Fault(name, f"uses the unknown name {error.name}")
+            return self._faults.get(error.name or "") or FormulaFault(
+                name, f"uses the unknown name {error.name}"
+            )
         except NotPolynomialError:
-            return Fault(name, "is not a Laurent polynomial in g_s", running=True)
+            return FormulaFault(name, "is not a Laurent polynomial in g_s", running=True)
         except ZeroDivisionError:
-            return Fault(name, "divides by zero")
+            return FormulaFault(name, "divides by zero")
         except OverflowError:
             finite = False
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            return Fault(name, f"cannot be computed ({error})")
-        return value if finite else Fault(name, "is not finite")
+            return FormulaFault(name, f"cannot be computed ({error})")
+        return value if finite else FormulaFault(name, "is not finite")
 
     def invalid_parameters(self) -> set[str]:
         """The parameters that have no value here, or a complex one although they are declared real."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from sigmakin.model.laurent import Laurent, Value
+from sigmakin.model.laurent import Evaluated, Laurent
 from sigmakin.model.source import SourceFunction
 
 Scope = dict[str, Any]
@@ -18,11 +18,11 @@ class ExpressionError(ValueError):
     """Not plain arithmetic."""
 
 
-def _sqrt(value: Value) -> Value:
+def _sqrt(value: Evaluated) -> Evaluated:
     return value**0.5 if isinstance(value, Laurent) else cmath.sqrt(value)
 
 
-def _complex(real: Value, imaginary: Value = 0.0) -> Value:
+def _complex(real: Evaluated, imaginary: Evaluated = 0.0) -> Evaluated:
     return real + 1j * imaginary
 
 
@@ -89,7 +89,7 @@ def _compiled_text(text: str) -> CodeType:
     return _compiled(parse(text))
 
 
-def evaluate(expression: str | ast.expr, scope: Scope) -> Value:
+def evaluate(expression: str | ast.expr, scope: Scope) -> Evaluated:
     """The value of a text, which is compiled only once, or of a tree from `parse`."""
     return eval(_compiled_text(expression) if isinstance(expression, str) else _compiled(expression), scope)
 
@@ -99,7 +99,7 @@ def new_scope(functions: Iterable[SourceFunction] = ()) -> Scope:
     scope = dict(_BUILT_IN)
 
     def define(function: SourceFunction) -> None:
-        def call(*values: Value) -> Value:
+        def call(*values: Evaluated) -> Evaluated:
             arguments = dict(zip(function.arguments, values, strict=True))
             return eval(_compiled_text(function.expression), scope, arguments)
 

@@ -8,21 +8,21 @@ from numbers import Real
 from typing import NamedTuple
 
 from sigmakin.errors import ParameterError
-from sigmakin.model.slha import Card, Entry, describe_key, read_card
+from sigmakin.model.slha import Card, CardEntry, describe_key, read_card
 from sigmakin.model.source import ExternalParameter, ModelSource
 
 CARD_PRECISION = 1e-6  # cards are written with seven digits
 AUTO = "Auto"  # in place of a width, asks for it to be computed
 _Z_MASS = "MASS", (23,)
 
-Settings = Mapping[str, float | None]  # the free parameters, with None for a width that is Auto
+ParameterSettings = Mapping[str, float | None]  # the free parameters, with None for a width that is Auto
 
 
 class Choice(NamedTuple):
     """What a card and `parameters` ask for, before anything is derived."""
 
-    values: Settings
-    before: Settings  # without `parameters`
+    values: ParameterSettings
+    before: ParameterSettings  # without `parameters`
     card: Card | None  # the user's
     header_card: Card | None  # the user's, or else the one that the model's defaults come from
 
@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 class Inputs:
     model: str
     source: ModelSource
-    defaults: Settings
+    defaults: ParameterSettings
     fixed: Mapping[str, float]
     tied: Mapping[str, tuple[str, float]]  # the free parameter that each follows, and a sign
     default_card: str | None = None  # the text that the defaults come from, for its decay tables
@@ -77,7 +77,7 @@ class Inputs:
         tied = {name: sign * free[leader] for name, (leader, sign) in self.tied.items()}
         return {**free, **self.fixed, **tied}
 
-    def _named(self, overrides: Mapping[str, float | str]) -> Settings:
+    def _named(self, overrides: Mapping[str, float | str]) -> ParameterSettings:
         given: dict[str, float | None] = {}
         widths = [parameter.name for parameter in self.source.external if parameter.block == "DECAY"]
         for spelling, value in overrides.items():
@@ -114,7 +114,7 @@ class Inputs:
             + (f"the closest are {listing(close)}" if close else f"it has {listing(self.defaults, 30)}")
         )
 
-    def _check_restricted(self, card: Card, given: Settings, free: Settings) -> None:
+    def _check_restricted(self, card: Card, given: ParameterSettings, free: ParameterSettings) -> None:
         """Refuses a value that the restriction would overrule."""
         expected = self.complete({name: value or 0.0 for name, value in free.items()})
         for parameter in self.source.external:
@@ -151,7 +151,7 @@ def _finite(value: object) -> float | None:
         return None
 
 
-def _card_setting(entries: list[Entry], parameter: ExternalParameter) -> float | None:
+def _card_setting(entries: list[CardEntry], parameter: ExternalParameter) -> float | None:
     if parameter.block != "DECAY" or not any(entry.is_auto for entry in entries):
         return card_value(entries, parameter)
     for entry in entries:
@@ -171,7 +171,7 @@ def index_counts(source: ModelSource) -> dict[str, set[int]]:
     return counts
 
 
-def card_value(entries: list[Entry], parameter: ExternalParameter) -> float:
+def card_value(entries: list[CardEntry], parameter: ExternalParameter) -> float:
     first, *repeats = entries
     name = subject(parameter)
     value = first.number(name)

@@ -15,13 +15,13 @@ from sigmakin.model.model import (
 from sigmakin.model.names import particle_names
 from sigmakin.model.source import ModelSource, SourceParticle, SourceTerm, SourceVertex
 from sigmakin.model.structures import UnsupportedStructureError, color_structure, lorentz_structure
-from sigmakin.model.survey import Survey
+from sigmakin.model.survey import ModelSurvey
 
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
 _SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
 
 
-def build_interactions(source: ModelSource, found: Survey) -> Interactions:
+def build_interactions(source: ModelSource, found: ModelSurvey) -> Interactions:
     physical = [particle for particle in source.particles if not particle.unphysical]
     names = particle_names(physical)
     particles = {p.pdg: _particle(p, names[p.pdg], source, found) for p in physical}
@@ -40,7 +40,7 @@ def build_interactions(source: ModelSource, found: Survey) -> Interactions:
     return Interactions(particles, tuple(vertices), orders)
 
 
-def _particle(particle: SourceParticle, name: str, source: ModelSource, found: Survey) -> Particle:
+def _particle(particle: SourceParticle, name: str, source: ModelSource, found: ModelSurvey) -> Particle:
     unsupported = None
     if particle.spin not in (SCALAR, FERMION, VECTOR):
         unsupported = _SPIN_NAMES.get(particle.spin, f"the spin 2s + 1 = {particle.spin}")
@@ -71,7 +71,7 @@ def _lacks_goldstone(vector: SourceParticle, source: ModelSource) -> bool:
 
 
 def _split_by_orders(
-    vertex: SourceVertex, source: ModelSource, found: Survey, particles: Mapping[int, Particle]
+    vertex: SourceVertex, source: ModelSource, found: ModelSurvey, particles: Mapping[int, Particle]
 ) -> Iterator[Vertex]:
     groups: dict[tuple[tuple[str, int], ...], list[SourceTerm]] = {}
     for term in vertex.terms:
@@ -92,7 +92,7 @@ def _split_by_orders(
             yield Vertex(vertex.particles, expanded, key)
 
 
-def _check_supported(legs: Sequence[Particle], terms: Sequence[SourceTerm], found: Survey) -> None:
+def _check_supported(legs: Sequence[Particle], terms: Sequence[SourceTerm], found: ModelSurvey) -> None:
     for leg in legs:
         if leg.unsupported:
             raise UnsupportedStructureError(f"{leg.unsupported} ({leg.name})")

@@ -17,13 +17,13 @@ class Laurent:
     def __init__(self, terms: Mapping[int, complex]) -> None:
         self.terms = terms
 
-    def __add__(self, other: Value) -> Value:
+    def __add__(self, other: Evaluated) -> Evaluated:
         total = dict(self.terms)
         for power, value in terms_of(other).items():
             total[power] = total.get(power, 0.0) + value
         return _simplest(total)
 
-    def __mul__(self, other: Value) -> Value:
+    def __mul__(self, other: Evaluated) -> Evaluated:
         product: dict[int, complex] = {}
         for right_power, right in terms_of(other).items():
             for left_power, left in self.terms.items():
@@ -34,25 +34,25 @@ class Laurent:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __pos__(self) -> Value:
+    def __pos__(self) -> Evaluated:
         return self
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> Evaluated:
         return self._mapped(lambda value: -value)
 
-    def __sub__(self, other: Value) -> Value:
+    def __sub__(self, other: Evaluated) -> Evaluated:
         return self + -other
 
-    def __rsub__(self, other: complex) -> Value:
+    def __rsub__(self, other: complex) -> Evaluated:
         return -self + other
 
-    def __truediv__(self, other: Value) -> Value:
+    def __truediv__(self, other: Evaluated) -> Evaluated:
         return self * other**-1 if isinstance(other, Laurent) else self._mapped(lambda value: value / other)
 
-    def __rtruediv__(self, other: complex) -> Value:
+    def __rtruediv__(self, other: complex) -> Evaluated:
         return self**-1 * other
 
-    def __pow__(self, exponent: Value) -> Value:
+    def __pow__(self, exponent: Evaluated) -> Evaluated:
         if not isinstance(exponent, int | float):
             raise NotPolynomialError
         if len(self.terms) == 1:
@@ -62,25 +62,25 @@ class Laurent:
             return _simplest({int(power * exponent): value**exponent})
         if exponent < 0 or exponent % 1:
             raise NotPolynomialError
-        result: Value = 1.0
+        result: Evaluated = 1.0
         for _ in range(int(exponent)):
             result = self * result
         return result
 
-    def __abs__(self) -> Value:
+    def __abs__(self) -> Evaluated:
         if len(self.terms) > 1:
             raise NotPolynomialError
         return self._mapped(abs)  # g_s is positive
 
-    def conjugate(self) -> Value:
+    def conjugate(self) -> Evaluated:
         return self._mapped(lambda value: value.conjugate())
 
     @property
-    def real(self) -> Value:
+    def real(self) -> Evaluated:
         return self._mapped(lambda value: value.real)
 
     @property
-    def imag(self) -> Value:
+    def imag(self) -> Evaluated:
         return self._mapped(lambda value: value.imag)
 
     def _refuse(self, *_: object) -> None:
@@ -89,17 +89,17 @@ class Laurent:
     # Conversions let cmath's functions in, and comparisons choose a branch by the value of g_s.
     __complex__ = __float__ = __rpow__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
-    def _mapped(self, function: Callable[[complex], complex]) -> Value:
+    def _mapped(self, function: Callable[[complex], complex]) -> Evaluated:
         return _simplest({power: function(value) for power, value in self.terms.items()})
 
 
-Value = complex | Laurent
+Evaluated = complex | Laurent
 
 
-def terms_of(value: Value) -> Mapping[int, complex]:
+def terms_of(value: Evaluated) -> Mapping[int, complex]:
     return value.terms if isinstance(value, Laurent) else {0: value}
 
 
-def _simplest(terms: Mapping[int, complex]) -> Value:
+def _simplest(terms: Mapping[int, complex]) -> Evaluated:
     kept = {power: value for power, value in terms.items() if value}
     return Laurent(kept) if kept.keys() - {0} else kept.get(0, 0.0)

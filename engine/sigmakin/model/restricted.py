@@ -11,7 +11,7 @@ from typing import Any
 
 from sigmakin.errors import ParameterError
 from sigmakin.model.card_writer import quantum_numbers, write_card
-from sigmakin.model.derivation import Derivation, Fault
+from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
 from sigmakin.model.model import FERMION, ParameterPoint, Vertex
@@ -151,22 +151,22 @@ class Model:
         masses = {}
         for name in found.masses:
             mass = derivation.mass(name)
-            if isinstance(mass, Fault):
+            if isinstance(mass, FormulaFault):
                 raise self._no_value(mass)
             masses[name] = mass
         couplings = {}
         for name, powers in found.powers.items():
             terms = derivation.coupling(name)
-            if isinstance(terms, Fault):
+            if isinstance(terms, FormulaFault):
                 if powers:
                     raise self._no_value(terms)
             elif any(abs(value) > ROUND_OFF for power, value in terms.items() if power not in powers):
-                raise self._no_value(Fault(name, "has a term that vanishes near the model's defaults"))
+                raise self._no_value(FormulaFault(name, "has a term that vanishes near the model's defaults"))
             elif powers:
                 couplings[name] = {power: complex(terms.get(power, 0)) for power in powers}
         return ParameterPoint(free, masses, couplings, derivation.alpha_s)
 
-    def _no_value(self, fault: Fault) -> ParameterError:
+    def _no_value(self, fault: FormulaFault) -> ParameterError:
         formulas = {p.name: p.expression for p in self._inputs.source.internal}
         formulas |= {name: coupling.expression for name, coupling in self._inputs.source.couplings.items()}
         formula = formulas.get(fault.origin, fault.origin)

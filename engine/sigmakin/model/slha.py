@@ -17,7 +17,7 @@ _BANNER_END = re.compile(r"</slha>", re.IGNORECASE)
 _LINE_BREAK = re.compile(r"\r\n?")
 
 
-class Entry(NamedTuple):
+class CardEntry(NamedTuple):
     """A value as the card spells it. Only those that the model uses have to be numbers."""
 
     text: str
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
         return self.text.lower().startswith("auto")
 
 
-class Line(NamedTuple):
+class CardLine(NamedTuple):
     words: list[str]
     comment: str
     key: CardKey | None = None  # of the entry that it holds, if any
@@ -48,18 +48,18 @@ class Section(NamedTuple):
     """A block, a decay table or a table of cross sections, as the card has it."""
 
     name: str  # a block's name in upper case, DECAY or XSECTION
-    heading: Line
-    rows: list[Line]
+    heading: CardLine
+    rows: list[CardLine]
 
 
-class Card(dict[CardKey, list[Entry]]):
+class Card(dict[CardKey, list[CardEntry]]):
     """The entries, several where the card repeats one. `sections` has all that an event file passes on."""
 
     def __init__(self) -> None:
         super().__init__()
         self.sections: list[Section] = []
 
-    def decay_rows(self) -> dict[int, list[Line]]:
+    def decay_rows(self) -> dict[int, list[CardLine]]:
         """The branching ratios of each particle that has any. The last table counts."""
         return {s.heading.key[1][0]: s.rows for s in self.sections if s.heading.key and s.rows}
 
@@ -87,22 +87,22 @@ def read_card(text: str, index_counts: dict[str, set[int]]) -> Card:
         if keyword == "BLOCK":
             if len(words) < 2:
                 raise ParameterError(f"line {number} of the param card has a BLOCK with no name")
-            card.sections.append(Section(words[1].upper(), Line(words, comment), []))  # Q=... may follow
+            card.sections.append(Section(words[1].upper(), CardLine(words, comment), []))  # Q=... may follow
         elif keyword == "DECAY":
             key = _add_entry(card, keyword, words[1:], number, {1})
-            card.sections.append(Section(keyword, Line(words, comment, key), []))
+            card.sections.append(Section(keyword, CardLine(words, comment, key), []))
         elif keyword == "XSECTION":
-            card.sections.append(Section(keyword, Line(words, comment), []))
+            card.sections.append(Section(keyword, CardLine(words, comment), []))
         elif not card.sections:
             raise ParameterError(
                 f"line {number} of the param card, {' '.join(words)[:40]!r}, is outside any block; "
                 "expected SLHA text with BLOCK and DECAY lines, and comments after #"
             )
         elif (section := card.sections[-1]).name in ("DECAY", "XSECTION"):
-            section.rows.append(Line(words, comment))  # these do not affect amplitudes
+            section.rows.append(CardLine(words, comment))  # these do not affect amplitudes
         else:
             key = _add_entry(card, section.name, words, number, index_counts.get(section.name))
-            section.rows.append(Line(words, comment, key))
+            section.rows.append(CardLine(words, comment, key))
     if not card.sections:
         raise ParameterError("the param card is empty; expected SLHA text, or no card for the defaults")
     return card
@@ -135,5 +135,5 @@ def _add_entry(card: Card, block: str, words: list[str], line: int, index_counts
             f"be {expected} whole-number {'index' if expected == 1 else 'indices'} and one value"
         )
     key = block, tuple(map(int, words[:indices]))
-    card.setdefault(key, []).append(Entry(" ".join(words[indices:]), line))
+    card.setdefault(key, []).append(CardEntry(" ".join(words[indices:]), line))
     return key

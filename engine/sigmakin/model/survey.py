@@ -5,7 +5,7 @@ import random
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
-from sigmakin.model.derivation import Derivation, Fault
+from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import Inputs
 from sigmakin.model.running import running_parameters
 from sigmakin.model.source import ZERO
@@ -24,11 +24,11 @@ _Terms = Mapping[int, complex]
 
 
 @dataclass(frozen=True)
-class Survey:
+class ModelSurvey:
     masses: tuple[str, ...]  # masses and widths that are not zero
     powers: Mapping[str, tuple[int, ...]]  # of g_s in each coupling: empty if zero, absent if it cancels
-    faulty_masses: Mapping[str, Fault]
-    faulty_couplings: Mapping[str, Fault]
+    faulty_masses: Mapping[str, FormulaFault]
+    faulty_couplings: Mapping[str, FormulaFault]
     not_real: frozenset[str]  # declared real, yet complex: MadGraph takes the real part
 
 
@@ -51,7 +51,7 @@ def generic_values(inputs: Inputs) -> list[dict[str, float]]:
     return points
 
 
-def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
+def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> ModelSurvey:
     """Which masses and couplings are zero, which cannot be computed, and how each depends on g_s."""
     source = inputs.source
     running = running_parameters(inputs)
@@ -61,7 +61,7 @@ def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
     masses, faulty_masses = [], {}
     for name in sorted({name for p in physical.values() for name in (p.mass, p.width)} - {ZERO}):
         values = [derivation.mass(name) for derivation in derivations]
-        if faults := [value for value in values if isinstance(value, Fault)]:
+        if faults := [value for value in values if isinstance(value, FormulaFault)]:
             faulty_masses[name] = faults[0]
         elif any(values):
             masses.append(name)
@@ -72,14 +72,14 @@ def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> Survey:
     powers, faulty_couplings = {}, {}
     for name in sorted({term.coupling for vertex in vertices for term in vertex.terms}):
         results = [derivation.coupling(name) for derivation in derivations]
-        samples = [terms for terms in results if not isinstance(terms, Fault)]
-        if faults := [terms for terms in results if isinstance(terms, Fault)]:
+        samples = [terms for terms in results if not isinstance(terms, FormulaFault)]
+        if faults := [terms for terms in results if isinstance(terms, FormulaFault)]:
             if at_one_scale.coupling(name) != {0: 0}:  # a restriction may remove what we cannot handle
                 faulty_couplings[name] = faults[0]
         elif not _is_round_off(name, samples, nudged):
             powers[name] = tuple(sorted({power for terms in samples for power in terms if terms[power]}))
     not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
-    return Survey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
+    return ModelSurvey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
 
 
 def _after_running(external: Mapping[str, float], running: Container[str]) -> dict[str, float]:
@@ -105,7 +105,7 @@ def _is_round_off(name: str, samples: Sequence[_Terms], nudged: Sequence[Derivat
         return True
     for terms, derivation in zip(samples, nudged, strict=True):
         nearby = derivation.coupling(name)
-        if not isinstance(nearby, Fault) and not cmath.isclose(
+        if not isinstance(nearby, FormulaFault) and not cmath.isclose(
             sum(terms.values()), sum(nearby.values()), rel_tol=_SMOOTH
         ):
             return True

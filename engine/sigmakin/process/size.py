@@ -36,7 +36,7 @@ _PARTONS = (1, 2, 3, 4, 5, 6, 21)
 Particles = Mapping[int, Particle]
 
 
-class Size(NamedTuple):
+class ProcessSize(NamedTuple):
     """The size of a process, or of one of its final particles with all its decays."""
 
     legs: int
@@ -92,14 +92,14 @@ def _final_states(definition: ProcessDefinition) -> int:
     return own + sum(map(_final_states, definition.decays))
 
 
-def estimate(interactions: Interactions, definition: ProcessDefinition) -> Size:
+def estimate(interactions: Interactions, definition: ProcessDefinition) -> ProcessSize:
     sizes = _sizes(interactions.particles, conserved_charges(interactions), definition, is_decay=False)
     return _any_of(list(sizes.values()))
 
 
 def _sizes(
     particles: Particles, charges: Charges, definition: ProcessDefinition, is_decay: bool
-) -> dict[int, Size]:
+) -> dict[int, ProcessSize]:
     """The size of a process or of a decay, by its first initial particle. A decay's parent is not a leg."""
     decays = [_sizes(particles, charges, decay, is_decay=True) for decay in definition.decays]
     # Particles that differ in nothing that costs time share a kind. Those with decays each have their own.
@@ -126,18 +126,20 @@ def _sizes(
         legs = sum(part.legs for part in parts)
         helicities = math.prod(part.helicities for part in parts)
         growth = _GROWTH_PER_DECAY_PRODUCT ** len(flavours.final)
-        found[flavours.initial[0].pdg].append(Size(legs, helicities, kernels * growth, kernels * seconds))
+        found[flavours.initial[0].pdg].append(
+            ProcessSize(legs, helicities, kernels * growth, kernels * seconds)
+        )
     return {parent: _any_of(sizes) for parent, sizes in found.items()}
 
 
-def _stable(particles: Particles, leg: FlavouredLeg) -> Size:
-    return Size(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0)
+def _stable(particles: Particles, leg: FlavouredLeg) -> ProcessSize:
+    return ProcessSize(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0)
 
 
-def _any_of(sizes: Sequence[Size]) -> Size:
+def _any_of(sizes: Sequence[ProcessSize]) -> ProcessSize:
     """The size of a set of alternatives: each event is one of them, but all must be compiled."""
-    legs, helicities, kernels, seconds = zip(Size(0, 0, 0, 0), *sizes, strict=True)
-    return Size(max(legs), max(helicities), sum(kernels), sum(seconds))
+    legs, helicities, kernels, seconds = zip(ProcessSize(0, 0, 0, 0), *sizes, strict=True)
+    return ProcessSize(max(legs), max(helicities), sum(kernels), sum(seconds))
 
 
 def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:

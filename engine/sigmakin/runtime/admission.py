@@ -7,10 +7,10 @@ import numpy as np
 
 from sigmakin.api.arrays import Array, host_array, require_real
 from sigmakin.api.columns import COLUMNS
+from sigmakin.api.results import Request
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.observables import OUTPUTS
-from sigmakin.results import Request
 
 _INT32 = np.iinfo(np.int32)
 _ALIGNMENT = 16  # bytes: a GPU loads two components of a momentum at once

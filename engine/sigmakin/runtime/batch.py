@@ -8,7 +8,7 @@ from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.pipeline import Pipeline
 
 
-class Fault(NamedTuple):
+class RowFault(NamedTuple):
     """The first row that failed validation, and the code of the check."""
 
     row: int
@@ -31,7 +31,7 @@ class Batch:
     results: dict[str, Array] = field(default_factory=dict)
     reports: list[Report] = field(default_factory=list)  # one for each launch
     phases: dict[str, float] = field(default_factory=dict)
-    fault: Fault | None = None
+    fault: RowFault | None = None
 
 
 class Piece(NamedTuple):

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from sigmakin.backends.interface import Backend, Kernel
 from sigmakin.backends.library import load_module
 from sigmakin.compiler.programs import Program
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.numbering.channels import with_channels
 from sigmakin.numbering.tables import NO_DIAGRAM, Numbering, number_subprocesses
@@ -18,7 +19,6 @@ from sigmakin.observables import OBSERVABLE_OF, OUTPUTS, summed
 from sigmakin.runtime.kernels.lookup import EMPTY, encode_lists, encode_slots
 from sigmakin.runtime.kernels.module import batch_kernels
 from sigmakin.runtime.pipeline import Table
-from sigmakin.spec import Resolved
 
 _BATCH_KERNEL_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
 _shared: LRUCache[Hashable, "LoadedCode"] = LRUCache(16)

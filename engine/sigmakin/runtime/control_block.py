@@ -12,7 +12,7 @@ import numpy as np
 from sigmakin.kernel.ir import GROUP
 from sigmakin.runtime.batch import Piece
 from sigmakin.runtime.kernels.control import NO_FAULT, Header, Report, Segment, segment_field
-from sigmakin.runtime.pipeline import Count, Pipeline, Tally
+from sigmakin.runtime.pipeline import IndexCount, Pipeline, Tally
 
 MOST_SEGMENTS = 64  # more requests than this rarely wait at once, and each has its place in every report
 _FIELD_BYTES = 8
@@ -48,10 +48,10 @@ class ControlBlock:
         stride = start + self.offset(Header.STRIDE)
         return {"control": start, "control_reals": start, "stride": stride, "segment_of_group": groups}
 
-    def offset(self, count: Count) -> int:
+    def offset(self, count: IndexCount) -> int:
         return _FIELD_BYTES * (self._first_tally + count.number if isinstance(count, Tally) else count)
 
-    def most(self, count: Count) -> int:
+    def most(self, count: IndexCount) -> int:
         """The largest value that a count can take in this launch."""
         if count is Header.SEGMENT_INDICES:
             return self._segments * GROUP

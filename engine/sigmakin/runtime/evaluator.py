@@ -9,20 +9,20 @@ from cachetools import LRUCache
 
 from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
+from sigmakin.api.counters import Counters
+from sigmakin.api.results import Evaluation, Request, Sample, Summary, fresh_seed
 from sigmakin.backends.interface import Backend
-from sigmakin.counters import Counters
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Evaluation, Request, Sample, Summary, fresh_seed
 from sigmakin.runtime.admission import check_options, input_arrays
-from sigmakin.runtime.batch import Batch, Fault
+from sigmakin.runtime.batch import Batch, RowFault
 from sigmakin.runtime.code import loaded_code
 from sigmakin.runtime.executor import Executor
 from sigmakin.runtime.faults import explain
 from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
-from sigmakin.runtime.recipes import Job, Recipe, build_pipeline, needed_parts
-from sigmakin.spec import Resolved
+from sigmakin.runtime.recipes import Action, Recipe, build_pipeline, needed_parts
 
 _MERGED_ROWS = 1 << 13  # a larger batch keeps the device busy by itself
 _MOST_PIPELINES = 32  # callers use a handful, and the bound is there for one who tries every set of columns
@@ -30,9 +30,9 @@ _MOST_PIPELINES = 32  # callers use a handful, and the bound is there for one wh
 
 def recipe_of(request: Request, momentum_type: str = "float64", may_merge: bool = False) -> Recipe:
     if request.verb == "sequence":
-        job = Job.SEQUENCE
+        job = Action.SEQUENCE
     else:
-        job = Job.UNWEIGHT_BY_LARGEST if request.max_weight is None else Job.UNWEIGHT
+        job = Action.UNWEIGHT_BY_LARGEST if request.max_weight is None else Action.UNWEIGHT
     return Recipe(job, frozenset(request.columns), request.all_outputs, momentum_type, may_merge)
 
 
@@ -59,7 +59,7 @@ class Evaluator:
 
     def load_all(self) -> None:
         """Everything that the columns can ask for."""
-        self.load(needed_parts(Recipe(Job.SEQUENCE, frozenset(COLUMNS))))
+        self.load(needed_parts(Recipe(Action.SEQUENCE, frozenset(COLUMNS))))
 
     def build(self, recipe: Recipe, source: Pipeline | None = None) -> Pipeline:
         self.load(needed_parts(recipe))
@@ -78,7 +78,7 @@ class Evaluator:
             for request, batch in zip(requests, admitted, strict=True)
         ]
 
-    def settle_bound(self, batch: Batch, pipeline_for: Callable[[Job], Pipeline]) -> None:
+    def settle_bound(self, batch: Batch, pipeline_for: Callable[[Action], Pipeline]) -> None:
         """Make sure that a batch without a `max_weight` is unweighted against its own largest weight.
 
         One launch finds that by itself. A batch of several takes a first round, which accepts nothing and
@@ -87,10 +87,10 @@ class Evaluator:
         if batch.rows <= self.executor.most_rows(batch.pipeline, batch.resident):
             return
         kept = {"me": self.backend.to_device(self.backend.empty(8 * batch.rows))}
-        first = Batch(pipeline_for(Job.UNWEIGHT), batch.rows, batch.inputs, batch.resident, kept=kept)
+        first = Batch(pipeline_for(Action.UNWEIGHT), batch.rows, batch.inputs, batch.resident, kept=kept)
         first.seed, first.first_event, first.max_weight = batch.seed, batch.first_event, math.inf
         self.executor.run([first])
-        batch.pipeline, batch.kept, batch.may_merge = pipeline_for(Job.UNWEIGHT_EVALUATED), kept, False
+        batch.pipeline, batch.kept, batch.may_merge = pipeline_for(Action.UNWEIGHT_EVALUATED), kept, False
         batch.max_weight = Report.total(first.reports).largest
         batch.phases, batch.fault = first.phases, first.fault
 
@@ -119,7 +119,7 @@ class Evaluator:
         may_merge = has_company and len(momenta) <= _MERGED_ROWS and not (resident and self.backend.has_bus)
         recipe = recipe_of(request, "float32" if momenta.itemsize == 4 else "float64", may_merge)
         batch = Batch(self._pipeline(recipe), len(momenta), inputs, resident, may_merge=may_merge)
-        if recipe.job is not Job.SEQUENCE:
+        if recipe.job is not Action.SEQUENCE:
             batch.seed = fresh_seed() if request.seed is None else int(request.seed)
             batch.first_event = int(request.first_event)
             if request.max_weight is None:
@@ -138,7 +138,7 @@ class Evaluator:
         momenta = batch.inputs["momenta"].take(batch.results["index"], axis=0)
         return self.sample(batch, momenta.astype(np.float64, copy=False))
 
-    def _explain(self, batch: Batch, fault: Fault) -> BatchError:
+    def _explain(self, batch: Batch, fault: RowFault) -> BatchError:
         row = slice(fault.row, fault.row + 1)
         values = {name: self.backend.to_host(array[row])[0] for name, array in batch.inputs.items()}
         return explain(fault, values, self.point.subprocesses, self.code.structure.incoming)

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sigmakin.api.arrays import Array
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
-from sigmakin.counters import Counters
 from sigmakin.kernel.ir import GROUP
-from sigmakin.runtime.batch import Batch, Fault, Piece
+from sigmakin.runtime.batch import Batch, Piece, RowFault
 from sigmakin.runtime.control_block import MOST_SEGMENTS, padded
 from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, NO_FAULT
 from sigmakin.runtime.launch import Launch, LaunchSize, row_bytes
@@ -141,7 +141,7 @@ class Executor:
             }
             batch.reports.append(report)
             if report.fault != NO_FAULT and batch.fault is None:
-                batch.fault = Fault(*divmod(start * FAULTS_PER_ROW + report.fault, FAULTS_PER_ROW))
+                batch.fault = RowFault(*divmod(start * FAULTS_PER_ROW + report.fault, FAULTS_PER_ROW))
             if launch.accepts:
                 own = slice(delivered, delivered := delivered + report.accepted)
                 accepted[batch].append({name: view[own].copy() for name, view in launch.results.items()})

@@ -8,7 +8,7 @@ import numpy as np
 from sigmakin.api.columns import COLUMNS
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError
-from sigmakin.runtime.batch import Fault
+from sigmakin.runtime.batch import RowFault
 from sigmakin.runtime.kernels.validation import (
     NOT_CONSERVED,
     NOT_FINITE,
@@ -19,7 +19,7 @@ from sigmakin.runtime.kernels.validation import (
 
 
 def explain(
-    fault: Fault, values: Mapping[str, Any], subprocesses: Sequence[Subprocess], incoming: int
+    fault: RowFault, values: Mapping[str, Any], subprocesses: Sequence[Subprocess], incoming: int
 ) -> BatchError:
     """`values` are the row's momenta and columns."""
     with np.errstate(all="ignore"):

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sigmakin.api.arrays import Array
+from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend, Kernel
-from sigmakin.counters import Counters
 from sigmakin.errors import CompilerError
 from sigmakin.kernel.ir import BufferSpec, storage_of
 from sigmakin.runtime.kernels.control import CONTROL_BUFFERS, Header
@@ -61,12 +61,12 @@ class Tally(NamedTuple):
 
 
 Binding = str | Table | Stripe | Tally | None  # text names a buffer; None leaves an optional one out
-Count = Header | Tally  # where the device finds the number of indices that a step runs
+IndexCount = Header | Tally  # where the device finds the number of indices that a step runs
 
 
 class Step(NamedTuple):
     kernel: Kernel
-    indices: Count
+    indices: IndexCount
     bindings: tuple[Binding, ...]  # in the order of the kernel's parameters
 
 
@@ -102,7 +102,7 @@ class Pipeline:
         self,
         phase: str,
         kernel: Kernel,
-        count: Count = Header.ROWS,
+        count: IndexCount = Header.ROWS,
         own: Mapping[str, Binding] = MappingProxyType({}),
     ) -> None:
         """`own` binds names for this step alone."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sigmakin.api.counters import Counters
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.counters import Counters
 from sigmakin.errors import ParameterError
 from sigmakin.model.model import VECTOR, Interactions, ParameterPoint
 from sigmakin.numbering.tables import in_callers_order

@@ -15,14 +15,14 @@ from sigmakin.runtime.code import LoadedCode
 from sigmakin.runtime.kernels import unweighting
 from sigmakin.runtime.kernels.control import Header
 from sigmakin.runtime.kernels.validation import RANGED_COLUMNS, TOLERANCES
-from sigmakin.runtime.pipeline import Binding, Count, Pipeline, Role, Stripe
+from sigmakin.runtime.pipeline import Binding, IndexCount, Pipeline, Role, Stripe
 from sigmakin.runtime.point import LoadedPoint
 
 _SUMMED, _TERMS, _DIAGRAMS = (OBSERVABLE_OF[output] for output in ("me", "helicity_me", "amp2"))
-Rows = list[tuple[Count, Binding]]  # for each family, the number of its rows and their list
+Rows = list[tuple[IndexCount, Binding]]  # for each family, the number of its rows and their list
 
 
-class Job(Enum):
+class Action(Enum):
     SEQUENCE = auto()
     UNWEIGHT = auto()
     UNWEIGHT_BY_LARGEST = auto()  # the bound is the largest weight of the launch itself
@@ -32,7 +32,7 @@ class Job(Enum):
 class Recipe(NamedTuple):
     """Batches of one recipe take the same pipeline, and so can share a launch."""
 
-    job: Job
+    job: Action
     columns: frozenset[str]
     outputs: frozenset[str] = frozenset()
     momentum_type: str = "float64"
@@ -42,7 +42,7 @@ class Recipe(NamedTuple):
     def observables(self) -> set[str]:
         needed = {COLUMNS[name].needs for name in self.columns} | self.outputs
         observables = {OBSERVABLE_OF[output] for output in needed if output}
-        return observables if self.job is Job.SEQUENCE else observables | {_TERMS}
+        return observables if self.job is Action.SEQUENCE else observables | {_TERMS}
 
     @property
     def names_channels(self) -> bool:
@@ -64,7 +64,7 @@ def build_pipeline(
     if source is None:
         builder.take_inputs()
     rows = builder.validate()
-    if recipe.job is Job.SEQUENCE:
+    if recipe.job is Action.SEQUENCE:
         builder.sequence(rows)
     else:
         builder.unweight(rows, returns_momenta=source is not None)
@@ -84,13 +84,13 @@ class _Builder:
         }
         absent = dict.fromkeys([*(COLUMNS.keys() - recipe.columns), "accepted_rows", "channel_flow_lists"])
         pipeline.share({**absent, **code.subprocess_tables, **point.mass_tables})
-        pipeline.declare("me", np.float64, Role.RESULT if recipe.job is Job.SEQUENCE else Role.WORK)
+        pipeline.declare("me", np.float64, Role.RESULT if recipe.job is Action.SEQUENCE else Role.WORK)
         pipeline.declare("strong_squared", np.float64)
         pipeline.declare("family", np.int32)
         pipeline.declare("family_rows", (np.int32, (self._families,)))
         for name, column in COLUMNS.items():
             if column.fills:
-                is_returned = recipe.job is Job.SEQUENCE and name in recipe.columns
+                is_returned = recipe.job is Action.SEQUENCE and name in recipe.columns
                 pipeline.declare(column.fills, np.int32, Role.RESULT if is_returned else Role.WORK)
         if programs := [
             own.program for name in recipe.observables - {_SUMMED} for own in code.programs[name]
@@ -117,7 +117,7 @@ class _Builder:
         self._add("layout", "prepare", Header.PADDED_ROWS, ranges)
         recipe = self._recipe
         skips_rows = self._subprocesses > 1 or recipe.may_merge or "weight" in recipe.columns
-        if skips_rows and recipe.job is not Job.UNWEIGHT_EVALUATED:
+        if skips_rows and recipe.job is not Action.UNWEIGHT_EVALUATED:
             return self._sort("layout", Header.ROWS)
         return [(Header.ROWS, None)]
 
@@ -134,14 +134,14 @@ class _Builder:
 
     def unweight(self, rows: Rows, returns_momenta: bool) -> None:
         pipeline, job = self.pipeline, self._recipe.job
-        if job is not Job.UNWEIGHT_EVALUATED:
+        if job is not Action.UNWEIGHT_EVALUATED:
             for observable in (_SUMMED, *self._recipe.observables - {_TERMS}):
                 self._evaluate("sigma_kin", observable, rows)
         pipeline.declare("rank", np.int32)
         pipeline.declare("accepted_rows", np.int32)
         for name, dtype in unweighting.GROUP_BUFFERS.items():
             pipeline.declare(name, dtype, Role.GROUP_WORK)
-        for _ in range(2 if job is Job.UNWEIGHT_BY_LARGEST else 1):  # the first round finds the bound
+        for _ in range(2 if job is Action.UNWEIGHT_BY_LARGEST else 1):  # the first round finds the bound
             self._add("unweight", "accept", Header.PADDED_ROWS)
             self._add("unweight", "summarize", Header.SEGMENT_INDICES)
         self._add("unweight", "compact")

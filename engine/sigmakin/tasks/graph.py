@@ -20,8 +20,8 @@ from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
 from sigmakin.process.rules import Coefficient
 from sigmakin.tasks.precision import Precision
 
-Part = Literal["real", "imaginary", "squared modulus"]
-_PARTS: tuple[Part, ...] = ("real", "imaginary")
+ComplexPart = Literal["real", "imaginary", "squared modulus"]
+_PARTS: tuple[ComplexPart, ...] = ("real", "imaginary")
 _TABLE_ALIGNMENT = 4  # numbers: a GPU loads 16 bytes at once
 
 
@@ -138,7 +138,7 @@ class Constant(NamedTuple):
     """How to compute one of a kernel's constants at a parameter point: `scale` × a part of `coefficient`."""
 
     coefficient: Coefficient
-    part: Part
+    part: ComplexPart
     scale: float = 1.0
     averaged: bool = False  # divided by the subprocess's initial states and factor for identical particles
 

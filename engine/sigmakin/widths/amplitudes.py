@@ -13,15 +13,15 @@ from sigmakin.color.matrix import overlaps
 from sigmakin.model.model import FERMION, Particle
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
-from sigmakin.widths.diagrams import Diagram, Products, Theory
-from sigmakin.widths.fields import Field, probe, propagated, spin_states, vertex_value
+from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory
+from sigmakin.widths.fields import NumericField, probe, propagated, spin_states, vertex_value
 
 
 def squared_amplitudes(
     theory: Theory,
     parent: int,
-    products: Products,
-    groups: Sequence[Sequence[Diagram]],
+    products: DecayProducts,
+    groups: Sequence[Sequence[DecayDiagram]],
     momenta: np.ndarray,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Of all diagrams together, and of each group alone. `momenta` goes by product, component and point."""
@@ -57,19 +57,19 @@ class _Currents:
     def __init__(self, theory: Theory, products: Sequence[Particle], momenta: np.ndarray) -> None:
         self._theory, self._products = theory, products
         self._dimensions = len(products) + 2
-        self._known: dict[Current, dict[Flow, Field]] = {}
+        self._known: dict[Current, dict[Flow, NumericField]] = {}
         self._momentum = functools.cache(lambda legs: momenta[members(legs)].sum(axis=0))
 
     def states(self, particle: Particle, momentum: np.ndarray, axis: int) -> np.ndarray:
         states = spin_states(particle.spin, self._theory.signed_mass(particle), momentum)
         return np.expand_dims(states, [1 + other for other in range(self._dimensions - 1) if other != axis])
 
-    def joined(self, join: Join, remaining: Field) -> Iterator[tuple[Flow, Any]]:
+    def joined(self, join: Join, remaining: NumericField) -> Iterator[tuple[Flow, Any]]:
         """The vertex's value for each colour flow, with the field `remaining` at its open slot."""
         particles = [self._theory.particles[pdg] for pdg in join.vertex.particles]
         spins, colors = [p.spin for p in particles], tuple(p.color for p in particles)
-        (open_slot,) = set(range(len(spins))) - set(join.slots)
-        slots = [open_slot, *join.slots]
+        (open_slot,) = set(range(len(spins))) - set(join.vertex_legs)
+        slots = [open_slot, *join.vertex_legs]
 
         def by_slot(items: Sequence[Any]) -> list[Any]:
             return [items[slots.index(slot)] for slot in range(len(slots))]
@@ -85,20 +85,20 @@ class _Currents:
             for color, polynomial in self._theory.rule(join.vertex).items():
                 value = vertex_value(polynomial, spins, by_slot([remaining, *fields]), momenta)
                 for phase, tensor in color_flows.vertex_tensors(color, colors):
-                    for flow, weight in color_flows.join(tensor, join.slots, flows):
+                    for flow, weight in color_flows.join(tensor, join.vertex_legs, flows):
                         yield flow, value * (sign * phase * weight)
 
-    def _current(self, current: Current) -> dict[Flow, Field]:
+    def _current(self, current: Current) -> dict[Flow, NumericField]:
         if current not in self._known:
             self._known[current] = self._off_shell(current) if current.joins else self._external(current)
         return self._known[current]
 
-    def _external(self, current: Current) -> dict[Flow, Field]:
+    def _external(self, current: Current) -> dict[Flow, NumericField]:
         (leg,) = members(current.legs)
         ((flow, weight),) = color_flows.external(leg, current.particle.color)
         return {flow: list(weight * self.states(current.particle, self._momentum(1 << leg), axis=leg))}
 
-    def _off_shell(self, current: Current) -> dict[Flow, Field]:
+    def _off_shell(self, current: Current) -> dict[Flow, NumericField]:
         particle, momentum = current.particle, self._momentum(current.legs)
         sources = _by_word(self.joined(current.joins[0], list(probe(particle.spin, self._dimensions))))
         mass, width = self._theory.signed_mass(particle), self._theory.width(particle)

@@ -18,7 +18,7 @@ from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
 from sigmakin.process.flavours import expand
 from sigmakin.process.selection import Selection
-from sigmakin.widths.diagrams import Diagram, Products, Theory, decay_diagrams
+from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory, decay_diagrams
 from sigmakin.widths.quadrature import ESTIMATE, PRECISE, Resolution, partial_width
 from sigmakin.widths.stale import TOLERATED_RATIO
 
@@ -81,7 +81,7 @@ def _excesses(
 
 def _open_channels(
     theory: Theory, decay: ProcessDefinition
-) -> dict[int, list[tuple[Products, list[Diagram]]]]:
+) -> dict[int, list[tuple[DecayProducts, list[DecayDiagram]]]]:
     """By parent, the flavours of a decay that are open and have a finite width without cuts."""
     channels = defaultdict(list)
     seen, count = set(), 0
@@ -99,7 +99,7 @@ def _open_channels(
     return channels
 
 
-def _is_singular(theory: Theory, parent: int, products: Products, diagram: Diagram) -> bool:
+def _is_singular(theory: Theory, parent: int, products: DecayProducts, diagram: DecayDiagram) -> bool:
     """Whether a soft or collinear particle, or a resonance without a width, can make it infinite."""
     currents = propagators(diagram)
     if currents and any(not theory.masses[p] and theory.particles[p].spin != FERMION for p in products):

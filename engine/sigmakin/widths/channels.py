@@ -14,7 +14,7 @@ from sigmakin.model.model import FERMION
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
 from sigmakin.process.selection import Selection
-from sigmakin.widths.diagrams import Diagram, Products, Theory, decay_diagrams, steps
+from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory, decay_diagrams, steps
 
 PION_SCALE = 0.1  # GeV; a lighter propagator cannot give hadrons
 # Two propagators off shell keep a four-body width below this share of the mass, times the square of the first
@@ -24,15 +24,15 @@ MAX_STATES = 500_000  # that the search for one particle's decays may try
 MAX_DIAGRAMS = 20_000
 
 
-class Channel(NamedTuple):
-    products: Products
-    diagrams: list[Diagram]
+class DecayChannel(NamedTuple):
+    products: DecayProducts
+    diagrams: list[DecayDiagram]
     # Those that start with a decay which is closed, or have one vertex. Others merely dress an open decay.
-    leading: list[Diagram]
+    leading: list[DecayDiagram]
     is_partial: bool  # whether other diagrams of this final state are left out
 
 
-class Channels:
+class DecayChannels:
     """The decays of one particle."""
 
     def __init__(self, theory: Theory, parent: int) -> None:
@@ -58,7 +58,7 @@ class Channels:
                         lightest[pdg], changed = total, True
         return {pdg for pdg, mass in masses.items() if lightest[pdg] < mass}
 
-    def with_products(self, count: int, negligible: float = 0.0) -> Iterator[Channel]:
+    def with_products(self, count: int, negligible: float = 0.0) -> Iterator[DecayChannel]:
         """Four-body decays come in thousands, so those certainly below `negligible` GeV are not drawn."""
         starts = tuple(self._splittings[self._parent])
         if count == 4:
@@ -72,7 +72,7 @@ class Channels:
     def _is_open(self, products: Sequence[int]) -> bool:
         return self._theory.threshold(products) < self._mass
 
-    def _four_body_ceiling(self, start: Products) -> float:
+    def _four_body_ceiling(self, start: DecayProducts) -> float:
         """For the decays whose first vertex gives `start`, in GeV."""
         theory = self._theory
         if len(start) < 4 and self._is_open(start):
@@ -82,7 +82,7 @@ class Channels:
         distance = max(1, theory.threshold(start) / self._mass)
         return _FOUR_BODY_CEILING * self._mass * (strength / distance) ** 2
 
-    def _find_states(self, count: int, starts: tuple[Products, ...]) -> set[Products]:
+    def _find_states(self, count: int, starts: tuple[DecayProducts, ...]) -> set[DecayProducts]:
         """The sets of `count` particles that follow from the first decays `starts`."""
         states = {products for products in starts if len(products) == count}
         for fewer in range(2, count):
@@ -91,7 +91,7 @@ class Channels:
                     states.update(self._extended(state, count))
         return states
 
-    def _extended(self, state: Products, count: int) -> Iterator[Products]:
+    def _extended(self, state: DecayProducts, count: int) -> Iterator[DecayProducts]:
         """With one particle replaced by its products."""
         theory, is_open = self._theory, self._is_open(state)
         for position, pdg in enumerate(state):
@@ -107,7 +107,7 @@ class Channels:
                 if len(rest) + len(products) == count and not (is_open and threshold < theory.masses[pdg]):
                     yield tuple(sorted(rest + products))
 
-    def _is_radiative(self, products: Products) -> bool:
+    def _is_radiative(self, products: DecayProducts) -> bool:
         """Whether it is another decay with a photon or a gluon added, which diverges when that is soft."""
         starts = tuple(self._splittings[self._parent])
         return len(products) > 2 and any(
@@ -116,7 +116,7 @@ class Channels:
             if not self._theory.masses[pdg] and self._theory.particles[pdg].spin != FERMION
         )
 
-    def _channel(self, products: Products) -> Channel:
+    def _channel(self, products: DecayProducts) -> DecayChannel:
         drawn = decay_diagrams(self._theory, self._parent, products, self._selection)
         self._diagrams_drawn += len(drawn)
         if self._diagrams_drawn > MAX_DIAGRAMS:
@@ -130,9 +130,9 @@ class Channels:
         # Gauge invariance ties a contact vertex to the diagrams of its own order. Alone it is too large.
         kept = [diagram for diagram in kept if propagators(diagram) or self._orders(diagram) not in left_out]
         leading = [diagram for diagram in kept if self._is_leading(products, diagram)]
-        return Channel(products, kept, leading, len(kept) < len(drawn))
+        return DecayChannel(products, kept, leading, len(kept) < len(drawn))
 
-    def _is_new_decay(self, products: Products, diagram: Diagram) -> bool:
+    def _is_new_decay(self, products: DecayProducts, diagram: DecayDiagram) -> bool:
         theory = self._theory
         for pdg, join in steps(self._parent, diagram):
             if _radiates(pdg, [part.particle.pdg for part in join.parts]):
@@ -146,14 +146,14 @@ class Channels:
                 return False
         return len(products) < 4 or self._is_leading(products, diagram)
 
-    def _is_leading(self, products: Products, diagram: Diagram) -> bool:
+    def _is_leading(self, products: DecayProducts, diagram: DecayDiagram) -> bool:
         theory = self._theory
         return all(
             theory.masses[current.particle.pdg] >= theory.mass_range(self._parent, products, current.legs)[1]
             for current in propagators(diagram)
         )
 
-    def _orders(self, diagram: Diagram) -> frozenset[tuple[str, int]]:
+    def _orders(self, diagram: DecayDiagram) -> frozenset[tuple[str, int]]:
         total: dict[str, int] = defaultdict(int)
         for _, join in steps(self._parent, diagram):
             for name, power in join.vertex.orders:
@@ -165,9 +165,9 @@ def _radiates(pdg: int, products: Sequence[int]) -> bool:
     return pdg in products or -pdg in products
 
 
-def _splittings(theory: Theory) -> dict[int, list[Products]]:
+def _splittings(theory: Theory) -> dict[int, list[DecayProducts]]:
     """What each particle turns into at one vertex, lightest first, without radiation."""
-    found: dict[int, set[Products]] = {pdg: set() for pdg in theory.particles}
+    found: dict[int, set[DecayProducts]] = {pdg: set() for pdg in theory.particles}
     for products, options in theory.index.open.items():
         for vertex, particle in options:
             if not _radiates(particle.pdg, products) and theory.acts(vertex):

@@ -16,8 +16,8 @@ from sigmakin.process.fermion_order import is_ambiguous
 from sigmakin.process.lorentz import Monomial, momentum_count, normal_form
 from sigmakin.process.selection import Selection
 
-Products = tuple[int, ...]  # PDG codes
-Diagram = Join  # the parent's vertex, with a single join in every current below it
+DecayProducts = tuple[int, ...]  # PDG codes
+DecayDiagram = Join  # the parent's vertex, with a single join in every current below it
 FeynmanRule = Mapping[Structure, Mapping[Monomial, complex]]  # a Lorentz polynomial for each colour structure
 
 
@@ -86,17 +86,19 @@ class Theory:
                 f"it needs a vertex of {self.names(vertex.particles)}: {feature} is not supported"
             )
 
-    def mass_range(self, parent: int, products: Products, legs: int) -> tuple[float, float]:
+    def mass_range(self, parent: int, products: DecayProducts, legs: int) -> tuple[float, float]:
         """The least and the greatest invariant mass of the products that `legs` has a bit for."""
         least = self.threshold([products[leg] for leg in members(legs)])
         return least, self.masses[parent] - self.threshold(products) + least
 
-    def can_be_on_shell(self, parent: int, products: Products, propagator: Current) -> bool:
+    def can_be_on_shell(self, parent: int, products: DecayProducts, propagator: Current) -> bool:
         least, greatest = self.mass_range(parent, products, propagator.legs)
         return least < self.masses[propagator.particle.pdg] < greatest
 
 
-def decay_diagrams(theory: Theory, parent: int, products: Products, selection: Selection) -> list[Diagram]:
+def decay_diagrams(
+    theory: Theory, parent: int, products: DecayProducts, selection: Selection
+) -> list[DecayDiagram]:
     """Those that `selection` keeps and whose couplings are not zero. Leg n is `products[n]`."""
     leaves = [Current(1 << leg, theory.particles[pdg]) for leg, pdg in enumerate(products)]
     trees = Recursion(theory.index, leaves, selection, [1] * len(leaves)).open_trees(parent)
@@ -116,7 +118,7 @@ def decay_diagrams(theory: Theory, parent: int, products: Products, selection: S
     return singly([join for joins in selection.accept(trees).values() for join in joins])
 
 
-def steps(parent: int, diagram: Diagram) -> Iterator[tuple[int, Join]]:
+def steps(parent: int, diagram: DecayDiagram) -> Iterator[tuple[int, Join]]:
     """Each vertex, with the particle that decays there."""
     yield parent, diagram
     for current in propagators(diagram):

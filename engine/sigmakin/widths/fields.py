@@ -13,24 +13,24 @@ from typing import Any
 import numpy as np
 
 from sigmakin.model.model import FERMION, SCALAR
-from sigmakin.process.lorentz import METRIC, Atom, Monomial, Vector, parity
+from sigmakin.process.lorentz import METRIC, Atom, Monomial, SymbolicVector, parity
 
-Field = Sequence[Any] | np.ndarray  # of arrays that broadcast together, or of plain numbers
+NumericField = Sequence[Any] | np.ndarray  # of arrays that broadcast together, or of plain numbers
 
 _PERMUTATIONS = [(order, parity(order)) for order in itertools.permutations(range(4))]
 
 
-def dot(a: Field, b: Field) -> Any:
+def dot(a: NumericField, b: NumericField) -> Any:
     return a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
-def _slash(v: Field, spinor: Field) -> Field:
+def _slash(v: NumericField, spinor: NumericField) -> NumericField:
     plus, minus, lower, upper = v[0] + v[3], v[0] - v[3], v[1] + 1j * v[2], v[1] - 1j * v[2]
     a, b, c, d = spinor
     return [minus * c - upper * d, plus * d - lower * c, plus * a + upper * b, lower * a + minus * b]
 
 
-def _mass_minus_slash(mass: float, momentum: Field, spinor: Field) -> Field:
+def _mass_minus_slash(mass: float, momentum: NumericField, spinor: NumericField) -> NumericField:
     return [mass * part - slashed for part, slashed in zip(spinor, _slash(momentum, spinor), strict=True)]
 
 
@@ -58,12 +58,12 @@ def spin_states(spin: int, mass: float, momentum: np.ndarray) -> np.ndarray:
 def vertex_value(
     polynomial: Mapping[Monomial, complex],
     spins: Sequence[int],
-    fields: Sequence[Field],
-    momenta: Sequence[Field],
+    fields: Sequence[NumericField],
+    momenta: Sequence[NumericField],
 ) -> Any:
     """A Lorentz polynomial with a field and a momentum at every slot."""
 
-    def vector(which: Vector) -> Field:
+    def vector(which: SymbolicVector) -> NumericField:
         kind, slot = which
         if kind == "axis":
             return [int(axis == slot) for axis in range(4)]
@@ -77,7 +77,7 @@ def vertex_value(
             a, b, c, d = map(vector, atom[1:])
             return sum(sign * a[i] * b[j] * c[k] * d[m] for (i, j, k, m), sign in _PERMUTATIONS)
         _, row, column, chirality, slashed = atom
-        spinor: Field = [part if n // 2 == chirality else 0 for n, part in enumerate(fields[column])]
+        spinor: NumericField = [part if n // 2 == chirality else 0 for n, part in enumerate(fields[column])]
         for each in reversed(slashed):
             spinor = _slash(vector(each), spinor)
         bar = fields[row]
@@ -99,7 +99,9 @@ def probe(spin: int, dimensions: int) -> np.ndarray:
     return matrix.reshape(matrix.shape + (1,) * dimensions)
 
 
-def propagated(spin: int, mass: float, width: float, momentum: np.ndarray, source: Field) -> Field:
+def propagated(
+    spin: int, mass: float, width: float, momentum: np.ndarray, source: NumericField
+) -> NumericField:
     """In unitary gauge, with a fixed width."""
     factor = 1j / (dot(momentum, momentum) - mass**2 + 1j * abs(mass) * width)
     if spin == FERMION:

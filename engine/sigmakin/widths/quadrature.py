@@ -15,8 +15,8 @@ import numpy as np
 from sigmakin.process.currents import members
 from sigmakin.process.diagrams import propagators
 from sigmakin.widths.amplitudes import squared_amplitudes
-from sigmakin.widths.diagrams import Diagram, Products, Theory
-from sigmakin.widths.fields import Field
+from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory
+from sigmakin.widths.fields import NumericField
 
 MOST_PRODUCTS = 4
 _POINTS_AT_ONCE = 1024  # bounds the memory that amplitudes take
@@ -34,19 +34,19 @@ ESTIMATE = {2: Resolution(1, 1), 3: Resolution(4, 3), 4: Resolution(3, 2)}
 PRECISE = {2: Resolution(1, 1), 3: Resolution(20, 20), 4: Resolution(7, 4)}
 
 
-class Pole(NamedTuple):
+class ResonancePeak(NamedTuple):
     position: float  # m²
     breadth: float  # m·Γ
 
 
-Poles = Mapping[int, Pole]  # by the set of products that a propagator decays to, with a bit for each
+Poles = Mapping[int, ResonancePeak]  # by the set of products that a propagator decays to, with a bit for each
 
 
 def partial_width(
     theory: Theory,
     parent: int,
-    products: Products,
-    diagrams: Sequence[Diagram],
+    products: DecayProducts,
+    diagrams: Sequence[DecayDiagram],
     resolutions: Mapping[int, Resolution] = PRECISE,
 ) -> float:
     """In GeV, for a decay that is open."""
@@ -63,12 +63,12 @@ def partial_width(
 
 
 def _grouped(
-    theory: Theory, parent: int, products: Products, diagrams: Sequence[Diagram]
-) -> list[tuple[Poles, list[Diagram]]]:
+    theory: Theory, parent: int, products: DecayProducts, diagrams: Sequence[DecayDiagram]
+) -> list[tuple[Poles, list[DecayDiagram]]]:
     """Each cascade's poles and diagrams. A resonance has its own; of other poles the nearest counts."""
     narrowest = _NARROWEST * theory.masses[parent] ** 2
-    groups: dict[object, list[Diagram]] = defaultdict(list)
-    nearest: dict[object, dict[int, tuple[float, Pole]]] = {}
+    groups: dict[object, list[DecayDiagram]] = defaultdict(list)
+    nearest: dict[object, dict[int, tuple[float, ResonancePeak]]] = {}
     for diagram in diagrams:
         near = {}
         for current in propagators(diagram):
@@ -77,7 +77,7 @@ def _grouped(
             distance = max(least - mass**2, mass**2 - greatest)
             if distance < greatest - least:  # a pole further off is smooth enough for any cascade
                 breadth = max(mass * theory.width(current.particle), narrowest)
-                near[current.legs] = distance, Pole(mass**2, breadth)
+                near[current.legs] = distance, ResonancePeak(mass**2, breadth)
         key = frozenset((legs, distance < 0 and pole) for legs, (distance, pole) in near.items())
         groups[key].append(diagram)
         nearest[key] = {legs: min(near[legs], nearest.get(key, near)[legs]) for legs in near}
@@ -93,7 +93,7 @@ class _Cascade:
         everything = (1 << len(masses)) - 1
         # Each new variable multiplies the points. Arrays stay small until the end, by broadcasting.
         self._axes = 0
-        self._leaves: dict[int, Field] = {}
+        self._leaves: dict[int, NumericField] = {}
         self._decay(everything, np.array(mass), [mass, 0.0, 0.0, 0.0], angles=0)
         shape = self.weights.shape
         self.momenta = np.array(
@@ -101,7 +101,7 @@ class _Cascade:
         )
         self.weights = self.weights.ravel()
 
-    def _decay(self, legs: int, mass: np.ndarray, momentum: Field, angles: int) -> int:
+    def _decay(self, legs: int, mass: np.ndarray, momentum: NumericField, angles: int) -> int:
         """Splits `legs` in two. The first split needs no angle and the second one, since |M|² is isotropic.
 
         Returns how many angles the next split needs.
@@ -137,7 +137,7 @@ class _Cascade:
         least = self._threshold(legs)
         if legs.bit_count() == 1:
             return np.array(least)
-        position, breadth = self._poles.get(legs, Pole(0.0, float(np.max(greatest)) ** 2))
+        position, breadth = self._poles.get(legs, ResonancePeak(0.0, float(np.max(greatest)) ** 2))
         low, high = (np.arcsinh((limit**2 - position) / breadth) for limit in (least, greatest))
         nodes, weights = _gauss(round(self._resolution.masses * (1 + np.max(high - low) / 4)))
         # The sine takes out the square roots with which phase space opens and closes.
@@ -163,7 +163,7 @@ def _gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, weights / 2
 
 
-def _boosted(at_rest: Field, frame: Field, mass: np.ndarray) -> list[np.ndarray]:
+def _boosted(at_rest: NumericField, frame: NumericField, mass: np.ndarray) -> list[np.ndarray]:
     energy = sum(a * b for a, b in zip(at_rest, frame, strict=True)) / mass
     factor = (at_rest[0] + energy) / (frame[0] + mass)
     return [energy, *(own + factor * along for own, along in zip(at_rest[1:], frame[1:], strict=True))]

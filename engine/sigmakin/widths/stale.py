@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from sigmakin.errors import InputError
-from sigmakin.model.inputs import AUTO, Choice, Settings, listing
+from sigmakin.model.inputs import AUTO, Choice, ParameterSettings, listing
 from sigmakin.model.model import ParameterPoint, Particle
 from sigmakin.model.restricted import Model
 from sigmakin.widths.tables import two_body_decays
@@ -35,7 +35,7 @@ def stale_values(model: Model, choice: Choice, point: ParameterPoint) -> Iterato
             )
 
 
-def _earlier(model: Model, settings: Settings, point: ParameterPoint) -> ParameterPoint | None:
+def _earlier(model: Model, settings: ParameterSettings, point: ParameterPoint) -> ParameterPoint | None:
     values = {name: point.external[name] if value is None else value for name, value in settings.items()}
     return point if values == point.external else _derived(model, tuple(values.items()))
 

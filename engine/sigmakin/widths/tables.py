@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sigmakin.errors import ProcessError
 from sigmakin.model.model import VECTOR, DecayTable, ParameterPoint, Particle
 from sigmakin.model.restricted import Model
-from sigmakin.widths.channels import Channel, Channels
-from sigmakin.widths.diagrams import Products, Theory
+from sigmakin.widths.channels import DecayChannel, DecayChannels
+from sigmakin.widths.diagrams import DecayProducts, Theory
 from sigmakin.widths.quadrature import ESTIMATE, MOST_PRODUCTS, partial_width
 from sigmakin.widths.strong_coupling import running_alpha_s
 
@@ -44,12 +44,12 @@ class _AtMass(Theory):
         return self._widths[code]
 
 
-def two_body_decays(model: Model, point: ParameterPoint, parent: int) -> dict[Products, float]:
+def two_body_decays(model: Model, point: ParameterPoint, parent: int) -> dict[DecayProducts, float]:
     theory = _AtMass(model, point, parent, frozenset())
-    return _two_body(theory, parent, Channels(theory, parent))
+    return _two_body(theory, parent, DecayChannels(theory, parent))
 
 
-def _two_body(theory: Theory, parent: int, channels: Channels) -> dict[Products, float]:
+def _two_body(theory: Theory, parent: int, channels: DecayChannels) -> dict[DecayProducts, float]:
     return {
         c.products: partial_width(theory, parent, c.products, c.diagrams) for c in channels.with_products(2)
     }
@@ -61,7 +61,7 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     if particle.unsupported:
         raise ProcessError(f"{particle.unsupported} is not supported")
     theory = _AtMass(model, point, parent, unknown)
-    channels = Channels(theory, parent)
+    channels = DecayChannels(theory, parent)
     if parent not in channels.unstable:
         return Decays({}, ())
     widths = _two_body(theory, parent, channels)
@@ -83,7 +83,9 @@ def decay_table(model: Model, point: ParameterPoint, parent: int, unknown: froze
     return Decays(kept, warnings)
 
 
-def _many_body(theory: Theory, parent: int, found: list[Channel], known: float) -> dict[Products, float]:
+def _many_body(
+    theory: Theory, parent: int, found: list[DecayChannel], known: float
+) -> dict[DecayProducts, float]:
     """The widths of these decays, if together they matter beside the width that is `known`."""
     leading = {
         c.products: partial_width(theory, parent, c.products, c.leading, ESTIMATE) for c in found if c.leading
@@ -116,7 +118,7 @@ def _hadronic_warning(theory: Theory, parent: int, table: DecayTable) -> tuple[s
 
 
 def _gauge_warning(
-    theory: Theory, parent: int, table: DecayTable, partial: list[Products]
+    theory: Theory, parent: int, table: DecayTable, partial: list[DecayProducts]
 ) -> tuple[str, ...]:
     light = _LIGHT_VECTOR * theory.masses[parent]
     vectors = {

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from sigmakin.counters import Counters
+from sigmakin.api.counters import Counters
 from sigmakin.errors import InputError
 from sigmakin.generation.collision import PICOBARN_GEV2
 from sigmakin.generation.flat import flat_momenta

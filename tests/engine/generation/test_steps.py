@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from sigmakin.api.samples import SAMPLE_COLUMNS, concatenated
 from sigmakin.generation import sampler as sampling
 from sigmakin.generation import training
 from sigmakin.generation.generate import adapt, adaptation_steps, generate, generation_steps
-from sigmakin.generation.samples import SAMPLE_COLUMNS, concatenated
 
 SETTINGS = {"energy": 1000, "cuts": {"pt_min": {"g": 30}}, "seed": 4}
 

@@ -63,7 +63,7 @@ def test_a_mixed_batch_gives_what_each_subprocess_gives_alone(shared_bridge):
     for process in ("u d~ > w+ g", "s~ u > w+ g", "c g > w+ d", "g s~ > w+ u~"):
         alone = shared_bridge(process, model="sm-ckm")
         number = listed.index(alone.subprocesses[0].pdg_ids)
-        assert bridge.subprocesses[number].describe() == alone.subprocesses[0].describe()
+        assert bridge.subprocesses[number] == alone.subprocesses[0]
         assert bridge.channels()[number] == alone.channels()[0]
         expected, own = alone.sequence(momenta, **columns), subprocess == number
         for result in (mixed, sample):

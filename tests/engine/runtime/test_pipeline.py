@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sigmakin.counters import Counters
+from sigmakin.api.counters import Counters
 from sigmakin.errors import CompilerError
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer

@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 
 import sigmakin
 from service.wire import fixed_lists
+from sigmakin.api.results import Request
+from sigmakin.api.samples import SAMPLE_COLUMNS
 from sigmakin.errors import BatchError, InputError, ParameterError, ProcessError
-from sigmakin.generation.samples import SAMPLE_COLUMNS
-from sigmakin.results import Request
 from sigmakin_service import Client
 from sigmakin_service.client.connection import Address
 from sigmakin_service.errors import UnavailableError

@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal
 from service.wire import arrow, fixed_lists
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.codec import reader
-from sigmakin_service.codec.reader import IrregularBatch, Limits, view_batch
+from sigmakin_service.codec.reader import BatchLimits, IrregularBatch, view_batch
 from sigmakin_service.errors import NotArrowError, TooLargeError
 
-LIMITS = Limits(rows=100_000, decoded_bytes=1 << 20, schema_bytes=1 << 16)
+LIMITS = BatchLimits(rows=100_000, decoded_bytes=1 << 20, schema_bytes=1 << 16)
 MOMENTA = np.random.default_rng(0).normal(size=(37, 5, 4))
 WEIGHT = np.arange(1.0, 38)
 PLAIN = pa.table({"momenta": fixed_lists(MOMENTA), "weight": WEIGHT})

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from sigmakin.results import Evaluation
+from sigmakin.api.results import Evaluation
 from sigmakin_service.codec.replies import (
     decode_columns,
     decode_result,

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from sigmakin.api.results import Summary
+from sigmakin.api.samples import merged
 from sigmakin.errors import InputError
-from sigmakin.generation.samples import merged
-from sigmakin.results import Summary
 from sigmakin_service.events.normalisation import Normalisation
 from sigmakin_service.samples import mean_and_error
 

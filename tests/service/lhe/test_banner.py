@@ -3,7 +3,7 @@ import pytest
 from sigmakin.errors import InputError
 from sigmakin.model.catalog import load_model
 from sigmakin_service.lhe import Run
-from sigmakin_service.lhe.banner import Frame, read_banner
+from sigmakin_service.lhe.banner import HelicityFrame, read_banner
 from sigmakin_service.madgraph.labels import ProcessLine
 
 
@@ -32,7 +32,11 @@ def test_tchannel_widths_follow_the_release_and_the_setting():
 
 @pytest.mark.parametrize(
     ("setting", "legs", "frame"),
-    [("[1, 2]", [4, 5], Frame.INCOMING), ("3, 4", [4], Frame.INCOMING), ("3, 4", [4, 5], Frame.OTHER)],
+    [
+        ("[1, 2]", [4, 5], HelicityFrame.INCOMING),
+        ("3, 4", [4], HelicityFrame.INCOMING),
+        ("3, 4", [4, 5], HelicityFrame.OTHER),
+    ],
 )
 def test_the_frame_of_the_helicities(setting, legs, frame):
     assert banner("generate p p > z z", f"{setting} = me_frame").helicity_frame(legs) is frame
@@ -51,5 +55,5 @@ def test_a_later_format_is_refused():
 def test_reads_the_writers_own_header():
     run = Run((11, -11), (45, 45), "e- e+ > q q", "# <&>", 0.118, model="sm-ckm", labels={"q": ["u", "u~"]})
     found = read_banner(run.opening(1, 0, 1))
-    assert (found.model, found.param_card, found.frame) == ("sm-ckm", "# <&>", Frame.FILE)
+    assert (found.model, found.param_card, found.frame) == ("sm-ckm", "# <&>", HelicityFrame.FILE)
     assert found.processes(load_model()) == [ProcessLine("e- e+ > q q", {"q": ["u", "u~"]})]

@@ -7,8 +7,8 @@ import numpy as np
 import pylhe
 import pytest
 
+from sigmakin.api.results import Sample, Summary
 from sigmakin.errors import BatchError, InputError
-from sigmakin.results import Sample, Summary
 from sigmakin_service.lhe import LheWriter, Run
 
 RUN = Run((2212, 2212), (6500, 6500), "p p > t t~", "BLOCK MASS\n 6 173\n", alpha_s=0.118, alpha_qed=0.0075)

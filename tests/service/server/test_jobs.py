@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 
 import sigmakin
 from service.wire import batch, connect, eventually, head, metric
+from sigmakin.api.samples import SAMPLE_COLUMNS
 from sigmakin.errors import BatchError
-from sigmakin.generation.samples import SAMPLE_COLUMNS
 from sigmakin.generation.steps import Progress
 from sigmakin_service import Client, Settings
 from sigmakin_service.errors import OverloadedError, TooLargeError

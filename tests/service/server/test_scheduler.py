@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sigmakin.api.results import Request
 from sigmakin.errors import BatchError, DeviceError, DeviceMemoryError
-from sigmakin.results import Request
 from sigmakin_service.server.scheduler import BridgeQueue, Scheduler
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from sigmakin.api.arrays import Array
 from sigmakin.backends.cpu.target import CpuTarget, llvm_lock
 from sigmakin.backends.interface import (
     TYPICAL_OPERATIONS,
@@ -28,7 +29,6 @@ from sigmakin.backends.interface import (
 )
 from sigmakin.errors import CompilerError, InputError
 from sigmakin.kernel.ir import GROUP, BufferSpec
-from sigmakin.results import Array
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # a call releases the GIL
 _OPERATIONS_PER_THREAD = 2_000_000  # less work than this does not pay for waking a thread

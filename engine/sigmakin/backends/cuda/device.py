@@ -11,6 +11,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, nvtx, runtime
 
+from sigmakin.api.arrays import Array
 from sigmakin.backends.cuda.driver import copy_briefly, primary_context, record_in_graph
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
 from sigmakin.backends.interface import (
@@ -24,7 +25,6 @@ from sigmakin.backends.interface import (
     TaskTable,
 )
 from sigmakin.errors import DeviceError, DeviceMemoryError
-from sigmakin.results import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike

@@ -1,15 +1,14 @@
-"""What a bridge is asked to be, and the identity that follows from it."""
+"""Looks up the names in a bridge's spec, and derives the identity that follows from them."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sigmakin.amplitude.widths import WidthScheme
+from sigmakin.api.spec import BridgeSpec
 from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import Model, load_model
@@ -21,28 +20,6 @@ from sigmakin.process.syntax import parse_process
 from sigmakin.tasks.precision import PRECISIONS
 from sigmakin.widths.auto import point_with_widths
 from sigmakin.widths.chains import excesses
-
-
-@dataclass(frozen=True)
-class BridgeSpec:
-    process: str
-    model: str = "sm"
-    param_card: str | None = None
-    parameters: Mapping[str, float | str] = field(default_factory=dict)  # a width may be "Auto"
-    precision: str = "double"
-    zero_tchannel_width: bool = False
-    numbering: Mapping[str, Any] | None = None
-    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if isinstance(self.parameters, Mapping):  # NumPy's numbers become Python's, which JSON can hold
-            plain = {name: _plain_number(value) for name, value in self.parameters.items()}
-            object.__setattr__(self, "parameters", plain)
-
-
-def _plain_number(value: object) -> object:
-    is_number = isinstance(value, np.generic | np.ndarray) and value.ndim == 0 and value.dtype.kind in "fiu"
-    return float(value) if is_number else value  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from sigmakin.results import Sample, Summary
+from sigmakin.api.results import Sample, Summary
 
 SAMPLE_COLUMNS = tuple(
     field.name for field in dataclasses.fields(Sample) if field.name not in ("summary", "phases")

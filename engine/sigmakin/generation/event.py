@@ -1,20 +1,15 @@
-"""What the generation kernels share: the collision, the random numbers, and runs of events."""
-
-from typing import NamedTuple
+"""What the generation kernels share: the collision, and the random numbers of an event."""
 
 import numpy as np
 
-from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.kinematics import Vector, load
 from sigmakin.kernel.trace import Integer, Tracer, Value, select
 from sigmakin.runtime.kernels.control import Control, Segment
 from sigmakin.runtime.kernels.random import PHASE_SPACE, uniform_pair
 
-MOST_EVENTS = 2**32  # in one call
 
-
-class Event:
+class TracedCollision:
     """The start of every generation kernel: which event this index makes, and in what collision."""
 
     def __init__(self, tracer: Tracer, incoming: int) -> None:
@@ -46,25 +41,3 @@ def pick(tracer: Tracer, name: str, first: Integer, count: Value, uniform: Value
 
 def collision_table(collision: Collision) -> np.ndarray:
     return np.concatenate([[collision.energy, collision.flux, 0, 0], collision.beams.ravel()])
-
-
-def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not lowest <= value <= highest:
-        raise InputError(f"{name} is {value!r}; give a whole number from {lowest} to {highest}")
-    return int(value)
-
-
-class Span(NamedTuple):
-    """A run of consecutive events."""
-
-    seed: int
-    first_event: int
-    events: int
-
-    @classmethod
-    def checked(cls, seed: object, first_event: object, events: object) -> "Span":
-        return cls(
-            whole_number("seed", seed, 0, 2**64 - 1),
-            whole_number("first_event", first_event, 0, 2**62),
-            whole_number("events", events, 0, MOST_EVENTS),
-        )

@@ -2,14 +2,14 @@
 
 from typing import Any, Protocol
 
+from sigmakin.api.counters import Counters
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.backends.interface import Backend
-from sigmakin.counters import Counters
-from sigmakin.runtime import evaluator as runtime
-from sigmakin.spec import Resolved
+from sigmakin.compiler.resolution import Resolved
+from sigmakin.runtime.evaluator import Evaluator
 
 
-class Evaluator(Protocol):
+class LocalBridge(Protocol):
     """One process, compiled for one device."""
 
     @property
@@ -22,7 +22,7 @@ class Evaluator(Protocol):
     def resolved(self) -> Resolved: ...
 
     @property
-    def evaluator(self) -> runtime.Evaluator: ...
+    def evaluator(self) -> Evaluator: ...
 
     @property
     def backend(self) -> Backend: ...

@@ -61,7 +61,7 @@ class BridgeLike(ABC):
     def flat_momenta(
         self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Flat phase space on the host. The mean of weight × me is a cross section in pb or a width in GeV."""
+        """Flat phase space on the host. The mean of weight × me is in pb, or in GeV for a decay."""
 
     @abstractmethod
     def channels(self) -> list[list[dict[str, Any]]]:

@@ -48,7 +48,7 @@ class Evaluator:
         self._lock = threading.Lock()
 
     def missing_parts(self, request: Request) -> frozenset[str]:
-        """What the request would have to wait for. A service compiles those elsewhere, and then loads them."""
+        """What the request would have to wait for. A service compiles those in a child process."""
         check_options(request, len(self.point.subprocesses))
         return self.code.missing(needed_parts(recipe_of(request)))
 

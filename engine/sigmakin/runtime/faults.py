@@ -46,5 +46,6 @@ def _cause(code: int, values: Mapping[str, Any], subprocesses: Sequence[Subproce
     mass = subprocesses[int(values.get("subprocess", 0))].masses[leg]
     return (
         f"particle {leg} of momenta is off shell, with {found} where the bridge has mass {mass:.9g} GeV; "
-        f"give (E, px, py, pz) with E > 0 ({allowed}, and {VECTOR_MASS_TOLERANCE:.0%} of a vector boson's mass)"
+        f"give (E, px, py, pz) with E > 0 ({allowed}, "
+        f"and {VECTOR_MASS_TOLERANCE:.0%} of a vector boson's mass)"
     )

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sigmakin
 from service.wire import arrow, batch, call, fixed_lists, metric
+from sigmakin.errors import BatchError
+from support import assert_identical
 
 
 @pytest.fixture
@@ -159,3 +161,11 @@ def test_monitoring(service, client, remote_tops, top_events):
     assert "sm-no_b_mass" in standard["restrictions"]
     assert "MT" in [parameter["name"] for parameter in standard["parameters"]]
     assert call(service.url, "/v1/models/sm-ckm").json()["name"] == "sm-ckm"
+
+
+def test_further_outputs_are_those_of_the_library(remote_tops, top_events):
+    tops = sigmakin.Bridge("g g > t t~")
+    momenta, outputs = top_events[0][:5], ["helicity_me", "flow_me", "amp2"]
+    assert_identical(remote_tops.sequence(momenta, outputs=outputs), tops.sequence(momenta, outputs=outputs))
+    with pytest.raises(BatchError, match="unknown output 'flows'"):
+        remote_tops.sequence(momenta, outputs=["flows"])

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import sigmakin
 from service.wire import answer, arrow, batch, call, connect, fixed_lists, head
 from sigmakin.errors import ComplexityError
 from sigmakin_service import Client
@@ -89,11 +90,16 @@ def test_the_least_recently_used_bridge_goes_first(guarded, trusted, top_events)
     assert revived.table()["me"].to_pylist() == expected.tolist()
 
 
-def test_widths_and_diagrams_are_computed_under_the_same_caps(trusted, top_events):
+def test_widths_and_later_parts_are_computed_under_the_same_caps(trusted):
     with pytest.raises(ComplexityError, match=r"computing the widths.*--compile-timeout"):
         trusted.bridge("g g > t t~", parameters={"WT": "Auto"})
-    with pytest.raises(ComplexityError, match=r"compiling.*--compile-timeout"):
-        trusted.bridge("g g > t t~").sequence(top_events[0][:2], amp2=True)
+    # No other test takes this process, so only its sums are in the cache.
+    momenta, _ = sigmakin.Bridge("z > s s~").flat_momenta(2)
+    bridge = trusted.bridge("z > s s~")
+    assert bridge.sequence(momenta).me.all()
+    for call_that_compiles in (bridge.channels, lambda: bridge.unweight(momenta)):
+        with pytest.raises(ComplexityError, match=r"compiling.*--compile-timeout"):
+            call_that_compiles()
 
 
 def test_a_compilation_is_cut_off_in_time(trusted):

@@ -72,7 +72,7 @@ class EntryList:
 
 
 def encode_slots(lists: Sequence[np.ndarray], width: int) -> np.ndarray:
-    """The same lists, one for each subprocess, with a place for every index. The table starts with `width`."""
+    """The same lists, one for each subprocess, with a place for every index. `width` comes first."""
     slots = np.full((len(lists), width), EMPTY, np.int32)
     for row, entries in zip(slots, lists, strict=True):
         row[entries[:, 0]] = entries[:, 1]

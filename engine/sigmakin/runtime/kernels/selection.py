@@ -29,7 +29,7 @@ def sort_by_family() -> Function:
 
 
 def choose() -> Function:
-    """Chooses a helicity and a colour flow. If `total` is present, it gets the sum of the helicities' terms."""
+    """Chooses a helicity and a colour flow. `total`, if present, gets the sum over helicities."""
     tracer = Tracer()
     control, (row, family) = Control(tracer), _row(tracer)
     helicity, color = tracer.variable(NONE, "int"), tracer.variable(NONE, "int")

@@ -1,6 +1,5 @@
 """Calls `generate` until exactly the wanted number of events is accepted."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 import sigmakin
 from sigmakin.api.results import Sample, Summary
-from sigmakin.api.samples import SAMPLE_COLUMNS, merged
+from sigmakin.api.samples import merged
 from sigmakin.errors import InputError
 from sigmakin_service.samples import mean_and_error
 
@@ -38,9 +37,8 @@ class Production:
             sample = self._bridge.generate(events=events, first_event=tried, **self._settings)
             tried += events
             self._summaries = [merged([*self._summaries, sample.summary])]
-            sample = dataclasses.replace(
-                sample, **{name: getattr(sample, name)[:missing] for name in SAMPLE_COLUMNS}
-            )
+            kept = {name: column[:missing] for name, column in sample.columns().items()}
+            sample = Sample.of(kept, sample.summary, sample.phases)
             sizes, bound = np.abs(sample.weight), sample.summary.max_weight
             self._kept += len(sizes)
             self._overweight += int((sizes > bound).sum())

@@ -4,13 +4,13 @@ import re
 import sys
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from sigmakin.api.results import Evaluation, Sample, Summary
-from sigmakin.api.samples import SAMPLE_COLUMNS
 from sigmakin_service.codec import SUMMARY_KEY, framing
 from sigmakin_service.codec.columns import numbers
 from sigmakin_service.codec.plain import view_columns
@@ -24,9 +24,8 @@ def encode_result(
     result: Evaluation | Sample, momenta: np.ndarray | None = None
 ) -> list[Part | GatheredRows]:
     """`momenta` are the request's, for a sample that has none of its own."""
-    fields = vars(result)
     if isinstance(result, Sample):
-        sample = {name: fields[name] for name in SAMPLE_COLUMNS}
+        sample: dict[str, Any] = dict.fromkeys(Sample.FIELDS) | result.columns()
         if momenta is not None:
             sample["momenta"] = GatheredRows(momenta, result.index)
         return write_stream(sample, (SUMMARY_KEY, to_json(vars(result.summary)).ljust(_SUMMARY_BYTES)))
@@ -37,7 +36,7 @@ def encode_result(
 def decode_result(body: bytearray, phases: dict[str, float]) -> Evaluation | Sample:
     columns, summary = decode_columns(body)
     if summary:
-        return Sample(**columns, summary=Summary(**from_json(summary)), phases=phases)
+        return Sample.of(columns, Summary(**from_json(summary)), phases)
     return Evaluation.of(columns, phases)
 
 

@@ -3,13 +3,11 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
 from sigmakin.errors import BatchError
-
-_CHOICES = tuple(column.fills for column in COLUMNS.values() if column.fills)
 
 
 def fresh_seed() -> int:
@@ -39,37 +37,49 @@ class Request:
         return frozenset((*names, "amp2") if self.amp2 else names) - {"me"}
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """One row per input row. `me` is NaN where a valid row has no finite result."""
+class _Columns:
+    """A result's arrays: those that are always fields, and further `outputs`, which are attributes too."""
 
-    me: Array
-    helicity_index: Array | None = None
-    color_index: Array | None = None
-    diagram_index: Array | None = None
-    outputs: dict[str, Array] = field(default_factory=dict)  # each is an attribute too
-    phases: dict[str, float] = field(default_factory=dict)  # seconds
-
-    @classmethod
-    def of(cls, columns: Mapping[str, Array], phases: dict[str, float]) -> "Evaluation":
-        outputs = dict(columns)
-        fields = {name: outputs.pop(name) for name in ("me", *_CHOICES) if name in outputs}
-        return cls(**fields, outputs=outputs, phases=phases)
+    FIELDS: ClassVar[tuple[str, ...]]
+    outputs: dict[str, Array]
 
     def columns(self) -> dict[str, Array]:
-        """Every array that was asked for, by name."""
-        fields = {name: getattr(self, name) for name in ("me", *_CHOICES)}
+        """Every array that the result has, by name."""
+        fields = {name: getattr(self, name) for name in self.FIELDS}
         return {name: array for name, array in fields.items() if array is not None} | self.outputs
 
-    @property
-    def amp2(self) -> Array | None:
-        return self.outputs.get("amp2")
+    @classmethod
+    def _sorted(cls, columns: Mapping[str, Array]) -> dict[str, Any]:
+        outputs = dict(columns)
+        return {**{name: outputs.pop(name, None) for name in cls.FIELDS}, "outputs": outputs}
 
     def __getattr__(self, name: str) -> Array:
         try:
             return vars(self)["outputs"][name]
         except KeyError:
             raise AttributeError(f"the result has no {name}; an output must be named in `outputs`") from None
+
+
+@dataclass(frozen=True)
+class Evaluation(_Columns):
+    """One row per input row. `me` is NaN where a valid row has no finite result."""
+
+    FIELDS = ("me", *(column.fills for column in COLUMNS.values() if column.fills))
+
+    me: Array
+    helicity_index: Array | None = None
+    color_index: Array | None = None
+    diagram_index: Array | None = None
+    outputs: dict[str, Array] = field(default_factory=dict)
+    phases: dict[str, float] = field(default_factory=dict)  # seconds
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array], phases: dict[str, float]) -> "Evaluation":
+        return cls(**cls._sorted(columns), phases=phases)
+
+    @property
+    def amp2(self) -> Array | None:
+        return self.outputs.get("amp2")
 
 
 @dataclass(frozen=True)
@@ -86,8 +96,10 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(_Columns):
     """The accepted rows, in input order."""
+
+    FIELDS = ("index", "momenta", "subprocess", "me", "weight", "helicity_index", "color_index")
 
     index: Array
     momenta: Array  # (accepted, particles, 4)
@@ -98,3 +110,8 @@ class Sample:
     color_index: Array
     summary: Summary
     phases: dict[str, float] = field(default_factory=dict)  # seconds
+    outputs: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array], summary: Summary, phases: dict[str, float]) -> "Sample":
+        return cls(**cls._sorted(columns), summary=summary, phases=phases)

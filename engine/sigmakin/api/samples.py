@@ -1,16 +1,11 @@
 """What the samples of several calls have in common, and what they add up to."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from sigmakin.api.results import Sample, Summary
-
-SAMPLE_COLUMNS = tuple(
-    field.name for field in dataclasses.fields(Sample) if field.name not in ("summary", "phases")
-)
 
 
 def merged(summaries: Sequence[Summary]) -> Summary:
@@ -43,13 +38,10 @@ def total_phases(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
 def concatenated(parts: Sequence[Sample]) -> Sample:
     """Samples on the host as one, whose `index` counts the rows of all calls, one call after the other."""
     summaries = [part.summary for part in parts]
-    columns = {name: [getattr(part, name) for part in parts] for name in SAMPLE_COLUMNS}
+    columns = {name: [part.columns()[name] for part in parts] for name in parts[0].columns()}
     starts = np.cumsum([0, *(summary.events for summary in summaries[:-1])])
     columns["index"] = [
         part.index.astype(np.int64) + start for part, start in zip(parts, starts, strict=True)
     ]
-    return Sample(
-        **{name: None if arrays[0] is None else np.concatenate(arrays) for name, arrays in columns.items()},
-        summary=merged(summaries),
-        phases=total_phases(part.phases for part in parts),
-    )
+    joined = {name: np.concatenate(arrays) for name, arrays in columns.items()}
+    return Sample.of(joined, merged(summaries), total_phases(part.phases for part in parts))

@@ -10,7 +10,7 @@ import numpy as np
 from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
 from sigmakin.api.results import Sample, Summary
-from sigmakin.api.samples import SAMPLE_COLUMNS, merged
+from sigmakin.api.samples import merged
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import InputError
 from sigmakin.runtime.workspace import workspaces_of
@@ -40,7 +40,7 @@ class Collector:
         self._copiers.shutdown()
 
     def add(self, sample: Sample) -> None:
-        columns = {name: self._backend.to_device(getattr(sample, name)) for name in SAMPLE_COLUMNS}
+        columns = {name: self._backend.to_device(column) for name, column in sample.columns().items()}
         start, offset = self._accepted, self._tried
         self._accepted += sample.summary.accepted
         self._tried += sample.summary.events
@@ -61,7 +61,7 @@ class Collector:
             phases = {**phases, "copy_out": phases.get("copy_out", 0.0) + self._seconds}
             self._counters.add({"copy_out": self._seconds}, self._accepted)
             self._counters.add_transfers(to_host=sum(column.nbytes for column in columns.values()))
-        return Sample(**columns, summary=merged(self._summaries), phases=dict(phases))
+        return Sample.of(columns, merged(self._summaries), dict(phases))
 
     def _make_room(self, like: dict[str, Array], filled: int) -> None:
         """For the rows so far and those that they let one expect."""

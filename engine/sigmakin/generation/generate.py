@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from sigmakin.api.results import Sample, fresh_seed
-from sigmakin.api.samples import SAMPLE_COLUMNS, largest_weight
+from sigmakin.api.samples import largest_weight
 from sigmakin.errors import InputError
 from sigmakin.generation.collector import Collector
 from sigmakin.generation.event_range import EventRange, whole_number
@@ -101,7 +101,7 @@ def generation_steps(
         for span in whole.split(source.chunk_events):
             sample = unweight(span, bound)
             tried += span.events
-            held += sum(getattr(sample, name).nbytes for name in SAMPLE_COLUMNS)
+            held += sum(column.nbytes for column in sample.columns().values())
             yield Progress(held, result_bytes=held * whole.events // max(tried, 1))
             collector.add(sample)
         return collector.sample(phases)

@@ -54,7 +54,7 @@ class Sampler:
         self._tables: dict[str, Binding] = {"subprocess_shares": None}
         for name, table in self._host_tables(state).items():
             self._tables[name] = Table.upload(table, backend, evaluator.counters)
-        splittings = 0 if state is None else len(problem.tables.rule_kinds) // len(problem.subprocesses)
+        splittings = 0 if state is None else len(problem.tables.splitting_groups) // len(problem.subprocesses)
         self._drawing = _DRAWING_PER_PARTICLE * problem.outgoing
         self._weighing = _WEIGHING_PER_SPLITTING * splittings
         operations = evaluator.code.operations + self._drawing + self._weighing

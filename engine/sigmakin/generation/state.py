@@ -32,20 +32,20 @@ class SamplerState:
 
     @classmethod
     def initial(cls, problem: Integral) -> "SamplerState":
-        kinds = problem.tables.kinds
-        return cls(np.ones(len(problem.subprocesses)), np.ones(kinds), np.ones((kinds, 3, len(GRID_KNOTS))))
+        groups = problem.tables.groups
+        return cls(np.ones(len(problem.subprocesses)), np.ones(groups), np.ones((groups, 3, len(GRID_KNOTS))))
 
-    def rule_shares(self, tables: CascadeTables) -> np.ndarray:
+    def splitting_shares(self, tables: CascadeTables) -> np.ndarray:
         """The probability of each splitting, given its parent."""
-        weights = self.splittings[tables.rule_kinds]
-        return weights / np.bincount(tables.rule_owners, weights)[tables.rule_owners]
+        weights = self.splittings[tables.splitting_groups]
+        return weights / np.bincount(tables.splitting_parents, weights)[tables.splitting_parents]
 
     def arrays(self, tables: CascadeTables) -> dict[str, np.ndarray]:
         """What the kernels read, in addition to the problem's arrays or in their place."""
         tables = self.own_tables or tables
         return (tables.arrays if self.own_tables else {}) | {
             "subprocess_shares": self.subprocesses / self.subprocesses.sum(),
-            "splitting_shares": self.rule_shares(tables),
+            "splitting_shares": self.splitting_shares(tables),
             "grids": tabulate(GRID_KNOTS, self.grids),
         }
 

@@ -66,10 +66,10 @@ class CascadeTables:
                     splittings.append(SplittingRow(*row, mass**2, _cutoff(topology, each, peaks) ** 2))
                     parents.append(numbers[node])
         self.slots = 1 + max(node.slot for node in nodes)
-        self.kinds = len(groups)
+        self.groups = len(groups)
         self.group_subprocesses = np.array([subprocess for subprocess, _ in groups])
-        self.rule_kinds = np.array([each.group for each in splittings])
-        self.rule_owners = np.array(parents)
+        self.splitting_groups = np.array([each.group for each in splittings])
+        self.splitting_parents = np.array(parents)
         # Which of a group's grids (first mass, second mass, polar angle) have a variable to shape.
         self.shaped = np.ones((len(groups), 3), bool)
         for first, second, group, *_ in splittings:

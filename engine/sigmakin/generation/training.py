@@ -59,7 +59,7 @@ class _Votes:
         self._largest: list[TriedEvents] = []  # at most one
         self._ceiling = 0.0
         self._subprocesses, self._knots = np.zeros(len(state.subprocesses)), np.zeros(state.grids.size)
-        self._rules, self._rule_squares = np.zeros((2, len(tables.rule_kinds)))
+        self._drawn, self._drawn_squares = np.zeros((2, len(tables.splitting_groups)))
         self._squares = np.zeros(())
 
     def add(self, block: TriedEvents) -> None:
@@ -71,9 +71,9 @@ class _Votes:
         is_largest[np.argpartition(sizes, -min(_CLIPPED, len(sizes)))[-_CLIPPED:]] = True
         ceiling = sizes[is_largest].min()
         shrinkage = min(self._ceiling / ceiling, 1) ** _POWER
-        for sums in (self._subprocesses, self._rules, self._knots):
+        for sums in (self._subprocesses, self._drawn, self._knots):
             sums *= shrinkage
-        for squares in (self._squares, self._rule_squares):
+        for squares in (self._squares, self._drawn_squares):
             squares *= shrinkage**2
         self._largest, self._ceiling = [events.rows(is_largest)], ceiling
         self._count(events, np.where(is_largest, 0, np.minimum(sizes, ceiling) / ceiling) ** _POWER)
@@ -88,25 +88,25 @@ class _Votes:
             state.subprocesses / state.subprocesses.sum(), self._subprocesses, self._squares
         )
         shares = state.grids * _HAT_AREAS
-        squares = np.bincount(tables.rule_kinds, self._rule_squares, tables.kinds)[:, None, None]
+        squares = np.bincount(tables.splitting_groups, self._drawn_squares, tables.groups)[:, None, None]
         shares = _shifted(
             shares / shares.sum(axis=-1, keepdims=True), self._knots.reshape(shares.shape), squares
         )
         return SamplerState(
             (1 - _UNIFORM) * subprocesses + _UNIFORM / len(subprocesses),
-            _improved_splittings(state, tables, self._rules, self._rule_squares),
+            _improved_splittings(state, tables, self._drawn, self._drawn_squares),
             (1 - _UNIFORM) * shares / _HAT_AREAS + _UNIFORM,
         )
 
     def _count(self, events: TriedEvents, votes: np.ndarray) -> None:
         self._subprocesses += np.bincount(events.subprocesses, votes, len(self._subprocesses))
         self._squares += np.square(votes).sum()
-        rules, points = events.paths[..., 0].astype(int).ravel(), events.paths[..., 1:].reshape(-1, 3)
+        drawn, points = events.paths[..., 0].astype(int).ravel(), events.paths[..., 1:].reshape(-1, 3)
         votes = np.repeat(votes, events.paths.shape[1])
-        self._rules += np.bincount(rules, votes, len(self._rules))
-        self._rule_squares += np.bincount(rules, votes**2, len(self._rules))
+        self._drawn += np.bincount(drawn, votes, len(self._drawn))
+        self._drawn_squares += np.bincount(drawn, votes**2, len(self._drawn))
         self._knots += _knot_votes(
-            self._state.grids, self._tables, self._tables.rule_kinds[rules], points, votes
+            self._state.grids, self._tables, self._tables.splitting_groups[drawn], points, votes
         )
 
 
@@ -126,32 +126,32 @@ def _improved_splittings(
     state: SamplerState, tables: CascadeTables, votes: np.ndarray, squares: np.ndarray
 ) -> np.ndarray:
     """`votes` and `squares` are the sums, for each rule, of its votes and of their squares."""
-    kinds, owners, shares = tables.rule_kinds, tables.rule_owners, state.rule_shares(tables)
+    groups, owners, shares = tables.splitting_groups, tables.splitting_parents, state.splitting_shares(tables)
 
     def of_siblings(values: np.ndarray) -> np.ndarray:
         return np.bincount(owners, values)[owners]
 
-    def by_kind(values: np.ndarray) -> np.ndarray:
-        return np.bincount(kinds, values, tables.kinds)
+    def by_group(values: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, values, tables.groups)
 
-    typical = by_kind(of_siblings(squares)) / np.maximum(by_kind(of_siblings(votes)), 1e-300)
-    ratio = _ratio(by_kind(votes), by_kind(of_siblings(votes) * shares), typical)
-    shares = shares * ratio[kinds]
+    typical = by_group(of_siblings(squares)) / np.maximum(by_group(of_siblings(votes)), 1e-300)
+    ratio = _ratio(by_group(votes), by_group(of_siblings(votes) * shares), typical)
+    shares = shares * ratio[groups]
     shares = (1 - _UNIFORM) * shares / of_siblings(shares) + _UNIFORM / np.bincount(owners)[owners]
-    return by_kind(shares) / np.bincount(kinds)
+    return by_group(shares) / np.bincount(groups)
 
 
 def _knot_votes(
-    grids: np.ndarray, tables: CascadeTables, kinds: np.ndarray, points: np.ndarray, votes: np.ndarray
+    grids: np.ndarray, tables: CascadeTables, groups: np.ndarray, points: np.ndarray, votes: np.ndarray
 ) -> np.ndarray:
     """A grid is a mixture of hat functions, one at each knot, and a point's vote is shared by its two."""
     counted = np.zeros(grids.size)
     for variable in range(3):
-        shaped = tables.shaped[kinds, variable]
+        shaped = tables.shaped[groups, variable]
         at = points[shaped, variable]
         interval = (np.searchsorted(GRID_KNOTS, at) - 1).clip(0, GRID_INTERVALS - 1)
         along = ((at - GRID_KNOTS[interval]) / np.diff(GRID_KNOTS)[interval]).clip(0, 1)
-        left = (kinds[shaped] * 3 + variable) * len(GRID_KNOTS) + interval
+        left = (groups[shaped] * 3 + variable) * len(GRID_KNOTS) + interval
         parts = grids.ravel()[left] * (1 - along), grids.ravel()[left + 1] * along
         for knot, part in zip((left, left + 1), parts, strict=True):
             counted += np.bincount(knot, votes[shaped] * part / sum(parts), grids.size)

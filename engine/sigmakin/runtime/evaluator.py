@@ -101,7 +101,7 @@ class Evaluator:
         summary = Summary(
             batch.rows, accepted, overweight, abnormal, total, squares, bound, largest, batch.seed
         )
-        return Sample(**{"momenta": momenta, **batch.results}, summary=summary, phases=batch.phases)
+        return Sample.of({"momenta": momenta, **batch.results}, summary, batch.phases)
 
     def _pipeline(self, recipe: Recipe) -> Pipeline:
         with self._lock:

@@ -4,10 +4,10 @@ import math
 import numpy as np
 import pytest
 
+from sigmakin import Sample
 from sigmakin.errors import InputError
 from sigmakin.generation import collector
 from sigmakin.generation import sampler as sampling
-from sigmakin.generation.collector import SAMPLE_COLUMNS
 from sigmakin.generation.generate import adapt, generate
 from sigmakin.generation.training import EXCESS, suggest_max_weight
 
@@ -30,7 +30,7 @@ def test_calls_may_be_split_anywhere_and_the_state_may_travel_as_json(bridge, sa
     first = generate(bridge, events=1001, sampler=travelled, **SETTINGS)
     second = generate(bridge, events=1999, first_event=1001, sampler=travelled, **SETTINGS)
     assert np.array_equal(whole.index, np.concatenate([first.index, second.index + 1001]))
-    for name in SAMPLE_COLUMNS[1:]:
+    for name in Sample.FIELDS[1:]:
         assert isinstance(getattr(whole, name), np.ndarray)
         assert np.array_equal(
             getattr(whole, name), np.concatenate([getattr(first, name), getattr(second, name)])
@@ -47,7 +47,7 @@ def test_chunks_do_not_show_even_when_the_bound_is_the_largest_weight(bridge, ch
     monkeypatch.setattr("sigmakin.runtime.executor._MOST_ROWS", 256)
     chunked = generate(bridge, events=3000, sampler=choice, **SETTINGS)
     assert whole.summary.accepted > 0
-    for name in SAMPLE_COLUMNS:
+    for name in Sample.FIELDS:
         assert np.array_equal(getattr(whole, name), getattr(chunked, name))
     assert vars(chunked.summary) == pytest.approx(vars(whole.summary), rel=1e-12)
 

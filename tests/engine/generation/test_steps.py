@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sigmakin.api.samples import SAMPLE_COLUMNS, concatenated
+from sigmakin import Sample
+from sigmakin.api.samples import concatenated
 from sigmakin.generation import sampler as sampling
 from sigmakin.generation import training
 from sigmakin.generation.generate import adapt, adaptation_steps, generate, generation_steps
@@ -48,7 +49,7 @@ def test_generation_foretells_the_size_of_its_result(bridge, sampler, monkeypatc
     monkeypatch.setattr(sampling, "_CHUNK_BYTES", 160 * 2048)
     order = SETTINGS | {"events": 10_000, "sampler": sampler}
     sample = generate(bridge, **order)
-    size = sum(getattr(sample, name).nbytes for name in SAMPLE_COLUMNS)
+    size = sum(getattr(sample, name).nbytes for name in Sample.FIELDS)
     _, first, *_, last = generation_steps(bridge, **order)
     assert first.held_bytes < size / 3
     assert first.result_bytes == pytest.approx(size, rel=0.25)
@@ -60,6 +61,6 @@ def test_consecutive_calls_concatenate_to_the_sample_of_one(bridge, sampler):
     whole = generate(bridge, events=900, **order)
     calls = (0, 400), (400, 0), (400, 500)
     joined = concatenated([generate(bridge, first_event=first, events=n, **order) for first, n in calls])
-    for name in SAMPLE_COLUMNS:
+    for name in Sample.FIELDS:
         np.testing.assert_array_equal(getattr(joined, name), getattr(whole, name), strict=True)
     assert vars(joined.summary) == pytest.approx(vars(whole.summary), rel=1e-12)

@@ -17,9 +17,10 @@ def cupy(backend):
 
 
 def on_host(cupy, result):
-    arrays = {name: value for name, value in vars(result).items() if hasattr(value, "shape")}
-    assert all(isinstance(array, cupy.ndarray) for array in arrays.values())
-    return dataclasses.replace(result, **{name: array.get() for name, array in arrays.items()})
+    assert all(isinstance(array, cupy.ndarray) for array in result.columns().values())
+    arrays = {name: array.get() for name, array in result.columns().items()}
+    outputs = {name: arrays.pop(name) for name in result.outputs}
+    return dataclasses.replace(result, **arrays, outputs=outputs)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 257, 5000])

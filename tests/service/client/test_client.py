@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 import sigmakin
 from service.wire import fixed_lists
+from sigmakin import Sample
 from sigmakin.api.results import Request
-from sigmakin.api.samples import SAMPLE_COLUMNS
 from sigmakin.errors import BatchError, InputError, ParameterError, ProcessError
 from sigmakin_service import Client
 from sigmakin_service.client.connection import Address
@@ -26,7 +26,7 @@ def in_batches(top_events, size):
 
 
 def assert_same_events(sample, expected):
-    for name in SAMPLE_COLUMNS:
+    for name in Sample.FIELDS:
         assert_array_equal(getattr(sample, name), getattr(expected, name), name)
 
 

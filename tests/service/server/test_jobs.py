@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import sigmakin
 from service.wire import batch, connect, eventually, head, metric
-from sigmakin.api.samples import SAMPLE_COLUMNS
+from sigmakin import Sample
 from sigmakin.errors import BatchError
 from sigmakin.generation.steps import Progress
 from sigmakin_service import Client, Settings
@@ -90,7 +90,7 @@ def test_a_long_unweighting_gives_the_sample_of_one_call(
     weight = None if factor is None else weight[:rows] * np.resize(factor, rows)
     options = {"weight": weight, "max_weight": max_weight, "seed": 3, "first_event": 5}
     found, expected = (bridge.unweight(momenta[:rows], **options) for bridge in (sliced_tops, remote_tops))
-    for name in SAMPLE_COLUMNS:
+    for name in Sample.FIELDS:
         assert_array_equal(getattr(found, name), getattr(expected, name), name, strict=True)
     assert vars(found.summary) == pytest.approx(vars(expected.summary), rel=1e-10)
 

@@ -121,13 +121,18 @@ class _PhaseSpaceRequest(Input):
         examples=[{"pt_min": {"j": 20}, "delta_r_min": {"j j": 0.4}}],
     )
     subprocess: EventCount | None = Field(None, description="Only this one. Default: the sum of all.")
+    beams: dict[str, Any] | None = Field(None, description="The colliding particles and their PDF sets.")
+    scales: dict[str, Any] | None = Field(None, description="The renormalisation and factorisation scales.")
+    merging: dict[str, Any] | None = Field(None, description="How jet multiplicities are merged.")
+    variations: dict[str, Any] | None = Field(None, description="Further weights, for other scales and PDFs.")
     bridge: BridgeRequest | None = Field(None, description="For a replica that has never seen the id.")
 
     def carried(self) -> sigmakin.BridgeSpec | None:
         return self.bridge.spec() if self.bridge else None
 
     def arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name != "bridge"}
+        """The options that were given. The engine checks them, and supplies the defaults of the others."""
+        return {name: value for name, value in self if name != "bridge" and value is not None}
 
 
 class GenerateRequest(_PhaseSpaceRequest):

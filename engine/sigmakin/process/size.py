@@ -32,6 +32,7 @@ MAX_COMPILE_SECONDS = 300
 # The weight of each of `_features` in the logarithm of the compile time, from a least-squares fit.
 _EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402)
 _GROWTH_PER_DECAY_PRODUCT = 1.06  # the factor by which each lengthens the compile time of the process above
+_CORES = 2  # for which the time is estimated
 _PARTONS = (1, 2, 3, 4, 5, 6, 21)
 Particles = Mapping[int, Particle]
 
@@ -195,4 +196,4 @@ def _features(particles: Particles, flavours: Flavours) -> list[float]:
 
 
 def _seconds(particles: Particles, flavours: Flavours) -> float:
-    return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours))))
+    return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours)))) / _CORES

@@ -32,7 +32,8 @@ def test_refused_without_compiling(process, message):
 @pytest.mark.parametrize(
     "process",
     [
-        "p p > t t~ j j j",
+        "p p > t t~ j j j j",
+        "p p > e+ e- j j j j j",
         "p p > e+ e- j j j j",
         "p p > w+ j j j j",
         "p p > 5j",

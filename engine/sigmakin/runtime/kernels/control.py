@@ -4,6 +4,7 @@ Kernels take no scalar arguments, so a recorded launch can be replayed for anoth
 segment for each request that it serves; each segment starts on a GROUP boundary.
 """
 
+import struct
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple, TypeVar
@@ -67,6 +68,9 @@ class Report(NamedTuple):
         return cls._make([NO_FAULT, *map(sum, sums), max(largest)])
 
 
+REPORT_LAYOUT = struct.Struct(
+    "".join("q" if kind is int else "d" for kind in Report.__annotations__.values())
+)
 NO_FAULT = (1 << 63) - 1
 FAULTS_PER_ROW = 256
 # Every launch provides these views of its control block. The last is present only if it has several segments.

@@ -81,7 +81,7 @@ def anchors(page):
 
 
 def test_every_link_resolves():
-    for page in [*PAGES, ROOT / "openapi" / "README.md"]:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "openapi" / "README.md"]:
         for path, anchor in re.findall(
             r"\]\((?!https://)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
         ):

@@ -1,6 +1,5 @@
 """What a caller waits for besides the kernels: small batches, the timers, and the start of a bridge."""
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -20,7 +19,8 @@ import numpy as np
 
 import sigmakin
 from sigmakin.api.arrays import Array
-from sigmakin.backends.interface import Backend, Stream
+from sigmakin.backends.interface import Backend
+from sigmakin.runtime.clock import Mark, PhaseClock
 from sigmakin_service.bench.events import EventPool, bound_for_batch, collision_energy
 
 _BATCHES = 8  # that take turns
@@ -140,17 +140,28 @@ class _IdleCounters(sigmakin.Counters):
         return
 
 
+class _StoppedClock(PhaseClock):
+    def open_phase(self, number: int) -> None:
+        return
+
+    def close(self) -> None:
+        return
+
+    def mark(self, mark: Mark) -> None:
+        return
+
+    def seconds_until(self, mark: Mark, early: bool = False) -> float:
+        return 0.0
+
+    def phase_seconds(self) -> dict[str, float]:
+        return {}
+
+
 def untimed_bridge(resolved: sigmakin.Resolved, backend: Backend) -> sigmakin.Bridge:
-    """Its streams take no time stamps, and its counters count nothing."""
-
-    def stream() -> Stream:
-        result = backend.stream()  # methods are replaced in place, so the others pay for no wrapper
-        vars(result).update(mark=lambda number, opens="": None, seconds=lambda first, second: 0.0)
-        return result
-
-    twin = copy.copy(backend)
-    vars(twin).update(stream=stream)
-    return sigmakin.Bridge(resolved, backend=twin, counters=_IdleCounters())
+    """Its launches take no times, and its counters count nothing."""
+    bridge = sigmakin.Bridge(resolved, backend=backend, counters=_IdleCounters())
+    bridge.evaluator.executor.clock_type = _StoppedClock
+    return bridge
 
 
 def measure_timers(

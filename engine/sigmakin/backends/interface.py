@@ -20,6 +20,8 @@ from sigmakin.kernel.ir import STAGED, BufferSpec, Module, Type
 from sigmakin.kernel.schedule import Machine, Schedule
 
 TYPICAL_OPERATIONS = 100  # for one index of a kernel whose work nobody has counted
+SMALL_COPY_BYTES = 512 << 10  # past this, a copy engine that runs beside the kernels is worth its start
+
 Returned = TypeVar("Returned")
 
 
@@ -116,6 +118,20 @@ class Stream(ABC):
     @abstractmethod
     def copy(self, destination: int, source: int, size: int) -> None: ...
 
+    def small_copy(self, destination: int, source: int, size: int) -> None:
+        """Up to SMALL_COPY_BYTES, in whole 8-byte words, between the device and a `host_buffer`.
+
+        It is sooner done than `copy` when kernels come before or after it, and it counts as one for `stamp`.
+        """
+        self.copy(destination, source, size)
+
+    @abstractmethod
+    def stamp(self, destination: int, opens: str = "") -> None:
+        """Have the next kernel write the time at which it starts, in nanoseconds, as a 64-bit integer.
+
+        `opens` names the phase that starts with it, for profilers.
+        """
+
     @abstractmethod
     def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         """Run as many indices as the 64-bit integer at address `count` says, which is at most `bound`.
@@ -125,11 +141,8 @@ class Stream(ABC):
         """
 
     @abstractmethod
-    def mark(self, number: int, opens: str = "") -> None:
-        """Note the time at which the work queued so far is finished. Does not wait.
-
-        `opens` names the phase that follows, for profilers.
-        """
+    def mark(self, number: int) -> None:
+        """Note the time at which the work queued so far is finished. Does not wait, and is not recorded."""
 
     @abstractmethod
     def seconds(self, first_mark: int, second_mark: int) -> float:

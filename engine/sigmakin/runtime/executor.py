@@ -13,9 +13,11 @@ from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
 from sigmakin.kernel.ir import GROUP
 from sigmakin.runtime.batch import Batch, Piece, RowFault
+from sigmakin.runtime.clock import PhaseClock
 from sigmakin.runtime.control_block import MOST_SEGMENTS, padded
 from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, NO_FAULT
-from sigmakin.runtime.launch import Launch, LaunchSize, row_bytes
+from sigmakin.runtime.launch import Launch
+from sigmakin.runtime.launch_memory import LaunchSize, row_bytes
 from sigmakin.runtime.pipeline import Pipeline, Role
 from sigmakin.runtime.workspace import Workspace, workspaces_of
 
@@ -33,6 +35,8 @@ class _Flight(NamedTuple):
 
 
 class Executor:
+    clock_type = PhaseClock  # the benchmark of the timers puts in one that times nothing
+
     def __init__(self, backend: Backend, counters: Counters) -> None:
         self._backend, self._counters = backend, counters
         self._workspaces, self._has_bus = workspaces_of(backend), backend.has_bus
@@ -123,7 +127,7 @@ class Executor:
         pipeline, rows = pieces[0].batch.pipeline, pieces[-1].offset + pieces[-1].stop - pieces[-1].start
         size = LaunchSize(max(1 << (rows - 1).bit_length(), GROUP), len(pieces) > 1, resident)
         if (launch := workspace.prepared.get(pipeline, {}).get(size)) is None:
-            launch = Launch(pipeline, size, workspace)
+            launch = Launch(pipeline, size, workspace, self.clock_type)
             workspace.prepared.setdefault(pipeline, {})[size] = launch
         sent = launch.submit(pieces, rows)
         if self._has_bus:
@@ -136,9 +140,12 @@ class Executor:
         phases = launch.finish()
         for (batch, start, stop, offset), report in zip(pieces, launch.reports(len(pieces)), strict=True):
             share, before = (stop - start) / events, batch.phases
-            batch.phases = before | {
-                name: before.get(name, 0) + time * share for name, time in phases.items()
-            }
+            if share == 1 and not before:
+                batch.phases = phases
+            else:
+                batch.phases = before | {
+                    name: before.get(name, 0) + own * share for name, own in phases.items()
+                }
             batch.reports.append(report)
             if report.fault != NO_FAULT and batch.fault is None:
                 batch.fault = RowFault(*divmod(start * FAULTS_PER_ROW + report.fault, FAULTS_PER_ROW))

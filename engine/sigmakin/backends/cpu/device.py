@@ -87,7 +87,10 @@ class _CpuStream(Stream):
         if indices := ctypes.c_int64.from_address(count).value:
             self._backend.run(kernel, indices, addresses)
 
-    def mark(self, number: int, opens: str = "") -> None:
+    def stamp(self, destination: int, opens: str = "") -> None:
+        ctypes.c_int64.from_address(destination).value = time.perf_counter_ns()
+
+    def mark(self, number: int) -> None:
         self._marks[number] = time.perf_counter()
 
     def seconds(self, first_mark: int, second_mark: int) -> float:

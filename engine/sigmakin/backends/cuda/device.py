@@ -12,9 +12,10 @@ import numpy as np
 from cupy.cuda import driver, nvtx, runtime
 
 from sigmakin.api.arrays import Array
-from sigmakin.backends.cuda.driver import copy_briefly, primary_context, record_in_graph
+from sigmakin.backends.cuda.driver import copy_briefly, primary_context
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
 from sigmakin.backends.interface import (
+    SMALL_COPY_BYTES,
     TYPICAL_OPERATIONS,
     Backend,
     Binary,
@@ -24,7 +25,10 @@ from sigmakin.backends.interface import (
     Stream,
     TaskTable,
 )
+from sigmakin.backends.library import load_module
 from sigmakin.errors import DeviceError, DeviceMemoryError
+from sigmakin.kernel.ir import Module
+from sigmakin.kernel.trace import Tracer
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _OUT_OF_MEMORY = 2  # in the runtime and the driver alike
@@ -127,7 +131,8 @@ class _CudaStream(Stream):
         self._events: dict[int | None, Any] = {}
         self._caller_done, self._turn_done = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
         self._overflow: list[Array] = []  # a graph may still name an outgrown buffer
-        self._recording = self._in_range = False
+        self._stamp = 0  # where the next kernel is to write the time
+        self._in_range = False
 
     @_on_device
     def copy(self, destination: int, source: int, size: int) -> None:
@@ -139,7 +144,9 @@ class _CudaStream(Stream):
     @_on_device
     def launch(self, kernel: Kernel, count: int, bound: int, addresses: Sequence[int]) -> None:
         assert isinstance(kernel, _CudaKernel)
-        arguments: list[Any] = [count]  # a Python int is passed as 64 bits, which is what a pointer takes
+        # A Python int is passed as 64 bits, which is what a pointer takes.
+        arguments: list[Any] = [count, self._stamp]
+        self._stamp = 0
         if kernel.table:
             needed = kernel.overflow * kernel.most_blocks
             available = self._overflow[-1].size if self._overflow else 0
@@ -158,18 +165,23 @@ class _CudaStream(Stream):
             (blocks,), (kernel.threads,), tuple(arguments), shared_mem=kernel.shared, stream=self._stream
         )
 
-    @_on_device
-    def mark(self, number: int, opens: str = "") -> None:
-        if number not in self._events:
-            self._events[number] = cupy.cuda.Event()
-        if self._recording:
-            record_in_graph(self._events[number].ptr, self._stream.ptr)
-            return
-        self._events[number].record(self._stream)
+    def small_copy(self, destination: int, source: int, size: int) -> None:
+        """A kernel does the copy, since a change to the copy engine and back takes several microseconds."""
+        kernel, counts = self._backend.copier
+        self.launch(kernel, counts.data.ptr + size, size // 8, (source, destination))
+
+    def stamp(self, destination: int, opens: str = "") -> None:
+        self._stamp = destination
         self._close_range()
         if opens:
             nvtx.RangePush(opens)
             self._in_range = True
+
+    @_on_device
+    def mark(self, number: int) -> None:
+        if number not in self._events:
+            self._events[number] = cupy.cuda.Event()
+        self._events[number].record(self._stream)
 
     def _close_range(self) -> None:
         if self._in_range:
@@ -181,7 +193,6 @@ class _CudaStream(Stream):
 
     @_on_device
     def wait(self, mark: int | None = None) -> None:
-        self._close_range()
         self._events.get(mark, self._stream).synchronize()
 
     @contextlib.contextmanager
@@ -208,17 +219,22 @@ class _CudaStream(Stream):
     @_on_device
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         self._stream.begin_capture(runtime.streamCaptureModeRelaxed)
-        self._recording = True
         try:
             work()
         finally:
-            self._recording = False
             graph = self._stream.end_capture()
         return functools.partial(self._replay, graph)
 
     @_on_device
     def _replay(self, graph: Any) -> None:
         graph.launch(self._stream)
+
+
+def _trace_copy() -> Module:
+    tracer = Tracer()
+    word = tracer.buffer("source", "i64")[tracer.index]
+    tracer.buffer("destination", "i64", writable=True)[tracer.index] = word
+    return Module([tracer.finish("copy")])
 
 
 class CudaBackend(Backend):
@@ -246,6 +262,9 @@ class CudaBackend(Backend):
         self._peak = self.multiprocessors * double_units * self._clock_hz
         self.operations_per_second = self._peak / _PEAK_OVER_TYPICAL
         self.workspace_bytes = min(runtime.memGetInfo()[1] // _WORKSPACE_DIVISOR, _MOST_WORKSPACE_BYTES)
+        # A kernel reads its count from device memory, so all that a small copy can have are kept there.
+        counts = self.to_device(np.arange(SMALL_COPY_BYTES // 8 + 1))
+        self.copier = load_module(self, _trace_copy).kernel("copy"), counts
 
     @_on_device
     def load(self, binary: Binary) -> Library:

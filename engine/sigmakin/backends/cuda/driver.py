@@ -8,7 +8,6 @@ from sigmakin.errors import DeviceError
 
 _NAME = "libcuda.so.1"
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
-_RECORD_EXTERNAL = 1
 
 
 @functools.cache
@@ -45,15 +44,6 @@ def primary_context(device: int) -> int:
     if status or not context.value:
         raise DeviceError(f"GPU {device} cannot be opened (error {status})")
     return context.value
-
-
-def record_in_graph(event: int, stream: int) -> None:
-    """While a graph is captured, a plain record would only order work and take no time stamp."""
-    status = _library().cuEventRecordWithFlags(
-        ctypes.c_void_p(event), ctypes.c_void_p(stream), _RECORD_EXTERNAL
-    )
-    if status:
-        raise DeviceError(f"recording an event in a CUDA graph failed (error {status})")
 
 
 @functools.cache

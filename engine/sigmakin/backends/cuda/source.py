@@ -110,6 +110,14 @@ INLINE i64 claim(i64* counters, i64 which) {{
   return __shfl_sync(peers, first, leader) + __popc(peers & ((1u << lane) - 1));
 }}
 
+INLINE void write_time(i64* stamp) {{
+  if (stamp && !blockIdx.x && !threadIdx.x) {{
+    i64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    *stamp = now;
+  }}
+}}
+
 struct add_of {{ template <class T> INLINE T operator()(T a, T b) {{ return a + b; }} }};
 struct max_of {{ template <class T> INLINE T operator()(T a, T b) {{ return a < b ? b : a; }} }};
 template <class T, class Join> INLINE T scan(T x, Join join) {{
@@ -158,7 +166,8 @@ def _kernel(function: Function) -> str:
     threads = STRAIGHT_LINE_THREADS if function.lanes else GROUP
     return f"""
 extern "C" __global__ void __launch_bounds__({threads})
-{function.name}_kernel(const i64* count_at{declarations}) {{
+{function.name}_kernel(const i64* count_at, i64* stamp{declarations}) {{
+write_time(stamp);
 {promises}const i64 count = *count_at;
 #pragma unroll 1
 for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += gridDim.x * {threads}) {{
@@ -187,8 +196,9 @@ __constant__ double numbers[] = {{{", ".join(map(repr, numbers))}}};
 #define LOW(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell), origin)))
 #define HIGH(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell) << 8, origin)))
 extern __shared__ __align__({LINE_BYTES}) char shared[];
-extern "C" __global__ void __maxnreg__({registers}) {STAGED}_kernel(const i64* count_at,
+extern "C" __global__ void __maxnreg__({registers}) {STAGED}_kernel(const i64* count_at, i64* stamp,
     const uint4* __restrict__ table, int events, int scratch_bytes, char* overflow{declarations}) {{
+write_time(stamp);
 {promises}const uint4 lane = table[threadIdx.x % 32];
 const int count = *count_at, event = lane.x;
 const unsigned origin = lane.z, first_record = table[threadIdx.x / 32].w + lane.y;

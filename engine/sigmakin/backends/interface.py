@@ -5,6 +5,7 @@ binary on a device as a `Library` of kernels, owns the device's memory, and give
 kernels.
 """
 
+import functools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -202,7 +203,11 @@ class Backend(ABC):
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
 
-    @property
+    def is_pinned(self, array: np.ndarray) -> bool:
+        """Whether the array lies in memory like that of `host_buffer`, on a device that has a bus."""
+        return False
+
+    @functools.cached_property
     def has_bus(self) -> bool:
         """Whether the device's memory is apart from the host's."""
         return self.arrays is not np

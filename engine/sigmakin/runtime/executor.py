@@ -125,7 +125,9 @@ class Executor:
 
     def _submit(self, workspace: Workspace, pieces: list[Piece], resident: bool) -> _Flight:
         pipeline, rows = pieces[0].batch.pipeline, pieces[-1].offset + pieces[-1].stop - pieces[-1].start
-        size = LaunchSize(max(1 << (rows - 1).bit_length(), GROUP), len(pieces) > 1, resident)
+        momenta = None if resident else pieces[0].batch.inputs.get("momenta")
+        pinned = momenta is not None and self._backend.is_pinned(momenta)
+        size = LaunchSize(max(1 << (rows - 1).bit_length(), GROUP), len(pieces) > 1, resident, pinned)
         if (launch := workspace.prepared.get(pipeline, {}).get(size)) is None:
             launch = Launch(pipeline, size, workspace, self.clock_type)
             workspace.prepared.setdefault(pipeline, {})[size] = launch

@@ -17,6 +17,7 @@ class LaunchSize(NamedTuple):
     capacity: int  # rows
     merged: bool  # whether it serves several batches
     resident: bool
+    pinned: bool = False  # the inputs lie in host memory that the device reaches
 
 
 class Transfer(NamedTuple):
@@ -51,7 +52,7 @@ class LaunchMemory:
     """
 
     def __init__(self, pipeline: Pipeline, size: LaunchSize, workspace: Workspace) -> None:
-        capacity, merged, resident = size
+        capacity, merged, resident, pinned = size
         self.control = control = ControlBlock(pipeline, capacity, merged)
 
         def sizes_of(role: Role) -> dict[str, int]:
@@ -62,7 +63,8 @@ class LaunchMemory:
         _, input_bytes = _offsets({"control": control.nbytes, **inputs})
         _, result_bytes = _offsets(results)
         has_bus = workspace.backend.has_bus
-        self.stages_inputs = has_bus and input_bytes <= SMALL_COPY_BYTES
+        # The driver would copy pageable inputs to memory of its own anyway, and more slowly.
+        self.stages_inputs = has_bus and not pinned and input_bytes <= SMALL_COPY_BYTES
         self.stages_results = has_bus and 0 < result_bytes <= SMALL_COPY_BYTES
         sent = {"control": control.nbytes, **(inputs if self.stages_inputs else {})}
         own = {name: int(each * capacity) for name, each in row_bytes(pipeline, resident).items()}

@@ -121,7 +121,8 @@ class _PhaseSpaceRequest(Input):
         examples=[{"pt_min": {"j": 20}, "delta_r_min": {"j j": 0.4}}],
     )
     subprocess: EventCount | None = Field(None, description="Only this one. Default: the sum of all.")
-    beams: dict[str, Any] | None = Field(None, description="The colliding particles and their PDF sets.")
+    beams: list[Any] | dict[str, Any] | None = Field(None, description="The two beams, with their PDF sets.")
+    frame: list[int] | None = Field(None, description="The particles in whose rest frame `me` is evaluated.")
     scales: dict[str, Any] | None = Field(None, description="The renormalisation and factorisation scales.")
     merging: dict[str, Any] | None = Field(None, description="How jet multiplicities are merged.")
     variations: dict[str, Any] | None = Field(None, description="Further weights, for other scales and PDFs.")

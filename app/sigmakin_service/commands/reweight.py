@@ -14,7 +14,7 @@ import sigmakin_service
 from sigmakin.errors import InputError
 from sigmakin.model.catalog import Model, list_models, load_model
 from sigmakin_service.commands import options
-from sigmakin_service.lhe.banner import read_banner
+from sigmakin_service.lhe.banner import Banner, read_banner
 from sigmakin_service.lhe.reader import Block, LheReader, open_lhe
 from sigmakin_service.madgraph.param_card import read_param_card
 from sigmakin_service.reweight.declarations import Declarations
@@ -27,6 +27,7 @@ from sigmakin_service.reweight.points import Assignments, new_point
 from sigmakin_service.reweight.ratios import Ratios
 from sigmakin_service.reweight.totals import Totals
 from sigmakin_service.reweight.widths import Widths
+from sigmakin_service.reweight.windows import check_windows
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
@@ -61,6 +62,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     new.add_argument(
         "--keep-widths", action="store_true", help="leave every width that a point does not set as it is"
+    )
+    new.add_argument(
+        "--keep-windows",
+        action="store_true",
+        help="take a point whose resonances reach out of the file's mass windows, and leave that part out",
     )
 
     old = parser.add_argument_group("how the events were made (by default, what the file's header says)")
@@ -127,7 +133,7 @@ def _prepare(
     old, changed = origin.hypotheses(Events.of(first) if first else None)
     new = [new_point(old, changed, given, arguments.parameters, _warn) for given in arguments.points or [[]]]
     if first:
-        new = _with_widths(arguments, old, new, first, open_bridge, banner.narrowest_width())
+        new = _with_widths(arguments, old, new, first, open_bridge, banner)
     ratios = Ratios(banner, old, new, open_bridge, arguments.sum_helicities, _warn)
     return ratios, [hypothesis.name for hypothesis in new]
 
@@ -138,7 +144,7 @@ def _with_widths(
     new: list[Hypothesis],
     first: Block,
     open_bridge: OpenBridge,
-    narrowest: float,
+    banner: Banner,
 ) -> list[Hypothesis]:
     """Widths are computed here even if a service evaluates the events."""
     if arguments.url and not {old.model, new[0].model} <= set(list_models(arguments.models)):
@@ -148,11 +154,13 @@ def _with_widths(
             )
         return new
     old_model, model = (load_model(each.model, arguments.models) for each in (old, new[0]))
-    widths = Widths(old, old_model, first, open_bridge, narrowest)
+    widths = Widths(old, old_model, first, open_bridge, banner.narrowest_width())
     if not arguments.keep_widths:
         new = [widths.updated(each, model, _warn) for each in new]
     for each in new:
         widths.check_narrow(each, model)
+        if not arguments.keep_windows:
+            check_windows(banner, old, old_model, each, model)
     return new
 
 

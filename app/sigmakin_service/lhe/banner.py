@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from sigmakin.model.catalog import Model
 from sigmakin_service.lhe.reader import EventFileError
@@ -34,6 +35,7 @@ class Banner:
     zero_tchannel_width: bool | None = None
     frame: HelicityFrame = HelicityFrame.UNKNOWN
     own_process: ProcessLine | None = None  # in a file from sigmakin
+    settings: dict[str, Any] = field(default_factory=dict)  # likewise
     process_card: ProcessCard = field(default_factory=ProcessCard)
     run_card: RunCard = field(default_factory=RunCard)
 
@@ -91,6 +93,7 @@ def _read_record(text: str, banner: Banner) -> None:
             banner.own_process = ProcessLine(str(record["process"]), dict(record["labels"]))
             banner.model = str(record["model"])
             banner.zero_tchannel_width = bool(record["zero_tchannel_width"])
+            banner.settings = dict(record.get("settings", {}))
             banner.frame = HelicityFrame.FILE
             return
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,15 @@ _PROBING_ENERGY = 100.0  # GeV, on top of the masses; any would do
 _RESONANCE = 2  # the status of one that an event lists
 
 
+class Peak(NamedTuple):
+    mass: float
+    width: float
+
+    @classmethod
+    def of(cls, point: ParameterPoint, particle: Particle) -> "Peak":
+        return cls(_mass(point, particle), _width(point, particle))
+
+
 class Widths:
     """The widths that the old processes depend on. `block` shows which resonances the events have."""
 
@@ -36,7 +46,7 @@ class Widths:
     ) -> None:
         self._old, self._model = old, model
         self._open_bridge = open_bridge
-        self._point = _point(model, old)
+        self._point = parameter_point(model, old)
         self._unstable = [
             particle
             for particle in model.interactions.particles.values()
@@ -52,7 +62,7 @@ class Widths:
 
     def updated(self, new: Hypothesis, model: Model, warn: Callable[[str], None]) -> Hypothesis:
         """With Auto widths computed again. Others that the point does not set keep their numbers."""
-        point = _point(model, new)
+        point = parameter_point(model, new)
         for particle in self._left_as_they_were(new, model, point):
             name, width = str(particle.width), _width(point, particle)
             old_particle = self._model.interactions.particles[particle.pdg]
@@ -98,7 +108,10 @@ class Widths:
     def check_narrow(self, new: Hypothesis, model: Model) -> None:
         """The events of a resonance that MadEvent widened do not follow its true shape."""
         for particle in self._widened:
-            point, changed = _point(model, new), model.interactions.particles.get(particle.pdg, particle)
+            point, changed = (
+                parameter_point(model, new),
+                model.interactions.particles.get(particle.pdg, particle),
+            )
             if not all(_same(of(self._point, particle), of(point, changed)) for of in (_mass, _width)):
                 raise ParameterError(
                     f"{new.name} changes the mass or the width of {particle.name}, which is so narrow that "
@@ -152,7 +165,7 @@ def _one_event_for_each_subprocess(bridge: BridgeLike) -> np.ndarray:
     return np.concatenate([by_masses[tuple(each.masses)] for each in bridge.subprocesses])
 
 
-def _point(model: Model, hypothesis: Hypothesis) -> ParameterPoint:
+def parameter_point(model: Model, hypothesis: Hypothesis) -> ParameterPoint:
     try:
         return point_with_widths(model, hypothesis.param_card, hypothesis.parameters)
     except ParameterError as error:

@@ -53,6 +53,7 @@ class TaskTable:
     scratch_bytes: int  # for the events that are evaluated together
     events: int  # that are evaluated together
     threads: int  # that work on those events
+    parked_bytes: int = 0  # of slow memory, for the values that those events set aside
 
 
 class Target(ABC):

@@ -16,12 +16,18 @@ CHANNEL_PARTS = needed_parts(Recipe(Action.UNWEIGHT, frozenset({"channel"})))  #
 GENERATION_PARTS = USUAL_PARTS | {CHANNEL_LISTS}
 
 
-def precompile(resolved: Resolved, target: Target, parts: Collection[str] = USUAL_PARTS) -> None:
-    """Compile what every bridge needs, and `parts`: the names of observables, and "channels"."""
-    products = Products(resolved, target)
+def precompile(
+    resolved: Resolved, target: Target, parts: Collection[str] = USUAL_PARTS, cores: int | None = None
+) -> None:
+    """Compile what every bridge needs, and `parts`: the names of observables, and "channels".
+
+    A large process is compiled on so many cores, by default on all that are available.
+    """
+    products, wanted = Products(resolved, target), {*first_parts(resolved), *parts}
+    products.prepare(wanted, cores)
     structure = products.structure()
     compile_module(target, batch_kernels, structure.legs, structure.incoming)
-    for part in sorted({*first_parts(resolved), *parts}):
+    for part in sorted(wanted):
         if part == CHANNEL_LISTS:
             products.diagrams()
         else:

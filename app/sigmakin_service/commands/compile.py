@@ -1,12 +1,10 @@
 """`sigmakin compile`: fills the disk cache, for this machine's device or for a GPU that it lacks."""
 
 import argparse
-import contextlib
 import functools
-import multiprocessing
+import itertools
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from tqdm import tqdm
 
@@ -15,12 +13,14 @@ from sigmakin import cache
 from sigmakin.ahead_of_time import CHANNEL_PARTS, USUAL_PARTS
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import compile_module
-from sigmakin.compiler.store import Products
-from sigmakin.errors import CompilerError, ComplexityError, SigmakinError
+from sigmakin.compiler.store import CHANNEL_LISTS, Products, units_of
+from sigmakin.compiler.workers import Job, run_jobs
+from sigmakin.errors import SigmakinError
 from sigmakin.generation.cascade import trace_cascade
 from sigmakin.generation.cuts import trace_cuts
 from sigmakin.generation.flat import trace_flat
 from sigmakin.generation.sampler import trace_choice
+from sigmakin.process.diagrams import MAX_DIAGRAMS
 from sigmakin_service.commands import kernel_options
 from sigmakin_service.commands.options import positive_integer
 
@@ -30,7 +30,7 @@ Prepare = Callable[[sigmakin.Resolved], None]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("processes", nargs="+", metavar="PROCESS", help=kernel_options.PROCESS_HELP)
     parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
-    parser.add_argument("--jobs", type=positive_integer, metavar="N", help="at once [all available cores]")
+    parser.add_argument("--jobs", type=positive_integer, metavar="N", help="cores to use [all available]")
     kernel_options.add_target_options(parser)
     parser.set_defaults(zero_tchannel_width=None)
 
@@ -40,12 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     # `generate` drops t-channel widths and a bridge keeps them, so by default both are made ready.
     conventions = (False, True) if arguments.zero_tchannel_width is None else (arguments.zero_tchannel_width,)
     resolved = [
-        kernel_options.resolve(text, arguments, zero_tchannel_width=dropped)
+        each
         for text in arguments.processes
-        for dropped in conventions
+        for each in _distinct(
+            [kernel_options.resolve(text, arguments, zero_tchannel_width=dropped) for dropped in conventions]
+        )
     ]
     parts = CHANNEL_PARTS if arguments.diagrams else USUAL_PARTS
-    prepare = functools.partial(_warm, target=target, parts=parts)
+    prepare = functools.partial(_warm, target=target, parts=parts, cores=arguments.jobs)
     for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
         if not sigmakin.is_compiled(each, target, parts):
             raise SigmakinError(
@@ -58,23 +60,29 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _distinct(conventions: list[sigmakin.Resolved]) -> list[sigmakin.Resolved]:
+    """Of one process with and without t-channel widths, those that differ in their kernels."""
+    return (
+        conventions if any(unit.has_t_channel_width for unit in units_of(conventions[0])) else conventions[:1]
+    )
+
+
 def compile_all(
     prepare: Prepare, resolved: Sequence[sigmakin.Resolved], jobs: int | None = None
 ) -> list[float]:
-    """The seconds that each took. Several share the cores as child processes, so `prepare` must pickle."""
-    jobs = min(jobs or sigmakin.open_backend("cpu").properties()["threads"], len(resolved))
-    timed = functools.partial(_timed, prepare)
-    progress = functools.partial(tqdm, desc="compiling", total=len(resolved), leave=False, disable=None)
-    if jobs == 1:
-        return list(progress(map(timed, resolved)))
-    # Forking would copy a CUDA context. `cpu_target` sets LLVM up, which unpickling a target does not.
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), sigmakin.cpu_target) as children:
-        try:
-            return list(progress(children.map(timed, resolved)))
-        except BrokenExecutor as error:
-            raise CompilerError(
-                "a compiling process died, perhaps for lack of memory; compile fewer at once"
-            ) from error
+    """The seconds that each took. Small processes share the cores, so `prepare` must pickle.
+
+    A process of several units has workers of its own, so those take their turns.
+    """
+    small = {n: units[0] for n, each in enumerate(resolved) if len(units := units_of(each)) == 1}
+    numbers = sorted(small, key=lambda n: -small[n].effort)
+    work = [Job(functools.partial(_timed, prepare, resolved[n]), small[n].memory) for n in numbers]
+    finished = itertools.chain(
+        ((numbers[position], seconds) for position, seconds in run_jobs(work, jobs)),
+        ((n, _timed(prepare, each)) for n, each in enumerate(resolved) if n not in small),
+    )
+    seconds = dict(tqdm(finished, desc="compiling", total=len(resolved), leave=False, disable=None))
+    return [seconds[n] for n in range(len(resolved))]
 
 
 def _timed(prepare: Prepare, resolved: sigmakin.Resolved) -> float:
@@ -83,14 +91,13 @@ def _timed(prepare: Prepare, resolved: sigmakin.Resolved) -> float:
     return time.perf_counter() - start
 
 
-def _warm(resolved: sigmakin.Resolved, target: Target, parts: Collection[str]) -> None:
+def _warm(resolved: sigmakin.Resolved, target: Target, parts: Collection[str], cores: int | None) -> None:
     """The bridge, and what `generate` and `check` add to it."""
-    sigmakin.precompile(resolved, target, parts)
-    products = Products(resolved, target)
-    structure = products.structure()
+    # A bridge of too many diagrams serves all but `generate`.
+    has_channels = max(unit.most_channels for unit in units_of(resolved)) <= MAX_DIAGRAMS
+    sigmakin.precompile(resolved, target, {*parts, *[CHANNEL_LISTS] * has_channels}, cores)
+    structure = Products(resolved, target).structure()
     if (outgoing := structure.legs - structure.incoming) > 1:
         compile_module(target, trace_choice)
         for trace in (trace_flat, trace_cuts, trace_cascade):
             compile_module(target, trace, structure.incoming, outgoing)
-        with contextlib.suppress(ComplexityError):  # a bridge of too many diagrams serves all but `generate`
-            products.diagrams()

@@ -61,12 +61,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _rows(resolved: sigmakin.Resolved) -> list[list[str]]:
-    """The hash, the operations of all families, and what they are of."""
-    compilation, rows = Compilation(resolved.source), []
+    """For each module, the hash, the operations of its families, and what they are of."""
+    source, rows = resolved.source, []
+    compilations = [Compilation(source, unit) for unit in source.units()]
     for observable in OBSERVABLES.values():
         for name, target in TARGETS.items():
-            module, programs = compilation.lower(observable, target)
-            operations = sum(program.operations for program in programs)
-            subject = [name, observable.name, resolved.spec.precision, resolved.process]
-            rows.append([fingerprint(target, module, programs), str(operations), *subject])
+            for compilation in compilations:
+                module, programs = compilation.lower(observable, target)
+                operations = sum(program.operations for program in programs)
+                subject = [name, observable.name, resolved.spec.precision, resolved.process]
+                rows.append([fingerprint(target, module, programs), str(operations), *subject])
     return rows

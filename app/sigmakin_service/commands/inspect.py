@@ -1,12 +1,14 @@
-"""`sigmakin inspect`: compiles one observable afresh, and prints its IR and the time of each stage."""
+"""`sigmakin inspect`: compiles one observable afresh on one core, and prints its IR and each stage's time."""
 
 import argparse
+import gc
 
 from sigmakin.compiler.driver import Compilation
 from sigmakin.compiler.programs import Program
 from sigmakin.compiler.store import without_garbage_collection
 from sigmakin.kernel.printer import format_module
 from sigmakin.observables import OBSERVABLES
+from sigmakin.stopwatch import Stopwatch
 from sigmakin_service.commands import kernel_options
 from sigmakin_service.text_table import format_table
 
@@ -25,20 +27,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     target, resolved = kernel_options.target(arguments), kernel_options.resolve(arguments.process, arguments)
+    stopwatch, rows = Stopwatch(), {}
     with without_garbage_collection():
-        compilation = Compilation(resolved.source)
-        module, programs = compilation.lower(OBSERVABLES[arguments.observable], target)
-        with compilation.stopwatch.stage("machine code"):
-            target.compile(module)
-    if arguments.show != "nothing":
-        print(format_module(module) if arguments.show == "ir" else target.source(module), end="\n\n")
-    heading = ["family", "kernel", "operations", "slots", "scratch bytes"]
-    print(format_table([heading, *(_row(*each) for each in enumerate(programs))], "<<>"), end="\n\n")
-    seconds = {**compilation.stopwatch.seconds, "total": sum(compilation.stopwatch.seconds.values())}
+        for number, unit in enumerate(resolved.source.units(stopwatch)):
+            compilation = Compilation(resolved.source, unit, stopwatch=stopwatch)
+            module, programs = compilation.lower(OBSERVABLES[arguments.observable], target)
+            with stopwatch.stage("machine code"):
+                target.compile(module)
+            if arguments.show != "nothing":
+                print(format_module(module) if arguments.show == "ir" else target.source(module), end="\n\n")
+            for family, program in zip(unit.families, programs, strict=True):
+                rows[family.number] = _row(family.number, number, program)
+            del compilation, module
+            gc.collect()
+    heading = ["family", "unit", "kernel", "operations", "slots", "scratch bytes"]
+    print(format_table([heading, *(rows[family] for family in sorted(rows))], "<<<>"), end="\n\n")
+    seconds = {**stopwatch.seconds, "total": sum(stopwatch.seconds.values())}
     print(format_table([["stage", "seconds"], *([name, f"{time:.3f}"] for name, time in seconds.items())]))
     return 0
 
 
-def _row(family: int, program: Program) -> list[str]:
+def _row(family: int, unit: int, program: Program) -> list[str]:
     scratch = program.table.scratch_bytes if program.table else 0
-    return list(map(str, (family, program.kernel, program.operations, program.slots, scratch)))
+    return list(map(str, (family, unit, program.kernel, program.operations, program.slots, scratch)))

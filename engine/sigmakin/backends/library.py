@@ -3,7 +3,7 @@
 import functools
 import pickle
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sigmakin import cache
 from sigmakin.backends.interface import Backend, Binary, Library, Target
@@ -16,10 +16,15 @@ def cache_key(*parts: object) -> str:
     return repr((cache.engine_digest(), *parts))
 
 
+def stored(key: str) -> Any:
+    """What the disk cache holds under this key, or None."""
+    return None if (data := cache.read(key)) is None else pickle.loads(data)
+
+
 def cached(key: str, build: Callable[[], Built]) -> Built:
     """What `build` returns, from the disk cache if it is there."""
-    if (stored := cache.read(key)) is not None:
-        return pickle.loads(stored)
+    if (found := stored(key)) is not None:
+        return found
     built = build()
     cache.write(key, pickle.dumps(built, pickle.HIGHEST_PROTOCOL))
     return built

@@ -12,28 +12,33 @@ The stages, by the names under which they are timed, are:
 - tracing: turns the task graph into IR (`lowering.assembly`).
 - scheduling: gives each value its place in memory and each task its thread (`Target.encode`).
 - machine code: renders the IR and compiles it (`Target.compile`).
+
+After the first two, a large process is divided into units (`compiler.outline`), which go through the others
+independently.
 """
 
+import functools
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sigmakin.amplitude.family import FamilyAmplitudes
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.backends.interface import Binary, Target
+from sigmakin.compiler.outline import Unit, find_units
 from sigmakin.compiler.programs import Program, ProgramSet
 from sigmakin.errors import ProcessError
 from sigmakin.kernel.ir import Module
 from sigmakin.model.model import Interactions
 from sigmakin.observables.observable import Observable
-from sigmakin.process.currents import VertexIndex
+from sigmakin.process.currents import Current, VertexIndex, below
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import LeadingFlows, channel_diagrams, propagators
-from sigmakin.process.family import families
-from sigmakin.process.flavours import expand
+from sigmakin.process.family import Family, Member, families
+from sigmakin.process.flavours import Flavours
 from sigmakin.process.rules import RuleBook, Traits
-from sigmakin.process.structure import Diagram, FamilyStructure, ProcessStructure, SubprocessStructure
+from sigmakin.process.structure import FamilyDiagrams, FamilyStructure, ProcessStructure, SubprocessStructure
 from sigmakin.process.trees import grow
 from sigmakin.stopwatch import Stopwatch
 from sigmakin.tasks.graph import Layout
@@ -50,37 +55,49 @@ class Source:
     precision: Precision
     widths: WidthScheme
 
+    def units(self, stopwatch: Stopwatch | None = None) -> list[Unit]:
+        return find_units(self.interactions, self.definition, self.traits, stopwatch or Stopwatch())
+
 
 class CompiledObservable(NamedTuple):
     binary: Binary
-    programs: list[Program]  # one for each family
+    programs: list[Program]  # one for each family of the unit
+
+
+class UnitStructure(NamedTuple):
+    families: dict[int, FamilyStructure]  # this and the next by their numbers in the whole process
+    subprocesses: dict[int, SubprocessStructure]
 
 
 class Compilation:
-    """Compiles one process, and keeps the work that its observables have in common.
+    """Compiles one unit, by default all families as one, and keeps the work that its observables share.
 
     That can take gigabytes, so the object is not kept for long. `known` is the structure that an earlier
     compilation found, which spares this one the search for the best closings.
     """
 
-    def __init__(self, source: Source, known: ProcessStructure | None = None) -> None:
-        self.source = source
-        self.stopwatch = Stopwatch()
-        with self.stopwatch.stage("flavours"):
+    def __init__(
+        self,
+        source: Source,
+        unit: Unit | None = None,
+        known: UnitStructure | None = None,
+        stopwatch: Stopwatch | None = None,
+    ) -> None:
+        self.stopwatch = stopwatch = stopwatch or Stopwatch()
+        unit = unit or Unit.of_all(source.units(stopwatch))
+        with stopwatch.stage("currents"):
             self._index = VertexIndex(source.interactions)
             self._rules = RuleBook(source.interactions, source.traits)
-            subprocesses = expand(self._index, source.definition)
-        with self.stopwatch.stage("currents"):
-            self._groups = families(self._index, self._rules, subprocesses)
-        closings = [own.closing for own in known.families] if known else [None] * len(self._groups)
+            self._families = {own.number: self._regrown(own.members) for own in unit.families}
+        closings = {number: own.closing for number, own in known.families.items()} if known else {}
         self.families = [
-            FamilyAmplitudes(family, self._index, self._rules, source.widths, self.stopwatch, closing)
-            for family, closing in zip(self._groups, closings, strict=True)
+            FamilyAmplitudes(family, self._index, self._rules, source.widths, stopwatch, closings.get(number))
+            for number, family in self._families.items()
         ]
-        first = self._groups[0]
-        order = tuple(first.members[0].order) if len(subprocesses) == 1 else ()
+        first = unit.families[0].members[0]
+        order = tuple(first.order) if unit.subprocesses == 1 else ()
         self._layout = Layout(
-            len(first.trees.legs), len(source.definition.initial), len(subprocesses), order, source.precision
+            len(first.order), len(source.definition.initial), unit.subprocesses, order, source.precision
         )
 
     def compile(self, observable: Observable, target: Target) -> CompiledObservable:
@@ -95,43 +112,75 @@ class Compilation:
             programs.add(observable.plan(family))
         return programs.finish()
 
-    @cached_property
-    def structure(self) -> ProcessStructure:
+    @functools.cached_property
+    def structure(self) -> UnitStructure:
         """The subprocesses and their families, which are the same for every observable and device."""
-        found = [
-            FamilyStructure(
-                family.legs,
-                family.flows,
-                family.leading_flows,
-                family.amplitudes.good_helicities,
-                family.cheapest[0],
+        found = UnitStructure({}, {})
+        for (number, family), own in zip(self._families.items(), self.families, strict=True):
+            closing, cheapest = own.cheapest
+            found.families[number] = FamilyStructure(
+                own.legs,
+                own.flows,
+                own.leading_flows,
+                own.amplitudes.good_helicities,
+                closing,
+                vanishes=not cheapest.good_helicities,
             )
-            for family in self.families
-        ]
-        if not any(family.cheapest[1].good_helicities for family in self.families):
-            raise ProcessError(
-                f"every amplitude of {self.source.definition.text} vanishes for its helicities or colours"
-            )
-        subprocesses = {}
-        for number, family in enumerate(self._groups):
-            initial = [leg for leg in family.trees.legs if leg.incoming]
+            initial = [leg for leg in own.legs if leg.incoming]
             states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in initial)
             for position, flavours, order, symbols in family.members:
                 pdg_ids = [leg.pdg for leg in (*flavours.initial, *flavours.stable)]
-                subprocesses[position] = SubprocessStructure(
+                found.subprocesses[position] = SubprocessStructure(
                     number, tuple(order), pdg_ids, symbols, states * flavours.symmetry_factor
                 )
-        ordered = [subprocesses[position] for position in sorted(subprocesses)]
-        return ProcessStructure(self._layout.legs, self._layout.incoming, ordered, found)
+        return found
 
-    def diagrams(self) -> list[list[Diagram]]:
-        """The diagrams of each subprocess that have a channel. They are numbered alike within a family."""
-        found = {}
-        for family in self._groups:
-            leading = LeadingFlows(self._rules)
-            flows = [sorted(leading([diagram])) for diagram in channel_diagrams(family.trees.joins)]
-            for member in family.members:
-                own = channel_diagrams(grow(self._index, member.flavours).joins)
-                lines = [[(line.legs, line.particle.pdg) for line in propagators(each)] for each in own]
-                found[member.subprocess] = list(map(Diagram, lines, flows))
-        return [found[number] for number in sorted(found)]
+    def diagrams(self) -> list[FamilyDiagrams]:
+        """For each family. This needs neither its colour basis nor its helicities."""
+        return list(map(self._diagrams, self._families.values()))
+
+    def _diagrams(self, family: Family) -> FamilyDiagrams:
+        origins: dict[Current, Current] = {}
+        diagrams = channel_diagrams(family.trees.joins, origins)
+        numbers: dict[Current, int] = {}
+        trees = [
+            tuple(numbers.setdefault(origins[line], len(numbers)) for line in propagators(diagram))
+            for diagram in diagrams
+        ]
+        # The members' graphs of currents are alike, so a current has the same place in each.
+        places = {current: place for place, current in enumerate(below(family.trees.joins))}
+
+        @functools.cache
+        def particles(flavours: Flavours) -> tuple[int, ...]:
+            currents = below(grow(self._index, flavours).joins)
+            return tuple(currents[places[current]].particle.pdg for current in numbers)
+
+        leading = LeadingFlows(self._rules)
+        return FamilyDiagrams(
+            [current.legs for current in numbers],
+            {member.subprocess: particles(member.flavours) for member in family.members},
+            trees,
+            [tuple(leading([diagram])) for diagram in diagrams],
+        )
+
+    def _regrown(self, members: list[Member]) -> Family:
+        """A unit holds no trees, since they are quick to grow and slow to pickle."""
+        (family,) = families(self._index, self._rules, [members[0].flavours])
+        return replace(family, members=members)
+
+
+def whole_structure(source: Source, units: Iterable[UnitStructure]) -> ProcessStructure:
+    whole = UnitStructure({}, {})
+    for unit in units:
+        whole.families.update(unit.families)
+        whole.subprocesses.update(unit.subprocesses)
+    if all(family.vanishes for family in whole.families.values()):
+        raise ProcessError(
+            f"every amplitude of {source.definition.text} vanishes for its helicities or colours"
+        )
+    return ProcessStructure(
+        len(whole.families[0].legs),
+        len(source.definition.initial),
+        [whole.subprocesses[number] for number in sorted(whole.subprocesses)],
+        [whole.families[number] for number in sorted(whole.families)],
+    )

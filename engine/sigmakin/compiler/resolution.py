@@ -32,6 +32,7 @@ class Resolved:
     source: Source
     id: str  # covers all that affects a result
     code_id: str  # covers all that affects a kernel
+    trees_id: str  # covers all that affects the families and their trees: not the precision, nor the widths
 
     @property
     def process(self) -> str:
@@ -80,7 +81,8 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         identity = _digest([code, sorted(point.external.items()), spec.numbering or None])
     except TypeError as cause:
         raise ProcessError(f"numbering must hold only lists, numbers and text: {cause}") from cause
-    return Resolved(spec, model, point, source, identity, _digest([code, kinds]))
+    trees = _digest([model.digest, _plain(definition), kinds])
+    return Resolved(spec, model, point, source, identity, _digest([code, kinds]), trees)
 
 
 def _plain(definition: ProcessDefinition) -> list[Any]:

@@ -1,76 +1,188 @@
-"""Finds the compiler's products in memory or on disk, and compiles what is missing."""
+"""Finds the compiler's products in memory or on disk, and compiles what is missing.
+
+The disk holds a *piece* for each part of each unit, so a compilation that was interrupted goes on from the
+units that it had finished.
+"""
 
 import contextlib
+import functools
 import gc
 import threading
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
 from sigmakin import cache
 from sigmakin.backends.interface import Target
-from sigmakin.backends.library import cache_key, cached
-from sigmakin.compiler.driver import Compilation, CompiledObservable
+from sigmakin.backends.library import cache_key, cached, stored
+from sigmakin.compiler.driver import Compilation, CompiledObservable, Source, UnitStructure, whole_structure
+from sigmakin.compiler.outline import Unit
 from sigmakin.compiler.resolution import Resolved
+from sigmakin.compiler.workers import Job, run_jobs
 from sigmakin.errors import InputError
 from sigmakin.observables import OBSERVABLES
-from sigmakin.process.structure import Diagram, ProcessStructure
+from sigmakin.process.diagrams import check_channel_count
+from sigmakin.process.structure import FamilyDiagrams, ProcessStructure
 
 # A *part* of a bridge is compiled on its first use: the kernels of an observable, or the list of channels.
 CHANNEL_LISTS = "channels"
-_STRUCTURE = "structure"
+STRUCTURE = "structure"
 
 Compiled = TypeVar("Compiled")
-_recent: LRUCache[str, Any] = LRUCache(32)  # the parts of about ten bridges
+_recent: LRUCache[str, Any] = LRUCache(48)  # the parts of about ten bridges
 _lock = threading.Lock()
+
+
+class UnitKernels(NamedTuple):
+    families: list[int]
+    compiled: CompiledObservable
+
+
+def units_of(resolved: Resolved) -> list[Unit]:
+    key = _units_key(resolved)
+    return _remembered(key, lambda: cached(key, resolved.source.units))
+
+
+def _units_key(resolved: Resolved) -> str:
+    return cache_key("units", resolved.trees_id)
 
 
 class Products:
     """The structure, the diagrams and the kernels of one process.
 
-    Whatever is asked of one object comes from one `Compilation`, which is large. So do not keep the object.
+    Whatever is asked of one object for a small process comes from one `Compilation`, which is large. So do
+    not keep the object.
     """
 
     def __init__(self, resolved: Resolved, target: Target) -> None:
         self._resolved, self._target = resolved, target
+        self._pieces: dict[tuple[str, int], Any] = {}  # by part and unit
+
+    @functools.cached_property
+    def _units(self) -> list[Unit]:
+        return units_of(self._resolved)
 
     def structure(self) -> ProcessStructure:
-        return self._get(_STRUCTURE, lambda: self._compilation.structure)
+        return self._whole(STRUCTURE, lambda pieces: whole_structure(self._resolved.source, pieces))
 
-    def diagrams(self) -> list[list[Diagram]]:
-        return self._get(CHANNEL_LISTS, lambda: self._compilation.diagrams())
+    def diagrams(self) -> list[FamilyDiagrams]:
+        """For each family."""
 
-    def kernels(self, observable: str) -> CompiledObservable:
-        return self._get(observable, lambda: self._compilation.compile(OBSERVABLES[observable], self._target))
+        def in_order(pieces: list[list[FamilyDiagrams]]) -> list[FamilyDiagrams]:
+            found = {
+                family.number: diagrams
+                for unit, piece in zip(self._units, pieces, strict=True)
+                for family, diagrams in zip(unit.families, piece, strict=True)
+            }
+            return [found[number] for number in sorted(found)]
 
-    def has(self, part: str = _STRUCTURE) -> bool:
+        return self._whole(CHANNEL_LISTS, in_order)
+
+    def kernels(self, observable: str) -> list[UnitKernels]:
+        numbers = [[family.number for family in unit.families] for unit in self._units]
+        return self._whole(observable, lambda pieces: list(map(UnitKernels, numbers, pieces)))
+
+    def has(self, part: str = STRUCTURE) -> bool:
         """Whether the part can be had without compiling."""
-        key = self._key(part)
-        return key in _recent or cache.read(key) is not None
+        if self._key(part) in _recent:
+            return True
+        key = _units_key(self._resolved)
+        has_units = key in _recent or cache.read(key) is not None
+        return has_units and all(self._is_stored(part, unit) for unit in range(len(self._units)))
 
-    @cached_property
-    def _compilation(self) -> Compilation:
-        return Compilation(self._resolved.source, self.structure() if self.has() else None)
+    def prepare(self, parts: Collection[str], cores: int | None = None) -> None:
+        """Compile these parts in one go, so that they share each unit's amplitudes.
+
+        The units of a large process are compiled on so many cores, by default on all that are available.
+        """
+        wanted = {*parts, *[STRUCTURE] * any(part in OBSERVABLES for part in parts)}
+        wanted = {part for part in wanted if self._key(part) not in _recent}
+        units = self._units
+        if CHANNEL_LISTS in wanted:
+            check_channel_count(max(unit.most_channels for unit in units))
+        if len(units) == 1:
+            return  # `_compilation` shares the work
+        missing = {
+            number: own
+            for number in range(len(units))
+            if (own := sorted(part for part in wanted if not self._is_stored(part, number)))
+        }
+        numbers, jobs = list(missing), [self._job(number, own) for number, own in missing.items()]
+        results = run_jobs(jobs, cores)
+        with without_garbage_collection(), contextlib.closing(results):
+            for position, pieces in results:
+                for part in pieces:
+                    self._piece(part, numbers[position], functools.partial(pieces.get, part))
 
     def _key(self, part: str) -> str:
-        if part not in (*OBSERVABLES, CHANNEL_LISTS, _STRUCTURE):
+        """Of the whole part, in memory."""
+        if part not in (*OBSERVABLES, CHANNEL_LISTS, STRUCTURE):
             raise InputError(
                 f"unknown part {part!r}; the parts are {', '.join(OBSERVABLES)}, {CHANNEL_LISTS}"
             )
         return cache_key(part, self._resolved.code_id, self._target if part in OBSERVABLES else None)
 
-    def _get(self, part: str, build: Callable[[], Compiled]) -> Compiled:
-        key = self._key(part)
+    def _piece_key(self, part: str, unit: int) -> str:
+        """It covers only what the piece depends on, so both conventions of widths may share it."""
+        source = self._resolved.source
+        has_widths = part != CHANNEL_LISTS and self._units[unit].has_t_channel_width
+        machine = (self._target, source.precision.real) if part in OBSERVABLES else None
+        return cache_key(part, self._resolved.trees_id, unit, has_widths and source.widths, machine)
+
+    def _is_stored(self, part: str, unit: int) -> bool:
+        return (part, unit) in self._pieces or cache.read(self._piece_key(part, unit)) is not None
+
+    def _whole(self, part: str, assemble: Callable[[list[Any]], Compiled]) -> Compiled:
+        def build() -> Compiled:
+            self.prepare([part])
+            return assemble([self._piece(part, unit) for unit in range(len(self._units))])
+
+        return _remembered(self._key(part), build)
+
+    def _piece(self, part: str, unit: int, build: Callable[[], Any] | None = None) -> Any:
+        def compile_here() -> Any:
+            compilation = self._compilation if len(self._units) == 1 else Compilation(*self._inputs(unit))
+            return _make(compilation, part, self._target)
+
+        if (part, unit) not in self._pieces:
+            self._pieces[part, unit] = cached(self._piece_key(part, unit), build or compile_here)
+        return self._pieces[part, unit]
+
+    @functools.cached_property
+    def _compilation(self) -> Compilation:
+        return Compilation(*self._inputs(0))
+
+    def _inputs(self, unit: int) -> tuple[Source, Unit, UnitStructure | None]:
+        return self._resolved.source, self._units[unit], stored(self._piece_key(STRUCTURE, unit))
+
+    def _job(self, unit: int, parts: Sequence[str]) -> Job[dict[str, Any]]:
+        work = functools.partial(_make_all, *self._inputs(unit), parts, self._target)
+        return Job(work, self._units[unit].memory)
+
+
+def _make_all(
+    source: Source, unit: Unit, known: UnitStructure | None, parts: Sequence[str], target: Target
+) -> dict[str, Any]:
+    compilation = Compilation(source, unit, known)
+    return {part: _make(compilation, part, target) for part in parts}
+
+
+def _make(compilation: Compilation, part: str, target: Target) -> Any:
+    if part in OBSERVABLES:
+        return compilation.compile(OBSERVABLES[part], target)
+    return compilation.structure if part == STRUCTURE else compilation.diagrams()
+
+
+def _remembered(key: str, build: Callable[[], Compiled]) -> Compiled:
+    with _lock:
+        product = _recent.get(key)
+    if product is None:
+        with without_garbage_collection():
+            product = build()
         with _lock:
-            product = _recent.get(key)
-        if product is None:
-            with without_garbage_collection():
-                product = cached(key, build)
-            with _lock:
-                _recent[key] = product
-        return product
+            _recent[key] = product
+    return product
 
 
 @contextlib.contextmanager

@@ -1,35 +1,43 @@
 """Numbers a subprocess's diagrams as channels."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sigmakin.errors import ProcessError
+from sigmakin.numbering.diagram_table import NO_DIAGRAM, Channel, DiagramTable
 from sigmakin.numbering.matching import check_nesting, match
-from sigmakin.numbering.tables import NO_DIAGRAM, Channel, Numbering
-from sigmakin.process.currents import members
-from sigmakin.process.structure import Diagram
+from sigmakin.numbering.tables import Numbering
+from sigmakin.process.structure import FamilyDiagrams, ProcessStructure
 
 
-def with_channels(numbering: Numbering, diagrams: Sequence[Diagram], given: Any) -> Numbering:
-    """`given` is the caller's own table of channels, if there is one."""
-    channels = _channels(numbering, diagrams, given)
-    index = {channel.diagram: number for number, channel in enumerate(channels)}
-    return replace(numbering, channels=channels, channel_index=index)
+def with_channels(
+    numberings: Sequence[Numbering],
+    structure: ProcessStructure,
+    diagrams: Sequence[FamilyDiagrams],
+    given: Any,
+) -> list[Numbering]:
+    """The tables of each subprocess. `given` is the caller's own table of channels, if there is one."""
+    unchanged = [{number: number for number in range(len(family.trees))} for family in diagrams]
 
+    @functools.cache
+    def numbered(tables: Numbering, family: int, particles: tuple[int, ...]) -> Numbering:
+        own = DiagramTable(diagrams[family], particles, tables.order, tables.flow_index, tables.leading_flows)
+        if given is None:
+            return replace(tables, diagrams=own, channels=own, channel_index=unchanged[family])
+        channels = _as_given(tables, list(own), given)
+        index = {channel.diagram: number for number, channel in enumerate(channels)}
+        return replace(tables, diagrams=own, channels=channels, channel_index=index)
 
-def _channels(numbering: Numbering, diagrams: Sequence[Diagram], given: Any) -> list[Channel]:
-    order, usable = numbering.order, set(numbering.leading_flows)
-    own = [
-        Channel(
-            number,
-            [(sum(1 << order[leg] for leg in members(legs)), pdg) for legs, pdg in propagators],
-            sorted(usable & {numbering.flow_index.get(flow, -1) for flow in flows}) or sorted(usable),
-        )
-        for number, (propagators, flows) in enumerate(diagrams)
+    return [
+        numbered(tables, own.family, diagrams[own.family].particles[number])
+        for number, (tables, own) in enumerate(zip(numberings, structure.subprocesses, strict=True))
     ]
-    if given is None:
-        return own
+
+
+def _as_given(numbering: Numbering, own: list[Channel], given: Any) -> list[Channel]:
+    order, usable = numbering.order, set(numbering.leading_flows)
     if not isinstance(given, list | tuple):
         raise ProcessError("numbering: channels must be a list")
     wanted = [_read_channel(entry, number, len(order), usable) for number, entry in enumerate(given)]

@@ -4,30 +4,16 @@ import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sigmakin.color.flows import Flow, les_houches_tags, madgraph_rank, relabel
 from sigmakin.errors import ProcessError
+from sigmakin.numbering.diagram_table import Channel, DiagramTable
 from sigmakin.numbering.matching import check_nesting, match
-from sigmakin.process.currents import members
 from sigmakin.process.structure import FamilyStructure, ProcessStructure
 
-NO_DIAGRAM = -1  # of a channel that only holds a place in the caller's table
 _KEYS = ("helicities", "color_flows", "channels")
 Item = TypeVar("Item")
-
-
-class Channel(NamedTuple):
-    diagram: int  # its number within the family, or NO_DIAGRAM
-    propagators: list[tuple[int, int]] | None  # the caller's legs on one side, as bits, and the particle
-    color_flows: list[int]
-
-    def describe(self) -> dict[str, Any]:
-        lines = self.propagators
-        propagators = (
-            None if lines is None else [{"legs": members(legs), "pdg_id": pdg} for legs, pdg in lines]
-        )
-        return {"propagators": propagators, "color_flows": self.color_flows}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +28,9 @@ class Numbering:
     color_flows: list[list[list[int]]]  # Les Houches tags
     flow_index: Mapping[Flow, int]
     leading_flows: list[int]
-    channels: Sequence[Channel] = ()  # only after `with_channels`
+    # These three are there only after `with_channels`.
+    diagrams: DiagramTable | None = None  # in the family's order, whatever the caller's table says
+    channels: Sequence[Channel] = ()
     channel_index: Mapping[int, int] = field(default_factory=dict)
 
 

@@ -17,27 +17,44 @@ from sigmakin.process.rules import RuleBook
 MAX_DIAGRAMS = 20_000  # each is compiled and evaluated on its own
 
 
-def channel_diagrams(joins: Sequence[Join]) -> list[Join]:
-    """The diagrams that MadEvent gives a channel: those whose largest vertex is as small as possible."""
-    for largest in itertools.count(3):
+def count_channels(joins: Sequence[Join]) -> int:
+    """The number of `channel_diagrams`, without listing them."""
+    return _largest_vertex(joins)[1]
 
-        @functools.cache
-        def count(current: Current, largest: int = largest) -> int:
-            return total(current.joins, largest) if current.joins else 1
 
-        def total(options: Sequence[Join], largest: int) -> int:
-            return sum(math.prod(map(count, j.parts)) for j in options if len(j.vertex.particles) <= largest)
+def check_channel_count(count: int) -> None:
+    if count > MAX_DIAGRAMS:
+        raise ComplexityError(f"the process has {count} diagrams; channels are limited to {MAX_DIAGRAMS}")
 
-        if found := total(joins, largest):
-            break
-    if found > MAX_DIAGRAMS:
-        raise ComplexityError(f"the process has {found} diagrams; channels are limited to {MAX_DIAGRAMS}")
+
+def _largest_vertex(joins: Sequence[Join]) -> tuple[int, int]:
+    """The fewest legs that the largest vertex of a diagram can have, and the number of such diagrams."""
+
+    @functools.cache
+    def count(current: Current, largest: int) -> int:
+        return total(current.joins, largest) if current.joins else 1
+
+    def total(options: Sequence[Join], largest: int) -> int:
+        small = (join for join in options if len(join.vertex.particles) <= largest)
+        return sum(math.prod(count(part, largest) for part in join.parts) for join in small)
+
+    return next((largest, found) for largest in itertools.count(3) if (found := total(joins, largest)))
+
+
+def channel_diagrams(joins: Sequence[Join], origins: dict[Current, Current] | None = None) -> list[Join]:
+    """The diagrams that MadEvent gives a channel: those whose largest vertex is as small as possible.
+
+    `origins` is filled with the current of `joins` that each of the diagrams' propagators is a term of.
+    """
+    largest, count = _largest_vertex(joins)
+    check_channel_count(count)
 
     @functools.cache
     def single_currents(current: Current) -> list[Current]:
-        return (
-            [replace(current, joins=[j]) for j in single_joins(current.joins)] if current.joins else [current]
-        )
+        terms = [replace(current, joins=[join]) for join in single_joins(current.joins)]
+        if origins is not None:
+            origins.update(dict.fromkeys(terms, current))
+        return terms if current.joins else [current]
 
     def single_joins(options: Sequence[Join]) -> list[Join]:
         small = (join for join in options if len(join.vertex.particles) <= largest)

@@ -195,5 +195,13 @@ def _features(particles: Particles, flavours: Flavours) -> list[float]:
     return [1, len(legs), log_flows, log_flows**2, log_pairings, min(heavy_vectors, 2), mixed_lines]
 
 
+def family_effort(interactions: Interactions, flavours: Flavours) -> float:
+    """The effort to compile one subprocess with its decays."""
+    decays = [leg.decay for leg in flavours.final if leg.decay]
+    growth = _GROWTH_PER_DECAY_PRODUCT ** sum(len(decay.stable) for decay in decays)
+    own = _CORES * _seconds(interactions.particles, flavours)
+    return growth * (own + sum(family_effort(interactions, decay) for decay in decays))
+
+
 def _seconds(particles: Particles, flavours: Flavours) -> float:
     return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours)))) / _CORES

@@ -22,6 +22,7 @@ class FamilyStructure:
     leading_flows: list[Flow]  # those that some diagram has at leading colour
     good_helicities: int  # the number of combinations that do not vanish by chirality
     closing: Closing  # the cheapest; an observable that is compiled later need not search again
+    vanishes: bool  # whether all its amplitudes do
 
 
 class SubprocessStructure(NamedTuple):
@@ -39,6 +40,10 @@ class ProcessStructure(NamedTuple):
     families: list[FamilyStructure]
 
 
-class Diagram(NamedTuple):
-    propagators: list[tuple[int, int]]  # the family's legs on one side, as bits, and the particle's PDG code
-    flows: list[Flow]  # at leading colour
+class FamilyDiagrams(NamedTuple):
+    """The diagrams of a family that have a channel. Its members differ only in the propagators' particles."""
+
+    legs: list[int]  # for each propagator, the family's legs on one side, as bits
+    particles: dict[int, tuple[int, ...]]  # for each member's subprocess, each propagator's PDG code
+    trees: list[tuple[int, ...]]  # for each diagram, the numbers of its propagators
+    flows: list[tuple[Flow, ...]]  # for each diagram, those at leading colour

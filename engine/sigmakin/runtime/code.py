@@ -14,7 +14,8 @@ from sigmakin.compiler.programs import Program
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.numbering.channels import with_channels
-from sigmakin.numbering.tables import NO_DIAGRAM, Numbering, number_subprocesses
+from sigmakin.numbering.diagram_table import NO_DIAGRAM
+from sigmakin.numbering.tables import Numbering, number_subprocesses
 from sigmakin.observables import OBSERVABLE_OF, OUTPUTS, summed
 from sigmakin.runtime.kernels.lookup import EMPTY, encode_lists, encode_slots
 from sigmakin.runtime.kernels.module import batch_kernels
@@ -52,6 +53,8 @@ class LoadedCode:
     def __init__(self, resolved: Resolved, backend: Backend) -> None:
         self.backend, self._resolved = backend, resolved
         products = Products(resolved, backend.target)
+        if not resolved.spec.numbering:  # a caller's table that does not fit is refused before the long work
+            products.prepare(first_parts(resolved))
         self.structure = structure = products.structure()
         self.numberings = number_subprocesses(structure, resolved.spec.numbering)
         self.programs: dict[str, list[LoadedProgram]] = {}  # by observable, then by family
@@ -74,12 +77,14 @@ class LoadedCode:
         """Load these parts, compiling those that are not in the cache."""
         with self._loading:
             products = products or Products(self._resolved, self.backend.target)
+            products.prepare(self.missing(parts))
             # The channels come first, since a caller's table that does not fit is found quickly.
             for part in sorted(self.missing(parts), key=lambda part: (part != CHANNEL_LISTS, part)):
                 if part == CHANNEL_LISTS:
                     given = (self._resolved.spec.numbering or {}).get("channels")
-                    rows = zip(self.numberings, products.diagrams(), strict=True)
-                    self.numberings = [with_channels(tables, diagrams, given) for tables, diagrams in rows]
+                    self.numberings = with_channels(
+                        self.numberings, self.structure, products.diagrams(), given
+                    )
                 else:
                     self.programs[part] = self._load_programs(products, part)
                 self._parts |= {part}
@@ -137,14 +142,13 @@ class LoadedCode:
         return [known[tables] for tables in self.numberings]
 
     def _load_programs(self, products: Products, observable: str) -> list[LoadedProgram]:
-        binary, programs = products.kernels(observable)
-        library = self.backend.load(binary)
-        return [
-            LoadedProgram(
-                own, library.kernel(own.kernel, own.operations, own.table), self._upload(own.numbers)
-            )
-            for own in programs
-        ]
+        loaded = {}
+        for families, (binary, programs) in products.kernels(observable):
+            library = self.backend.load(binary)
+            for family, own in zip(families, programs, strict=True):
+                kernel = library.kernel(own.kernel, own.operations, own.table)
+                loaded[family] = LoadedProgram(own, kernel, self._upload(own.numbers))
+        return [loaded[family] for family in sorted(loaded)]
 
     def _table(self, key: Hashable, build: Callable[[], np.ndarray]) -> Table:
         if key not in self._tables:

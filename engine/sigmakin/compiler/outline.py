@@ -1,0 +1,105 @@
+"""Finds the families of a process, and divides them into units.
+
+A *unit* is compiled on its own: by one worker, into one module for each observable, and into its own entries
+of the cache. The division depends only on the process, so the kernels are the same for any number of cores.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sigmakin.amplitude.widths import WidthScheme
+from sigmakin.model.model import Interactions
+from sigmakin.process.currents import VertexIndex, below
+from sigmakin.process.definition import ProcessDefinition
+from sigmakin.process.diagrams import count_channels
+from sigmakin.process.family import Family, Member, families
+from sigmakin.process.flavours import expand
+from sigmakin.process.rules import RuleBook, Traits
+from sigmakin.process.size import family_effort
+from sigmakin.stopwatch import Stopwatch
+
+# Like families share about half of their routines if they are in one module. But the time of NVRTC grows
+# faster than a module, and more units keep more cores busy.
+_UNIT_EFFORT = 3.0
+# What a worker is expected to need: so many bytes, and so many more for each unit of effort.
+_WORKER_BYTES, _BYTES_PER_EFFORT = 500 << 20, 60 << 20
+
+
+class FamilyOutline(NamedTuple):
+    """What is known of a family before its colours and helicities are worked out."""
+
+    number: int
+    members: list[Member]
+    effort: float  # see `process.size`
+    channels: int
+    has_t_channel_width: bool  # if not, its kernels are the same for both conventions of widths
+
+
+class Unit(NamedTuple):
+    """Some families of a process, with what they must know of the whole."""
+
+    families: list[FamilyOutline]
+    subprocesses: int  # of the whole process
+
+    @classmethod
+    def of_all(cls, units: Sequence["Unit"]) -> "Unit":
+        return cls(sorted(family for unit in units for family in unit.families), units[0].subprocesses)
+
+    @property
+    def effort(self) -> float:
+        return sum(family.effort for family in self.families)
+
+    @property
+    def memory(self) -> int:
+        return int(_WORKER_BYTES + _BYTES_PER_EFFORT * self.effort)
+
+    @property
+    def most_channels(self) -> int:
+        return max(family.channels for family in self.families)
+
+    @property
+    def has_t_channel_width(self) -> bool:
+        return any(family.has_t_channel_width for family in self.families)
+
+
+def find_units(
+    interactions: Interactions, definition: ProcessDefinition, traits: Traits, stopwatch: Stopwatch
+) -> list[Unit]:
+    """The units of a process, the largest first. A small process has one."""
+    with stopwatch.stage("flavours"):
+        index = VertexIndex(interactions)
+        subprocesses = expand(index, definition)
+    with stopwatch.stage("currents"):
+        found = families(index, RuleBook(interactions, traits), subprocesses)
+    outlines = [
+        FamilyOutline(
+            number,
+            family.members,
+            family_effort(interactions, family.members[0].flavours),
+            count_channels(family.trees.joins),
+            _has_t_channel_width(family),
+        )
+        for number, family in enumerate(found)
+    ]
+    units = [Unit(sorted(own), len(subprocesses)) for own in _pack(outlines)]
+    return sorted(units, key=lambda unit: -unit.effort)
+
+
+def _pack(outlines: Sequence[FamilyOutline]) -> list[list[FamilyOutline]]:
+    """Crossings of one amplitude have as many diagrams as each other, so this order brings them together."""
+    packed: list[list[FamilyOutline]] = []
+    for family in sorted(outlines, key=lambda family: -family.channels):
+        if not packed or sum(each.effort for each in packed[-1]) + family.effort > _UNIT_EFFORT:
+            packed.append([])
+        packed[-1].append(family)
+    return packed
+
+
+def _has_t_channel_width(family: Family) -> bool:
+    incoming = sum(1 << number for number, leg in enumerate(family.trees.legs) if leg.incoming)
+    return any(
+        current.joins
+        and current.legs & incoming not in (0, incoming)
+        and WidthScheme(in_t_channels=True).width(current.particle, is_t_channel=True)
+        for current in below(family.trees.joins)
+    )

@@ -27,6 +27,10 @@ class UnknownBridgeError(ServiceError):
     """A bridge id that this replica has never seen."""
 
 
+class UnknownScreenError(ServiceError):
+    """A screen id that this replica has never seen, or has forgotten."""
+
+
 class UploadTimeoutError(ServiceError):
     """A body that did not arrive in time."""
 

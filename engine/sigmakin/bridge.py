@@ -10,6 +10,7 @@ from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.results import Evaluation, Request, Sample
 from sigmakin.api.spec import BridgeSpec
+from sigmakin.api.steps import finish
 from sigmakin.backends import open_backend
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.resolution import Resolved, resolve
@@ -18,6 +19,7 @@ from sigmakin.errors import BatchError, InputError
 from sigmakin.generation.flat import flat_momenta
 from sigmakin.generation.generate import adapt, generate
 from sigmakin.runtime.evaluator import Evaluator
+from sigmakin.screening.training import training_steps
 
 
 class Bridge(BridgeLike):
@@ -91,3 +93,6 @@ class Bridge(BridgeLike):
 
     def adapt(self, **options: Any) -> dict[str, Any]:
         return self.backend.call(adapt, self, **options)
+
+    def _train_screen(self, request: Request) -> dict[str, Any]:
+        return self.backend.call(finish, training_steps(self.evaluator, request))

@@ -16,14 +16,15 @@ from sigmakin.api.arrays import Array, host_array
 from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
+from sigmakin.api.screen import Screen, read_screen
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.client.connection import Reply
-from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE
+from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, SCREEN_KEY
 from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
-from sigmakin_service.codec.writer import Part, write_stream
-from sigmakin_service.errors import ServiceError, UnknownBridgeError
+from sigmakin_service.codec.writer import Part, with_metadata, write_stream
+from sigmakin_service.errors import ServiceError, UnknownBridgeError, UnknownScreenError
 from sigmakin_service.samples import MergedSample, merge_samples
 
 IN_FLIGHT = 3  # one batch on the wire, one on the device, and one being made ready
@@ -62,6 +63,7 @@ class RemoteBridge(BridgeLike):
         ]
         self.counters = Counters()  # the service's phases, for this object's requests
         self._path = f"/v1/bridges/{self.id}"
+        self._sent_screens: deque[str] = deque(maxlen=16)
 
     def describe(self) -> dict[str, Any]:
         return self._description.json()
@@ -104,6 +106,7 @@ class RemoteBridge(BridgeLike):
         max_weight: float,
         seed: int | None = None,
         first_event: int = 0,
+        screen: Mapping[str, Any] | None = None,
         in_flight: int = IN_FLIGHT,
     ) -> Iterator[Sample]:
         """One sample per batch, in order, with the events numbered on from `first_event`.
@@ -125,7 +128,9 @@ class RemoteBridge(BridgeLike):
                         "give each batch a new array, or set in_flight=1"
                     )
                 columns = {name: column.copy() for name, column in columns.items()}  # small, and often reused
-                request = Request("unweight", momenta, columns, False, max_weight, seed, first_event)
+                request = Request(
+                    "unweight", momenta, columns, False, max_weight, seed, first_event, screen=screen
+                )
                 flying.append((momenta, senders.submit(self._run_one, request)))
                 first_event += len(momenta)
                 if len(flying) == in_flight:
@@ -143,19 +148,38 @@ class RemoteBridge(BridgeLike):
 
     def _run_one(self, request: Request) -> Evaluation | Sample:
         columns = _arrays({"momenta": request.momenta, **request.columns})
+        screen = None if request.screen is None else read_screen(request.screen)
         if request.verb == "sequence":
             query = _query(outputs=",".join(sorted(request.all_outputs)) or None)
         else:
             seed = _seed_or_fresh(request.seed)
             query = _query(max_weight=request.max_weight, seed=seed, first_event=request.first_event)
-        path = f"{self._path}/{request.verb}?{query}"
-        try:
-            reply = self._client.request("POST", path, write_stream(columns), MEDIA_TYPE)
-        except UnknownBridgeError:  # a restart, or another replica
-            reply = self._client.request(
-                "POST", path, write_stream(columns, (BRIDGE_KEY, self._creation)), MEDIA_TYPE
-            )
+        reply = self._post_batch(f"{request.verb}?{query}", columns, screen)
         return self._result(reply, len(columns["momenta"]))
+
+    def _train_screen(self, request: Request) -> dict[str, Any]:
+        columns = _arrays({"momenta": request.momenta, **request.columns})
+        data = self._post_batch(f"train_screen?{_query(seed=request.seed)}", columns).json()
+        self._sent_screens.append(read_screen(data).id)
+        return data
+
+    def _post_batch(self, tail: str, columns: dict[str, np.ndarray], screen: Screen | None = None) -> Reply:
+        """A screen goes with its first batch, and then by its hash."""
+        path, body = f"{self._path}/{tail}", write_stream(columns)
+        if screen:
+            screen.check_bridge(self.id)
+            path += f"&screen={screen.id}"
+        if not screen or screen.id in self._sent_screens:
+            try:
+                return self._client.request("POST", path, body, MEDIA_TYPE)
+            except (UnknownBridgeError, UnknownScreenError):  # a restart, or another replica
+                pass
+        # Behind a proxy this may meet yet another replica, so it carries all that any of them could lack.
+        carried = {BRIDGE_KEY: self._creation} | ({SCREEN_KEY: screen.text} if screen else {})
+        reply = self._client.request("POST", path, with_metadata(body, carried), MEDIA_TYPE)
+        if screen:
+            self._sent_screens.append(screen.id)
+        return reply
 
     def _result(self, reply: Reply, events: int) -> Evaluation | Sample:
         phases = decode_timing(reply.headers.get(b"server-timing", b""))

@@ -2,4 +2,5 @@
 
 MEDIA_TYPE = "application/vnd.apache.arrow.stream"
 BRIDGE_KEY = b"sigmakin.bridge"  # schema metadata of a request: the bridge's creation JSON
+SCREEN_KEY = b"sigmakin.screen"  # likewise, the screen's JSON
 SUMMARY_KEY = b"sigmakin.summary"  # schema metadata of a reply

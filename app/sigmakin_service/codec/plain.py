@@ -5,13 +5,14 @@ nulls. Anything else, damage included, is left to pyarrow.
 """
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sigmakin_service.codec import BRIDGE_KEY, framing
+from sigmakin_service.codec import framing
 from sigmakin_service.codec.columns import number_type
 
 _MAX_HEAD_BYTES = 1 << 17  # heads are kept as cache keys
@@ -19,7 +20,7 @@ _MAX_HEAD_BYTES = 1 << 17  # heads are kept as cache keys
 
 class PlainBatch(NamedTuple):
     columns: dict[str, np.ndarray]
-    bridge: bytes | None  # the creation JSON, if the batch carries it
+    metadata: Mapping[bytes, bytes]  # the schema's
 
 
 class _Column(NamedTuple):
@@ -43,23 +44,23 @@ def view_columns(body: memoryview, max_rows: int, varying: tuple[int, int] = (0,
         return None
     start, end = varying
     head = b"".join((body[:start], bytes(end - start), body[end:head_size]))
-    views, bridge = _views(head, len(body) - 8, max_rows)
+    views, metadata = _views(head, len(body) - 8, max_rows)
     if not views:
         return None
-    return PlainBatch({name: np.ndarray(shape, kind, body, at) for name, shape, kind, at in views}, bridge)
+    return PlainBatch({name: np.ndarray(shape, kind, body, at) for name, shape, kind, at in views}, metadata)
 
 
 @lru_cache(maxsize=256)  # a worker's batches mostly begin with the same bytes
-def _views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], bytes | None]:
+def _views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], Mapping[bytes, bytes]]:
     """`head` is the schema and the first batch's header, and `end` is where that batch must end."""
     start = framing.header_end(memoryview(head), 0)
-    layout, bridge = _schema(head[:start])
+    layout, metadata = _schema(head[:start])
     message = framing.message_at(memoryview(head), start, end)
     if message.kind != framing.RECORD_BATCH or message.end != end:
-        return [], None
+        return [], {}
     rows, nodes, buffers, compressed = framing.batch_header(memoryview(head), message)
     if compressed or not 0 < rows <= max_rows:
-        return [], None
+        return [], {}
     views, buffer = [], 0
     expected_nodes: list[int] = []
     for name, dtype, list_sizes, row_shape in layout:
@@ -70,26 +71,26 @@ def _views(head: bytes, end: int, max_rows: int) -> tuple[list[_View], bytes | N
             expected_nodes += (count, 0)
         buffer += 2 * len(list_sizes) + 4  # a validity bitmap per array, then the numbers
         if buffer > len(buffers):
-            return [], None
+            return [], {}
         offset, length = message.data + buffers[buffer - 2], buffers[buffer - 1]
         if offset % 8 or not count * dtype.itemsize <= length <= end - offset:
-            return [], None
+            return [], {}
         views.append(_View(name, (rows, *row_shape), dtype, offset))
-    return views if tuple(expected_nodes) == nodes else [], bridge
+    return views if tuple(expected_nodes) == nodes else [], metadata
 
 
 @lru_cache(maxsize=128)
-def _schema(message: bytes) -> tuple[list[_Column], bytes | None]:
+def _schema(message: bytes) -> tuple[list[_Column], Mapping[bytes, bytes]]:
     try:
         schema = pa.ipc.read_schema(pa.py_buffer(message))
         columns = [column for field in schema if (column := plain_column(field))]
     except framing.ARROW_ERRORS:
-        return [], None
+        return [], {}
     view = memoryview(message)
     is_native = framing.is_little_endian(view, framing.message_at(view, 0, len(view)))
     if not is_native or len({column.name for column in columns}) != len(schema):
-        return [], None
-    return columns, (schema.metadata or {}).get(BRIDGE_KEY)
+        return [], {}
+    return columns, schema.metadata or {}
 
 
 def plain_column(field: pa.Field) -> _Column | None:

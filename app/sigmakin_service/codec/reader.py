@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sigmakin.errors import BatchError, SigmakinError
-from sigmakin_service.codec import BRIDGE_KEY, framing
+from sigmakin_service.codec import framing
 from sigmakin_service.codec.columns import COLUMNS, checked_names, table_columns
 from sigmakin_service.codec.compaction import compact_momenta, momenta_spans
 from sigmakin_service.codec.plain import PlainBatch, view_columns
@@ -45,7 +45,7 @@ class IrregularBatch:
         with _arrow_errors():
             self._reader = open_body(pa.py_buffer(body), options=pa.ipc.IpcReadOptions(use_threads=False))
             self._names = checked_names(self._reader.schema)
-        self.bridge: bytes | None = (self._reader.schema.metadata or {}).get(BRIDGE_KEY)
+        self.metadata: dict[bytes, bytes] = self._reader.schema.metadata or {}
 
     def columns(self, particles: int) -> dict[str, np.ndarray]:
         """May rearrange the body, so it can be called once."""

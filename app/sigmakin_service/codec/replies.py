@@ -16,7 +16,7 @@ from sigmakin_service.codec.columns import numbers
 from sigmakin_service.codec.plain import view_columns
 from sigmakin_service.codec.writer import GatheredRows, Part, write_stream
 
-_SUMMARY_BYTES = 320  # padded to one size, so that replies share a schema message and its cached layout
+_SUMMARY_BYTES = 352  # padded to one size, so that replies share a schema message and its cached layout
 _TIMING = re.compile(r"(\w+);dur=(\d+\.?\d*)")
 
 

@@ -84,6 +84,14 @@ def write_stream(
     return parts
 
 
+def with_metadata(parts: list[Any], metadata: Mapping[bytes, bytes]) -> list[Any]:
+    """A stream from `write_stream`, with any number of metadata entries. It is slower, so for rare use."""
+    head, *rest = parts
+    end = framing.header_end(memoryview(head), 0)
+    schema = pa.ipc.read_schema(pa.py_buffer(head[:end])).with_metadata(metadata)
+    return [schema.serialize().to_pybytes() + head[end:], *rest]
+
+
 @lru_cache(maxsize=1024)
 def _head_around(
     layout: _Layout, nulls: tuple[tuple[str, int], ...], key: bytes, value_size: int

@@ -32,7 +32,7 @@ from sigmakin_service.server.settings import Settings
 OPEN_PATHS = ("/healthz", "/readyz")
 CLIENT_GONE = 499  # nginx's convention
 _MONITORING_PATHS = (*OPEN_PATHS, "/metrics", "/v1/counters", "/v1/device")
-_BATCH_PATH = re.compile(r"/v1/bridges/([^/]+)/(sequence|unweight)")
+_BATCH_PATH = re.compile(r"/v1/bridges/([^/]+)/(sequence|unweight|train_screen)")
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 

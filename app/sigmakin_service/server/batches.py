@@ -1,9 +1,9 @@
-"""`sequence` and `unweight`, as plain ASGI: FastAPI's routing alone would cost more than a small launch."""
+"""The endpoints that take a batch, as plain ASGI: FastAPI's routing would cost more than a small launch."""
 
 import asyncio
 import functools
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -11,20 +11,33 @@ import numpy as np
 from starlette.types import Receive, Scope, Send
 
 from sigmakin.api.results import Evaluation, Request, Sample
+from sigmakin.api.screen import Screen
+from sigmakin.api.steps import Result
 from sigmakin.errors import InputError
-from sigmakin.generation.steps import Result
-from sigmakin_service.codec import MEDIA_TYPE
+from sigmakin.screening.training import training_steps
+from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, SCREEN_KEY
 from sigmakin_service.codec.reader import IrregularBatch, view_batch
 from sigmakin_service.codec.replies import encode_result, encode_timing
 from sigmakin_service.codec.writer import PIECE_BYTES, pieces
 from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.bridges import LoadedBridge
 from sigmakin_service.server.long_batches import batch_steps
-from sigmakin_service.server.schemas import Input, SequenceQuery, UnweightQuery, parse_bridge, parse_query
+from sigmakin_service.server.schemas import (
+    Input,
+    SequenceQuery,
+    TrainScreenQuery,
+    UnweightQuery,
+    parse_bridge,
+    parse_query,
+)
 from sigmakin_service.server.service import Service
 
-Verb = Literal["sequence", "unweight"]
-QUERIES: dict[str, type[Input]] = {"sequence": SequenceQuery, "unweight": UnweightQuery}
+Verb = Literal["sequence", "unweight", "train_screen"]
+QUERIES: dict[str, type[Input]] = {
+    "sequence": SequenceQuery,
+    "unweight": UnweightQuery,
+    "train_screen": TrainScreenQuery,
+}
 _CONTENT_TYPE = (b"content-type", MEDIA_TYPE.encode())
 
 
@@ -42,6 +55,9 @@ class BatchCall:
         start = time.perf_counter()
         body = await upload.read(ticket, self._service.buffers)
         self._phases["receive"] = time.perf_counter() - start
+        if self._verb == "train_screen":
+            await self._train_screen(body, ticket, receive, send)
+            return
         evaluation = self._evaluate(body, ticket)
         del body  # unless the reply needs it, the buffer is free for the next request
         result, rows = await (
@@ -50,15 +66,17 @@ class BatchCall:
         await send_result(self._service, result, rows, self._phases, send, self._momenta)
 
     async def _evaluate(self, body: memoryview, ticket: Ticket) -> tuple[Evaluation | Sample, int]:
-        loaded, columns = await self._decode(body, ticket)
-        momenta = columns.pop("momenta")
+        loaded, columns, metadata = await self._decode(body, ticket)
+        momenta, options = columns.pop("momenta"), self._options
         is_gathered = self._verb == "unweight" and momenta.nbytes > PIECE_BYTES
-        request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **self._options)
-        evaluator = loaded.replicas[-1].evaluator  # the last to load a part
-        if missing := evaluator.missing_parts(request):
-            await self._service.bridges.load_parts(loaded, missing)
+        if options.get("screen") or SCREEN_KEY in metadata:
+            screen = await self._service.screens.get(loaded, options.get("screen"), metadata.get(SCREEN_KEY))
+            options["screen"] = screen
+        assert self._verb != "train_screen"
+        request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **options)
+        await self._service.bridges.load_for(loaded, request)
         if outputs := request.all_outputs:  # with many entries for each event, the reply dwarfs the request
-            entries = sum(map(evaluator.code.width, outputs))
+            entries = sum(map(loaded.bridge.evaluator.code.width, outputs))
             ticket.reserve(self._service.reply_bytes(len(momenta), 8 * entries))
         if len(momenta) > loaded.step_rows:
             steps = functools.partial(batch_steps, request=request)
@@ -71,24 +89,45 @@ class BatchCall:
             self._momenta = momenta.reshape(len(momenta), -1, 4)
         return result, len(momenta)
 
-    async def _decode(self, body: memoryview, ticket: Ticket) -> tuple[LoadedBridge, dict[str, np.ndarray]]:
+    async def _train_screen(self, body: memoryview, ticket: Ticket, receive: Receive, send: Send) -> None:
+        async def train() -> Screen:
+            loaded, columns, _ = await self._decode(body, ticket)
+            request = Request("unweight", columns.pop("momenta"), columns, **self._options)
+            await self._service.bridges.load_for(loaded, request)
+            data, waited = await self._service.jobs.run(
+                loaded, lambda bridge: training_steps(bridge.evaluator, request), ticket, has_set_up=False
+            )
+            self._service.metrics.count_wait(self._verb, waited)
+            return await self._service.screens.add(loaded, data)
+
+        screen = await (train() if self._cancelled_on_disconnect else while_connected(train(), receive))
+        head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(screen.text))]
+        head.append((b"x-screen-id", screen.id.encode()))
+        await send({"type": "http.response.start", "status": 200, "headers": head})
+        await send({"type": "http.response.body", "body": screen.text})
+
+    async def _decode(
+        self, body: memoryview, ticket: Ticket
+    ) -> tuple[LoadedBridge, dict[str, np.ndarray], Mapping[bytes, bytes]]:
+        """The bridge, the columns and the schema's metadata."""
         start = time.perf_counter()
         if plain := view_batch(body, self._service.limits):
             self._phases["decode"] = time.perf_counter() - start
-            return await self._bridge(plain.bridge), plain.columns
+            return await self._bridge(plain.metadata), plain.columns, plain.metadata
         batch = await asyncio.to_thread(IrregularBatch, body, self._service.limits)
         checking = time.perf_counter() - start
-        loaded = await self._bridge(batch.bridge)
+        loaded = await self._bridge(batch.metadata)
         start = time.perf_counter()
         ticket.reserve(batch.decoded_bytes)
         columns = await asyncio.to_thread(batch.columns, loaded.particles)
         self._phases["decode"] = checking + time.perf_counter() - start
-        return loaded, columns
+        return loaded, columns, batch.metadata
 
-    async def _bridge(self, carried: bytes | None) -> LoadedBridge:
+    async def _bridge(self, metadata: Mapping[bytes, bytes]) -> LoadedBridge:
         bridges = self._service.bridges
         if loaded := bridges.find(self._bridge_id):
             return loaded
+        carried = metadata.get(BRIDGE_KEY)
         return await bridges.get(self._bridge_id, None if carried is None else parse_bridge(carried))
 
 

@@ -25,6 +25,7 @@ from sigmakin_service.server.settings import MIB, Settings
 
 MAX_PENDING = 64  # distinct bridges that compile, load or wait to
 REMEMBERED_BYTES = 32 * MIB
+_MOST_FORMS = 64
 
 
 class LoadedBridge(BridgeQueue):
@@ -32,6 +33,7 @@ class LoadedBridge(BridgeQueue):
         super().__init__(replicas)
         self.bridge = replicas[0]
         self.step_rows = step_rows(self.bridge)
+        self.ready_for: set[Hashable] = set()  # the forms of batch that need nothing more compiled
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
 
@@ -92,6 +94,15 @@ class Bridges:
             await self._once((resolved.code_id, missing), lambda: self._compile(resolved, missing))
             for replica in loaded.replicas:
                 await self._in_thread(functools.partial(replica.evaluator.load, missing))
+
+    async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> None:
+        """The parts that a batch needs."""
+        form = request.verb, tuple(request.columns), request.all_outputs
+        if form not in loaded.ready_for:
+            # The last replica is the last to load a part.
+            await self.load_parts(loaded, loaded.replicas[-1].evaluator.missing_parts(request))
+            if len(loaded.ready_for) < _MOST_FORMS:
+                loaded.ready_for.add(form)
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)

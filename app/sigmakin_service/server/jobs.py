@@ -1,6 +1,6 @@
 """Long jobs, run a slice at a time: others get their turn between slices, and a lost client ends its job.
 
-A job is a generator of short steps; see `sigmakin.generation.steps`. All long jobs together have no more
+A job is a generator of short steps; see `sigmakin.api.steps`. All long jobs together have no more
 slices under way than the devices have lanes, so a batch waits for one slice at most, however many jobs run.
 """
 
@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic
 
 import sigmakin
-from sigmakin.generation.steps import Progress, Result, Steps
+from sigmakin.api.steps import Progress, Result, Steps
 from sigmakin_service.errors import TooLargeError
 from sigmakin_service.server.bodies import Ticket
 from sigmakin_service.server.scheduler import BridgeQueue, Scheduler

@@ -9,8 +9,9 @@ import numpy as np
 import sigmakin
 from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
 from sigmakin.api.samples import concatenated, largest_weight, total_phases
+from sigmakin.api.steps import Progress, Steps
 from sigmakin.errors import InputError
-from sigmakin.generation.steps import Progress, Steps
+from sigmakin.runtime.screens import LOWEST_SHARE
 
 STEP_SECONDS = 0.25  # long enough to keep a GPU's pipeline of launches full
 _FEWEST_ROWS = 1024  # the engine's smallest launch
@@ -42,14 +43,17 @@ def batch_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Evaluation |
 
 
 def _in_parts(bridge: sigmakin.Bridge, request: Request) -> Steps[list[Any]]:
-    parts, step = [], step_rows(bridge)
-    for start in range(0, len(request.momenta), step):
+    parts, start, step = [], 0, step_rows(bridge)
+    while start < len(request.momenta):
         (part,) = bridge.run([_rows(request, start, start + step)])
         if isinstance(part, InputError):
             # With the earlier rows in place but skipped, the engine names the row as the client counts it.
             (named,) = bridge.run([_only(_rows(request, 0, start + step), slice(start, None))])
             raise named if isinstance(named, InputError) else part
         parts.append(part)
+        start += step
+        if request.screen is not None and isinstance(part, Sample):  # the screen has shown what it saves
+            step = int(step_rows(bridge) / max(part.summary.evaluated / step, LOWEST_SHARE))
         yield Progress()
     return parts
 

@@ -42,6 +42,7 @@ class Metrics(Collector):
         self._events: dict[tuple[str, str], int] = defaultdict(int)
         self._abnormal: dict[tuple[str], int] = defaultdict(int)
         self._accepted: dict[tuple[str], int] = defaultdict(int)
+        self._evaluated: dict[tuple[str], int] = defaultdict(int)
         self._overweight: dict[tuple[str], int] = defaultdict(int)
         self._latency: dict[str, _Histogram] = defaultdict(lambda: _Histogram(_SECONDS))
         self._queue_wait: dict[str, _Histogram] = defaultdict(lambda: _Histogram(_SECONDS))
@@ -64,6 +65,7 @@ class Metrics(Collector):
         if isinstance(result, Sample):
             events, abnormal = result.summary.events, result.summary.abnormal
             self._accepted[process,] += result.summary.accepted
+            self._evaluated[process,] += result.summary.evaluated
             self._overweight[process,] += result.summary.overweight
         else:
             events, abnormal = len(result.me), int(np.count_nonzero(np.isnan(result.me)))
@@ -93,6 +95,7 @@ class Metrics(Collector):
         yield _counter("transfer_bytes", "Bytes that crossed the bus.", ["direction"], transfers)
         yield _counter("events", "Events in answered batches.", ["process", "verb"], self._events)
         yield _counter("accepted_events", "Events that unweighting kept.", ["process"], self._accepted)
+        yield _counter("evaluated_events", "Exact evaluations in unweighting.", ["process"], self._evaluated)
         yield _counter("overweight_events", "Events above max_weight.", ["process"], self._overweight)
         yield _counter("abnormal_events", "Valid events with no finite result.", ["process"], self._abnormal)
 

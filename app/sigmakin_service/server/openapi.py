@@ -27,7 +27,11 @@ _ERRORS = {
         "UnauthorizedError",
         "the token is missing or wrong",
     ),
-    404: ("This replica has never seen the bridge.", "UnknownBridgeError", "no bridge has the id '0123abcd'"),
+    404: (
+        "This replica lacks the bridge or screen.",
+        "UnknownBridgeError",
+        "no bridge has the id '0123abcd'",
+    ),
     408: ("The upload stalled.", "UploadTimeoutError", "the body did not arrive within 60 s"),
     413: (
         "Past a size limit, also after decompression.",
@@ -86,8 +90,8 @@ def arrow_reply(
 def sample_reply() -> dict[int | str, dict[str, Any]]:
     return arrow_reply(
         "The accepted rows, in input order. The schema metadata `sigmakin.summary` is JSON with `events`, "
-        "`accepted`, `overweight`, `abnormal`, `sum_weights`, `sum_weights_squared`, `max_weight`, "
-        "`max_weight_seen` and `seed`.",
+        "`evaluated`, `accepted`, `overweight`, `abnormal`, `sum_weights`, `sum_weights_squared`, "
+        "`max_weight`, `max_weight_seen` and `seed`.",
         _SAMPLE_COLUMNS,
     )
 
@@ -99,6 +103,14 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     )
     paths["/v1/bridges/{id}/unweight"] = _batch_operation(
         "unweight", "Keep each row for which rndacc × max_weight < |weight × me|.", sample_reply()
+    )
+    screen_reply = {
+        "description": "The screen, as versioned JSON data. This replica remembers it.",
+        "content": {"application/json": {"schema": {"type": "object"}}},
+        "headers": {"X-Screen-Id": {"description": "For `unweight`.", "schema": {"type": "string"}}},
+    }
+    paths["/v1/bridges/{id}/train_screen"] = _batch_operation(
+        "train_screen", "Train a screen on rows like those that `unweight` will get.", {200: screen_reply}
     )
     for path, operations in paths.items():
         for operation in operations.values():
@@ -121,12 +133,13 @@ def _batch_operation(verb: str, text: str, reply: dict[int | str, dict[str, Any]
         )
     body = _arrow_body(
         "An Arrow IPC stream or file. With the creation JSON as its schema metadata `sigmakin.bridge`, "
-        "it needs no earlier call to this replica. A refused batch is refused whole.",
+        "it needs no earlier call to this replica. `unweight` likewise takes a screen as `sigmakin.screen`. "
+        "A refused batch is refused whole.",
         _INPUT_COLUMNS,
     )
     responses = reply | errors(400, 404, 408, 413, 422, 429, 503)
     operation: dict[str, Any] = {
-        "summary": verb.title(),
+        "summary": verb.replace("_", " ").title(),
         "description": text,
         "operationId": verb,
         "parameters": parameters,

@@ -21,6 +21,7 @@ _STATUSES: dict[type, int] = {
     errors.NotArrowError: 400,
     errors.UnauthorizedError: 401,
     errors.UnknownBridgeError: 404,
+    errors.UnknownScreenError: 404,
     errors.UploadTimeoutError: 408,
     errors.TooLargeError: 413,
     InputError: 422,

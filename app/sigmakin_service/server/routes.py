@@ -1,4 +1,4 @@
-"""Every endpoint but `sequence` and `unweight`."""
+"""Every endpoint but those that take a batch."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,6 +22,7 @@ from sigmakin_service.server.schemas import (
     BridgeRequest,
     FlatMomentaQuery,
     GenerateRequest,
+    ScreenReply,
 )
 from sigmakin_service.server.service import Service
 
@@ -123,6 +124,18 @@ async def generate(id: BridgeId, body: GenerateRequest, service: TheService, req
 async def adapt(id: BridgeId, body: AdaptRequest, service: TheService, request: Request) -> dict[str, Any]:
     """Train the importance sampling. The reply is the `sampler` of `generate`, on any replica."""
     return await while_connected(generation.adapt(service, id, body, request.scope[TICKET]), request.receive)
+
+
+@router.post("/v1/bridges/{id}/screens", responses=openapi.errors(400, 404, 408, 413, 422, 429))
+async def add_screen(
+    id: BridgeId, body: dict[str, Any], service: TheService, request: Request
+) -> ScreenReply:
+    """Send what `train_screen` returned. `unweight` can then name it by its id, until it is forgotten."""
+
+    async def add() -> str:
+        return (await service.screens.add(await service.bridges.get(id), body)).id
+
+    return ScreenReply(id=await while_connected(add(), request.receive))
 
 
 @router.get("/v1/models", responses=openapi.errors(422, 429))

@@ -77,6 +77,13 @@ class UnweightQuery(Input):
     max_weight: MaxWeight = None
     seed: Seed = None
     first_event: FirstEvent = 0
+    screen: Annotated[str, Field(pattern="^[0-9a-f]{32}$")] | None = Field(
+        None, description="The id of a screen, which spares most rows their exact value. It needs max_weight."
+    )
+
+
+class TrainScreenQuery(Input):
+    seed: int = Field(0, ge=0, lt=1 << 64, description="Keys the training's random numbers.")
 
 
 class FlatMomentaQuery(Input):
@@ -180,6 +187,10 @@ class BridgeReply(BaseModel):
     precision: str
     subprocesses: list[SubprocessTables]
     warnings: list[str] = Field(description="Card entries that were overridden.")
+
+
+class ScreenReply(BaseModel):
+    id: str = Field(description="A hash of the screen, the same on every replica.")
 
 
 class Problem(BaseModel):

@@ -18,6 +18,7 @@ from sigmakin_service.server.bridges import Bridges, LoadedBridge
 from sigmakin_service.server.jobs import LongJobs
 from sigmakin_service.server.metrics import Metrics
 from sigmakin_service.server.scheduler import Scheduler, Work
+from sigmakin_service.server.screens import Screens
 from sigmakin_service.server.settings import Settings
 
 
@@ -34,6 +35,7 @@ class Service:
         self.admission = Admission(settings.max_queue_requests, settings.max_queue_bytes)
         self.buffers = BufferPool(self.backends[0].host_buffer, settings.max_queue_bytes // 4)
         self.bridges = Bridges(settings, self.backends, self.counters)
+        self.screens = Screens(self.bridges)
         self.scheduler = Scheduler(len(self.backends), settings.lanes, self.fail)
         self.jobs = LongJobs(settings, self.scheduler, len(self.backends), self.check_alive)
         self.metrics = Metrics(self.counters, self.scheduler, self._gauges)
@@ -84,6 +86,7 @@ class Service:
             ("long_jobs", "Jobs that run in slices.", sum(self.jobs.on_device)),
             ("idle_buffer_bytes", "Host buffers kept for reuse.", self.buffers.idle_bytes),
             ("bridges", "Loaded bridges.", len(self.bridges.loaded)),
+            ("screens", "Screens that can be named by their hash.", len(self.screens)),
             ("compilations", "Running compilations.", self.bridges.compiler.running),
         ]
 

@@ -93,7 +93,7 @@ class Settings(BaseSettings):
     max_body_bytes: ByteSize = _setting(256 * MIB, "SIZE", "a batch's size, also after decompression")
     max_rows: PositiveCount = _setting(1 << 22, "N", "rows in one batch")
     max_tried_events: PositiveCount = _setting(1 << 30, "N", "events that one `generate` or `adapt` tries")
-    max_json_bytes: ByteSize = _setting(2 * MIB, "SIZE", "a JSON body's size, its param card included")
+    max_json_bytes: ByteSize = _setting(8 * MIB, "SIZE", "a JSON body's size, with its card or screen")
     max_queue_bytes: ByteSize = _setting(2048 * MIB, "SIZE", "memory for all admitted requests")
     max_queue_requests: PositiveCount = _setting(1024, "N", "admitted requests")
     max_bridges: PositiveCount = _setting(64, "N", "bridges kept loaded")

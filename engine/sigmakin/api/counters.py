@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 PHASES = (
     "device_init", "compile", "helicity_filter", "receive", "decode", "queue", "random", "phase_space",
-    "copy_in", "layout", "couplings", "sigma_kin", "unweight", "select", "copy_out", "statistics", "encode",
+    "copy_in", "layout", "couplings", "screen", "sigma_kin", "unweight", "select", "copy_out", "statistics",
+    "encode",
 )  # fmt: skip
 _NONE: Mapping[str, int] = {}
 
@@ -24,10 +25,13 @@ class Counters:
 
     def add(self, phases: Mapping[str, float], events: int = 0, fewer: Mapping[str, int] = _NONE) -> None:
         """`fewer` gives the events of the phases that did not see them all."""
+        all_seconds, all_events = self._seconds, self._events
         with self._lock:
             for phase, seconds in phases.items():
-                self._seconds[phase] += seconds
-                self._events[phase] += fewer.get(phase, events)
+                all_seconds[phase] += seconds
+                all_events[phase] += events
+            for phase in fewer.keys() & phases.keys():
+                all_events[phase] += fewer[phase] - events
 
     def add_transfers(self, to_device: int = 0, to_host: int = 0) -> None:
         with self._lock:

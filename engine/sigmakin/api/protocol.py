@@ -1,7 +1,7 @@
 """What a local bridge and a service's bridge have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,22 @@ class BridgeLike(ABC):
         max_weight: float | None = None,
         seed: int | None = None,
         first_event: int = 0,
+        screen: Mapping[str, Any] | None = None,
         **columns: Array | None,
     ) -> Sample:
-        """Accept each row with probability |weight × me| / max_weight, and give it a helicity and colour."""
-        request = Request("unweight", momenta, _given(columns), False, max_weight, seed, first_event)
+        """Accept each row with probability |weight × me| / max_weight, and give it a helicity and colour.
+
+        A `screen` from `train_screen` spares most of the rejected rows their matrix element.
+        """
+        given = _given(columns)
+        request = Request("unweight", momenta, given, False, max_weight, seed, first_event, screen=screen)
         result = self._run_one(request)
         assert isinstance(result, Sample)
         return result
+
+    def train_screen(self, momenta: Array, *, seed: int = 0, **columns: Array | None) -> dict[str, Any]:
+        """Train a screen for `unweight` on rows like those that it will get, and return it as JSON data."""
+        return self._train_screen(Request("unweight", momenta, _given(columns), seed=seed))
 
     @abstractmethod
     def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
@@ -70,6 +79,9 @@ class BridgeLike(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """The bridge and its tables, as JSON data."""
+
+    @abstractmethod
+    def _train_screen(self, request: Request) -> dict[str, Any]: ...
 
     def _run_one(self, request: Request) -> Evaluation | Sample:
         (result,) = self.run([request])

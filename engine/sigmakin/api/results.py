@@ -7,7 +7,10 @@ from typing import Any, ClassVar, Literal
 
 from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
+from sigmakin.api.screen import Screen
 from sigmakin.errors import BatchError
+
+_NO_OUTPUTS: frozenset[str] = frozenset()
 
 
 def fresh_seed() -> int:
@@ -27,11 +30,14 @@ class Request:
     first_event: int = 0
     returns_momenta: bool = True  # if not, the caller takes `momenta[index]` itself, perhaps piece by piece
     outputs: Sequence[str] = ()  # what `sequence` is to return beside `me`
+    screen: Mapping[str, Any] | Screen | None = None  # what `train_screen` returned
 
     @property
     def all_outputs(self) -> frozenset[str]:
         """`outputs` without `me`, which is always returned, and with `amp2` if that is asked for."""
         names = self.outputs
+        if type(names) is tuple and not names and not self.amp2:
+            return _NO_OUTPUTS
         if not isinstance(names, list | tuple | set | frozenset) or not all(type(n) is str for n in names):
             raise BatchError(f"outputs is {names!r:.80}; give a list of names, such as ['helicity_me']")
         return frozenset((*names, "amp2") if self.amp2 else names) - {"me"}
@@ -84,6 +90,8 @@ class Evaluation(_Columns):
 
 @dataclass(frozen=True)
 class Summary:
+    """With a screen, the sums are over an unbiased estimate of each row's weight, so they are used alike."""
+
     events: int
     accepted: int
     overweight: int
@@ -93,6 +101,7 @@ class Summary:
     max_weight: float
     max_weight_seen: float
     seed: int
+    evaluated: int = 0  # the rows whose exact matrix element was computed
 
 
 @dataclass(frozen=True)
@@ -114,4 +123,9 @@ class Sample(_Columns):
 
     @classmethod
     def of(cls, columns: Mapping[str, Array], summary: Summary, phases: dict[str, float]) -> "Sample":
+        if columns.keys() == _SAMPLE_FIELDS:  # the usual case, in a third of the time
+            return cls(summary=summary, phases=phases, **columns)
         return cls(**cls._sorted(columns), summary=summary, phases=phases)
+
+
+_SAMPLE_FIELDS = frozenset(Sample.FIELDS)

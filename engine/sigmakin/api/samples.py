@@ -20,6 +20,7 @@ def merged(summaries: Sequence[Summary]) -> Summary:
         max_weight=max(each.max_weight for each in summaries),
         max_weight_seen=max(each.max_weight_seen for each in summaries),
         seed=summaries[0].seed,
+        evaluated=sum(each.evaluated for each in summaries),
     )
 
 

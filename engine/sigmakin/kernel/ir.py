@@ -42,6 +42,8 @@ OPERATIONS: dict[str, int | None] = {  # name: number of arguments
     **dict.fromkeys(("fma", "select"), 3),
     **EFFECTS,
 }
+# Each index has its own result of these, and of whatever uses them.
+VARYING = ("index", "upcoming", "read", "write", "variable")
 
 
 def storage_of(dtype: DTypeLike) -> Storage:
@@ -75,7 +77,7 @@ class Function:
     name: str
     instructions: list[Instruction]
     parameters: dict[str, BufferSpec]
-    lanes: bool = False  # branch-free, so a CPU may run several indices in one vector
+    lanes: bool = False  # all indices take the same path, so a CPU may run several in one vector
 
     def uses(self, operation: str) -> bool:
         return any(instruction.operation == operation for instruction in self.instructions)
@@ -122,6 +124,7 @@ def verify(function: Function) -> None:
     """Catch a malformed function here, where the cause can be named, and not in a vendor's compiler."""
     regions: list[list[int]] = [[]]  # the instructions of the function, and of each open `when` or `loop`
     visible: set[int] = set()
+    varying: set[int] = set()  # the results that may differ from index to index
     for position, (operation, _, arguments, _) in enumerate(function.instructions):
         where = f"{function.name}, instruction {position} ({operation})"
         if operation not in OPERATIONS or OPERATIONS[operation] not in (None, len(arguments)):
@@ -130,8 +133,12 @@ def verify(function: Function) -> None:
             raise CompilerError(f"{where}: uses a value outside the region that defines it")
         if operation == "scan" and len(regions) > 1:
             raise CompilerError(f"{where}: every index must reach a scan")
-        if operation in ("when", "loop", "scan", "claim", "lower") and function.lanes:
-            raise CompilerError(f"{where}: cannot run in vector lanes")
+        if function.lanes:
+            if operation in VARYING or not varying.isdisjoint(arguments):
+                varying.add(position)
+            diverges = operation == "loop" and position in varying
+            if diverges or operation in ("when", "scan", "claim", "lower"):
+                raise CompilerError(f"{where}: cannot run in vector lanes")
         if operation in ("when", "loop"):
             regions.append([])
         regions[-1].append(position)

@@ -36,6 +36,11 @@ def check_options(request: Request, subprocesses: int) -> None:
     bound = request.max_weight
     if bound is not None and not (isinstance(bound, float | numbers.Real) and 0 < bound < math.inf):
         raise BatchError(f"max_weight is {bound!r}; give a finite number above 0")
+    if request.screen is not None and (request.verb != "unweight" or bound is None):
+        raise BatchError(
+            "a screen needs `unweight` with a max_weight, since the largest weight is not known unless "
+            "every row is evaluated; take max_weight_seen from a call without the screen"
+        )
     for name, value, bits in (("seed", request.seed, 64), ("first_event", request.first_event, 63)):
         if (value is not None or name != "seed") and not (
             isinstance(value, int | np.integer) and 0 <= int(value) < 1 << bits

@@ -11,14 +11,13 @@ import numpy as np
 
 from sigmakin.kernel.ir import GROUP
 from sigmakin.runtime.batch import Piece
-from sigmakin.runtime.kernels.control import NO_FAULT, Header, Report, Segment, segment_field
+from sigmakin.runtime.kernels.control import NO_FAULT, REPORT_LAYOUT, Header, Report, Segment, segment_field
 from sigmakin.runtime.pipeline import IndexCount, Pipeline, Tally
 
 MOST_SEGMENTS = 64  # more requests than this rarely wait at once, and each has its place in every report
 _FIELD_BYTES = 8
 _HEADER = struct.Struct("4q")  # up to STRIDE
 _SEGMENT = struct.Struct("3q2Qd")  # up to FAULT
-_REPORT = struct.Struct("4q3d")  # from FAULT on
 
 
 def padded(rows: int) -> int:
@@ -70,4 +69,4 @@ class ControlBlock:
 
     def reports(self, segments: int) -> list[Report]:
         starts = (_FIELD_BYTES * segment_field(number, Segment.FAULT) for number in range(segments))
-        return [Report(*_REPORT.unpack_from(self._report.data, start)) for start in starts]
+        return [Report(*REPORT_LAYOUT.unpack_from(self._report.data, start)) for start in starts]

@@ -11,8 +11,10 @@ from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
 from sigmakin.api.counters import Counters
 from sigmakin.api.results import Evaluation, Request, Sample, Summary, fresh_seed
+from sigmakin.api.screen import Screen, read_screen
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.resolution import Resolved
+from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import BatchError, InputError
 from sigmakin.runtime.admission import check_options, input_arrays
 from sigmakin.runtime.batch import Batch, RowFault
@@ -23,9 +25,11 @@ from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
 from sigmakin.runtime.recipes import Action, Recipe, build_pipeline, needed_parts
+from sigmakin.runtime.screens import LoadedScreen, Screening
 
 _MERGED_ROWS = 1 << 13  # a larger batch keeps the device busy by itself
 _MOST_PIPELINES = 32  # callers use a handful, and the bound is there for one who tries every set of columns
+_MOST_SCREENS = 8
 
 
 def recipe_of(request: Request, momentum_type: str = "float64", may_merge: bool = False) -> Recipe:
@@ -40,11 +44,12 @@ class Evaluator:
     """Any number of threads may share one. Call it through `backend.call`."""
 
     def __init__(self, resolved: Resolved, backend: Backend, counters: Counters) -> None:
-        self.backend, self.counters = backend, counters
+        self.resolved, self.backend, self.counters = resolved, backend, counters
         self.code = loaded_code(resolved, backend)
         self.point = LoadedPoint(self.code, resolved.model.interactions, resolved.point, counters)
         self.executor = Executor(backend, counters)
         self._pipelines: LRUCache[Recipe, Pipeline] = LRUCache(_MOST_PIPELINES)
+        self._screens: LRUCache[str, LoadedScreen] = LRUCache(_MOST_SCREENS)
         self._lock = threading.Lock()
 
     def missing_parts(self, request: Request) -> frozenset[str]:
@@ -60,6 +65,27 @@ class Evaluator:
     def load_all(self) -> None:
         """Everything that the columns can ask for."""
         self.load(needed_parts(Recipe(Action.SEQUENCE, frozenset(COLUMNS))))
+
+    def has_screen(self, screen: Screen) -> bool:
+        return screen.id in self._screens
+
+    def screening(self, data: object, max_weight: float) -> Screening:
+        """For a recipe. `data` is what `train_screen` returned."""
+        return self.load_screen(read_screen(data)).for_bound(max_weight)
+
+    def load_screen(self, screen: Screen) -> LoadedScreen:
+        with self._lock:
+            loaded = self._screens.get(screen.id)
+        if loaded is None:
+            screen.check_bridge(self.resolved.id)
+            self.load([CHANNEL_LISTS] if screen.channels else [])
+            with self.counters.timing("compile"):
+                loaded = LoadedScreen(
+                    screen, self.code, self.counters, self.resolved.spec.precision == "double"
+                )
+            with self._lock:
+                loaded = self._screens.setdefault(screen.id, loaded)
+        return loaded
 
     def build(self, recipe: Recipe, source: Pipeline | None = None) -> Pipeline:
         self.load(needed_parts(recipe))
@@ -96,10 +122,10 @@ class Evaluator:
 
     def sample(self, batch: Batch, momenta: Array | None = None) -> Sample:
         """Of a batch that has run. Its own results hold the momenta, if its pipeline made them."""
-        _, accepted, overweight, abnormal, total, squares, largest = Report.total(batch.reports)
+        _, accepted, overweight, abnormal, evaluated, total, squares, largest = Report.total(batch.reports)
         bound = batch.max_weight or largest
         summary = Summary(
-            batch.rows, accepted, overweight, abnormal, total, squares, bound, largest, batch.seed
+            batch.rows, accepted, overweight, abnormal, total, squares, bound, largest, batch.seed, evaluated
         )
         return Sample.of({"momenta": momenta, **batch.results}, summary, batch.phases)
 
@@ -118,6 +144,8 @@ class Evaluator:
         momenta = inputs["momenta"]
         may_merge = has_company and len(momenta) <= _MERGED_ROWS and not (resident and self.backend.has_bus)
         recipe = recipe_of(request, "float32" if momenta.itemsize == 4 else "float64", may_merge)
+        if request.screen is not None and request.max_weight:
+            recipe = recipe._replace(screening=self.screening(request.screen, request.max_weight))
         batch = Batch(self._pipeline(recipe), len(momenta), inputs, resident, may_merge=may_merge)
         if recipe.job is not Action.SEQUENCE:
             batch.seed = fresh_seed() if request.seed is None else int(request.seed)

@@ -138,7 +138,7 @@ class Executor:
 
     def _collect(self, flight: _Flight, accepted: Accepted) -> None:
         workspace, launch, pieces = flight
-        events, delivered = sum(piece.stop - piece.start for piece in pieces), 0
+        events, delivered, evaluated = sum(piece.stop - piece.start for piece in pieces), 0, 0
         phases = launch.finish()
         for (batch, start, stop, offset), report in zip(pieces, launch.reports(len(pieces)), strict=True):
             share, before = (stop - start) / events, batch.phases
@@ -152,6 +152,7 @@ class Executor:
             if report.fault != NO_FAULT and batch.fault is None:
                 batch.fault = RowFault(*divmod(start * FAULTS_PER_ROW + report.fault, FAULTS_PER_ROW))
             if launch.accepts:
+                evaluated += report.evaluated
                 own = slice(delivered, delivered := delivered + report.accepted)
                 accepted[batch].append({name: view[own].copy() for name, view in launch.results.items()})
             elif not launch.resident:
@@ -161,6 +162,7 @@ class Executor:
         if launch.accepts and launch.resident:  # the next user must not overwrite what is being copied
             workspace.stream.follow_caller()
             workspace.stream.wait()
-        self._counters.add(phases, events, {"select": delivered, "queue": 0})
+        fewer = {"sigma_kin": evaluated if launch.accepts else events, "select": delivered, "queue": 0}
+        self._counters.add(phases, events, fewer)
         if self._has_bus:
             self._counters.add_transfers(to_host=launch.received(delivered))

@@ -8,17 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmakin.api.columns import COLUMNS
+from sigmakin.backends.library import load_module
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.observables import OBSERVABLE_OF, OUTPUTS
 from sigmakin.observables.observable import CHANNELS
 from sigmakin.runtime.code import LoadedCode
 from sigmakin.runtime.kernels import unweighting
 from sigmakin.runtime.kernels.control import Header
+from sigmakin.runtime.kernels.selection import polarised_choice
 from sigmakin.runtime.kernels.validation import RANGED_COLUMNS, TOLERANCES
 from sigmakin.runtime.pipeline import Binding, IndexCount, Pipeline, Role, Stripe
 from sigmakin.runtime.point import LoadedPoint
+from sigmakin.runtime.screens import LoadedScreen, Screening
 
 _SUMMED, _TERMS, _DIAGRAMS = (OBSERVABLE_OF[output] for output in ("me", "helicity_me", "amp2"))
+_OPTIONAL_BUFFERS = ("accepted_rows", "channel_flow_lists", "evaluation_probability", "contribution")
 Rows = list[tuple[IndexCount, Binding]]  # for each family, the number of its rows and their list
 
 
@@ -37,21 +41,34 @@ class Recipe(NamedTuple):
     outputs: frozenset[str] = frozenset()
     momentum_type: str = "float64"
     may_merge: bool = False  # it may share a launch, and so be followed by rows of padding
+    screening: Screening | None = None  # only with Action.UNWEIGHT
+    weighs_helicities: bool = False  # by the table `helicity_weights`, which the source shares
 
     @property
     def observables(self) -> set[str]:
         needed = {COLUMNS[name].needs for name in self.columns} | self.outputs
         observables = {OBSERVABLE_OF[output] for output in needed if output}
-        return observables if self.job is Action.SEQUENCE else observables | {_TERMS}
+        return (
+            observables
+            if self.job is Action.SEQUENCE and not self.weighs_helicities
+            else observables | {_TERMS}
+        )
 
     @property
     def names_channels(self) -> bool:
         return any(COLUMNS[name].indexes == "channels" for name in self.columns)
 
 
-@functools.lru_cache(maxsize=256)
 def needed_parts(recipe: Recipe) -> frozenset[str]:
     """What must be compiled and loaded before the recipe's pipeline can be built."""
+    return _needed_parts(recipe.job, recipe.columns, recipe.outputs, recipe.weighs_helicities)
+
+
+@functools.lru_cache(maxsize=256)
+def _needed_parts(
+    job: Action, columns: frozenset[str], outputs: frozenset[str], weighs: bool
+) -> frozenset[str]:
+    recipe = Recipe(job, columns, outputs, weighs_helicities=weighs)
     axes = [OUTPUTS[output].axis for output in OUTPUTS if OBSERVABLE_OF[output] in recipe.observables]
     return frozenset({*recipe.observables, *[CHANNEL_LISTS] * (CHANNELS in axes or recipe.names_channels)})
 
@@ -76,13 +93,13 @@ class _Builder:
         self.pipeline, self._code, self._point, self._recipe = pipeline, code, point, recipe
         self._families, self._subprocesses = len(code.structure.families), len(code.structure.subprocesses)
         pipeline.components = 4 * code.structure.legs
-        pipeline.operations += code.operations
+        pipeline.operations += (recipe.screening or code).operations
         pipeline.header |= {
             Header.SUBPROCESSES: self._subprocesses,
             Header.TOLERANCE: TOLERANCES[recipe.momentum_type],
             Header.STRONG_SQUARED: point.strong_squared,
         }
-        absent = dict.fromkeys([*(COLUMNS.keys() - recipe.columns), "accepted_rows", "channel_flow_lists"])
+        absent = dict.fromkeys([*(COLUMNS.keys() - recipe.columns), *_OPTIONAL_BUFFERS])
         pipeline.share({**absent, **code.subprocess_tables, **point.mass_tables})
         pipeline.declare("me", np.float64, Role.RESULT if recipe.job is Action.SEQUENCE else Role.WORK)
         pipeline.declare("strong_squared", np.float64)
@@ -117,6 +134,9 @@ class _Builder:
         self._add("layout", "prepare", Header.PADDED_ROWS, ranges)
         recipe = self._recipe
         skips_rows = self._subprocesses > 1 or recipe.may_merge or "weight" in recipe.columns
+        if recipe.screening:
+            recipe.screening.loaded.add_steps(self.pipeline, "channel" in recipe.columns)
+            return self._sort("screen", Header.ROWS)
         if skips_rows and recipe.job is not Action.UNWEIGHT_EVALUATED:
             return self._sort("layout", Header.ROWS)
         return [(Header.ROWS, None)]
@@ -133,9 +153,17 @@ class _Builder:
         self.pipeline.phases["copy_out"] = []
 
     def unweight(self, rows: Rows, returns_momenta: bool) -> None:
-        pipeline, job = self.pipeline, self._recipe.job
-        if job is not Action.UNWEIGHT_EVALUATED:
-            for observable in (_SUMMED, *self._recipe.observables - {_TERMS}):
+        pipeline, job, screening = self.pipeline, self._recipe.job, self._recipe.screening
+        chooses_first = screening is not None and self._once_is_enough(screening.loaded)
+        if screening and chooses_first:
+            self._evaluate_once(screening.loaded, rows)
+        elif job is not Action.UNWEIGHT_EVALUATED:
+            if self._recipe.weighs_helicities:
+                self._evaluate("sigma_kin", _TERMS, rows)
+                self._choose("sigma_kin", Header.ROWS, total="me")
+            else:
+                self._evaluate("sigma_kin", _SUMMED, rows)
+            for observable in self._recipe.observables - {_TERMS}:
                 self._evaluate("sigma_kin", observable, rows)
         pipeline.declare("rank", np.int32)
         pipeline.declare("accepted_rows", np.int32)
@@ -146,11 +174,12 @@ class _Builder:
             self._add("unweight", "summarize", Header.SEGMENT_INDICES)
         self._add("unweight", "compact")
 
-        accepted: Rows = [(Header.ACCEPTED, "accepted_rows")]
-        if self._families > 1:
-            accepted = self._sort("select", Header.ACCEPTED)
-        self._evaluate("select", _TERMS, accepted)
-        self._choose("select", Header.ACCEPTED, total=None)
+        if not chooses_first:
+            accepted: Rows = [(Header.ACCEPTED, "accepted_rows")]
+            if self._families > 1:
+                accepted = self._sort("select", Header.ACCEPTED)
+            self._evaluate("select", _TERMS, accepted)
+            self._choose("select", Header.ACCEPTED, total=None)
         for name, dtype in unweighting.SAMPLE_BUFFERS.items():
             pipeline.declare(f"sample_{name}", dtype, Role.ACCEPTED, column=name)
         self._add("copy_out", "deliver", Header.ACCEPTED)
@@ -158,9 +187,28 @@ class _Builder:
             pipeline.declare("sample_momenta", pipeline.buffers["momenta"].dtype, Role.ACCEPTED, "momenta")
             self._add("copy_out", "deliver_momenta", Header.ACCEPTED)
 
-    def _sort(self, phase: str, count: Header) -> Rows:
+    def _once_is_enough(self, screen: LoadedScreen) -> bool:
+        """Whether so many of the rows that pass the screen are accepted that all should get their terms.
+
+        In single precision the sum of the terms would differ visibly from the `me` of plain unweighting.
+        """
+        programs = self._code.programs
+        summed, terms = (sum(own.program.operations for own in programs[name]) for name in (_SUMMED, _TERMS))
+        is_cheaper = screen.margin * terms < screen.margin * summed + terms
+        is_plain = self._recipe.observables == {_TERMS} and not self._recipe.weighs_helicities
+        return is_cheaper and is_plain and screen.is_double
+
+    def _evaluate_once(self, screen: LoadedScreen, rows: Rows) -> None:
+        """Takes `me` from the terms. Where its last digits matter, the summed program decides."""
+        self._evaluate("sigma_kin", _TERMS, rows)
+        self._choose("sigma_kin", Header.ROWS, total="me")
+        self.pipeline.declare("doubtful", np.int32)
+        self.pipeline.add("sigma_kin", screen.kernels["doubt"])
+        self._evaluate("sigma_kin", _SUMMED, self._sort("sigma_kin", Header.ROWS, by="doubtful"))
+
+    def _sort(self, phase: str, count: Header, by: str = "family") -> Rows:
         tallies = self.pipeline.new_tallies(self._families)
-        self._add(phase, "sort_by_family", count, {"counts": tallies[0]})
+        self._add(phase, "sort_by_family", count, {"counts": tallies[0], "family": by})
         return [(tally, Stripe("family_rows", family)) for family, tally in enumerate(tallies)]
 
     def _evaluate(self, phase: str, observable: str, rows: Rows) -> None:
@@ -188,7 +236,11 @@ class _Builder:
         if self._recipe.names_channels:
             own["channel_flow_lists"] = code.channel_flow_lists()
             self.pipeline.header[Header.CHANNELS] = code.width("amp2")
-        self._add(phase, "choose", count, {**own, "total": total})
+        kernel = code.batch_kernels["choose"]
+        if self._recipe.weighs_helicities:
+            kernel = load_module(code.backend, polarised_choice).kernel("choose")
+            self.pipeline.header[Header.HELICITIES] = code.width("helicity_me")
+        self.pipeline.add(phase, kernel, count, {**own, "total": total})
 
     def _add(
         self, phase: str, kernel: str, count: Header = Header.ROWS, own: Mapping[str, Binding] | None = None

@@ -25,7 +25,7 @@ def test_an_overweight_is_kept_and_counted(weighted):
     assert sample.index.tolist() == [0, 2]
     assert_close(sample.weight, [2, 10])
     assert vars(sample.summary) == pytest.approx(
-        vars(sigmakin.Summary(3, 2, 1, 0, 12, 102, max_weight=2, max_weight_seen=10, seed=4))
+        vars(sigmakin.Summary(3, 2, 1, 0, 12, 102, max_weight=2, max_weight_seen=10, seed=4, evaluated=3))
     )
 
 

@@ -108,7 +108,7 @@ def test_refused_batches_say_why_and_harm_nothing(service, post, top_events):
         ({"process": "g g > t t~", "model": "../sm"}, 422, "unknown model"),
         ({"process": "g g > t t~", "parameter": {}}, 422, "the names are process"),
         ({"process": "g g > t t~", "parameters": {"MT": float("nan")}}, 422, "parameters.MT"),
-        ({"process": "g g > t t~", "param_card": "#" * (3 << 20)}, 413, "limit"),
+        ({"process": "g g > t t~", "param_card": "#" * (9 << 20)}, 413, "limit"),
         ({}, 422, "process"),
         (b"process=g", 422, "application/json"),
     ],

@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from sigmakin.kernel.ir import GROUP, Function, Instruction, Type
+from sigmakin.kernel.ir import GROUP, VARYING, Function, Instruction, Type
 
 SCALARS = {"f32": "float", "f64": "double", "int": "i64", "bool": "i1", "i32": "i32", "i64": "i64"}
 _REAL = {
@@ -53,9 +53,7 @@ class Body:
         self._open_regions: list[list[str]] = []  # the lines that will close each
         for instruction in function.instructions:
             inherited = any(self._varies[argument] for argument in instruction.arguments)
-            self._is_vector = lanes > 1 and (
-                inherited or instruction.operation in ("index", "upcoming", "read", "write")
-            )
+            self._is_vector = lanes > 1 and (inherited or instruction.operation in VARYING)
             self._names.append(self._render(instruction))
             self._varies.append(self._is_vector)
 
@@ -261,11 +259,11 @@ class Body:
         return ""
 
     def _control(self, instruction: Instruction) -> str:
-        """A branch, a loop, a variable or a scan. These occur only in functions of one lane."""
+        """A branch, a loop, a variable or a scan. Lanes share a loop, and each has its own variables."""
         operation, type, arguments, detail = instruction
         here = f"at{len(self._names)}"
         operands = [self._names[argument] for argument in arguments]
-        rendered = SCALARS.get(type, "")
+        rendered = self._type(type) if type in SCALARS else ""
         if operation in ("loop", "variable", "scan"):
             self.allocations.append(f"%{here} = alloca {rendered}")
         match operation:
@@ -282,13 +280,14 @@ class Body:
                 return turn
             case "end":
                 self.lines += self._open_regions.pop()
+                self._splats, self._ports = {}, {}  # those made inside the region are not defined after it
             case "variable":
-                self.lines.append(f"store {rendered} {operands[0]}, ptr %{here}")
+                self.lines.append(f"store {rendered} {self._operand(arguments[0])}, ptr %{here}")
             case "recall":
                 return self._let(f"load {rendered}, ptr {operands[0]}")
             case "assign":
-                given = SCALARS[self._function.instructions[arguments[0]].type]
-                self.lines.append(f"store {given} {operands[1]}, ptr {operands[0]}")
+                given = self._type(self._function.instructions[arguments[0]].type)
+                self.lines.append(f"store {given} {self._operand(arguments[1])}, ptr {operands[0]}")
             case "scan":  # a thread runs whole groups in order
                 opens_group = self._let(f"icmp eq i64 {self._let(f'urem i64 %index, {GROUP}')}, 0")
                 carried = self._let(f"load {rendered}, ptr %{here}")

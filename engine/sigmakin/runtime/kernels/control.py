@@ -27,6 +27,7 @@ class Header(_Fields):
     STRIDE = auto()  # the rows that the buffers have room for
     SUBPROCESSES = auto()
     CHANNELS = auto()  # of the subprocess that has most
+    HELICITIES = auto()  # likewise
     TOLERANCE = auto()
     STRONG_SQUARED = auto()  # for rows that bring no coupling
     ACCEPTED = auto()
@@ -43,6 +44,7 @@ class Segment(_Fields):
     ACCEPTED = auto()
     OVERWEIGHT = auto()
     ABNORMAL = auto()
+    EVALUATED = auto()
     SUM = auto()
     SUM_OF_SQUARES = auto()
     LARGEST = auto()
@@ -55,6 +57,7 @@ class Report(NamedTuple):
     accepted: int
     overweight: int
     abnormal: int
+    evaluated: int
     sum_weights: float
     sum_weights_squared: float
     largest: float
@@ -64,7 +67,7 @@ class Report(NamedTuple):
         """Of all the launches of a batch."""
         if len(reports) == 1:
             return reports[0]
-        _, *sums, largest = zip(cls(NO_FAULT, 0, 0, 0, 0.0, 0.0, 0.0), *reports, strict=True)
+        _, *sums, largest = zip(cls(NO_FAULT, 0, 0, 0, 0, 0.0, 0.0, 0.0), *reports, strict=True)
         return cls._make([NO_FAULT, *map(sum, sums), max(largest)])
 
 

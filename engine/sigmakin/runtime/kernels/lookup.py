@@ -5,7 +5,7 @@ tables link them to the indices that the caller knows. Each form has an encoder 
 for kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,9 +29,17 @@ def encode_lists(lists: Sequence[ArrayLike]) -> np.ndarray:
 
 
 class EntryList:
-    """One list of `encode_lists`, with the terms of one row."""
+    """One list of `encode_lists`, with the terms of one row. `factor` gives a weight for each index."""
 
-    def __init__(self, tracer: Tracer, table: str, number: Value, row: Value) -> None:
+    def __init__(
+        self,
+        tracer: Tracer,
+        table: str,
+        number: Value,
+        row: Value,
+        factor: Callable[[Value], Value] | None = None,
+    ) -> None:
+        self._factor = factor
         self._tracer, self._row, self._table = tracer, row, tracer.buffer(table, "i32")
         self._start = self._table[number]
         self._length = (self._table[number + 1] - self._start) >> 1
@@ -68,7 +76,8 @@ class EntryList:
         return self._table[self._start + item * 2]
 
     def _term(self, item: Value) -> Value:
-        return term(self._tracer, self._table[self._start + item * 2 + 1], self._row)
+        own = term(self._tracer, self._table[self._start + item * 2 + 1], self._row)
+        return own * self._factor(self._index(item)) if self._factor else own
 
 
 def encode_slots(lists: Sequence[np.ndarray], width: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Sorts rows by family, and turns an observable's terms into outputs and into random choices."""
 
-from sigmakin.kernel.ir import Function
+from sigmakin.kernel.ir import Function, Module
 from sigmakin.kernel.trace import Tracer, Value, select
 from sigmakin.runtime.kernels.control import Control, Header, Segment
 from sigmakin.runtime.kernels.lookup import NONE, EntryList, SlotTable, term
@@ -28,15 +28,24 @@ def sort_by_family() -> Function:
     return tracer.finish("sort_by_family")
 
 
-def choose() -> Function:
-    """Chooses a helicity and a colour flow. `total`, if present, gets the sum over helicities."""
+def choose(weighs_helicities: bool = False) -> Function:
+    """Chooses a helicity and a colour flow. `total`, if present, gets the sum over helicities.
+
+    For polarised beams, `helicity_weights` has a factor for each subprocess and each of its helicities.
+    """
     tracer = Tracer()
     control, (row, family) = Control(tracer), _row(tracer)
     helicity, color = tracer.variable(NONE, "int"), tracer.variable(NONE, "int")
     with tracer.when(family >= 0):
         helicity_chance, color_chance = _chances(control, row)
         subprocess = _subprocess(tracer, row)
-        helicities = EntryList(tracer, "helicity_lists", subprocess, row)
+
+        def factor(index: Value) -> Value:
+            return tracer.buffer("helicity_weights")[subprocess * control.integers[Header.HELICITIES] + index]
+
+        helicities = EntryList(
+            tracer, "helicity_lists", subprocess, row, factor if weighs_helicities else None
+        )
         me, size = helicities.totals()
         helicity.value = helicities.pick(helicity_chance, size)
         total = tracer.buffer("total", writable=True)
@@ -64,12 +73,17 @@ def choose() -> Function:
     return tracer.finish("choose")
 
 
+def polarised_choice() -> Module:
+    return Module([choose(weighs_helicities=True)])
+
+
 def _chances(control: Control, row: Value) -> list[Value]:
-    """The caller's random numbers for helicity and colour. An accepted row that lacks one draws it."""
+    """The caller's random numbers for helicity and colour. In `unweight`, a row that lacks one draws it."""
     tracer = control.tracer
     columns = tracer.buffer("rndhel"), tracer.buffer("rndcol")
     chances = [tracer.variable(column.get(row, 0.0)) for column in columns]
-    with tracer.when(tracer.buffer("accepted_rows", "i32").present):
+    is_screened = tracer.buffer("evaluation_probability").present
+    with tracer.when(tracer.buffer("accepted_rows", "i32").present | is_screened):
         segment = control.segment_of(row)
         drawn = uniform_pair(segment[Segment.SEED], segment.event(row), SELECTION)
         for chance, column, own in zip(chances, columns, drawn, strict=True):

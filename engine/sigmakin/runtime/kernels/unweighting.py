@@ -8,6 +8,7 @@ from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
 from sigmakin.runtime.kernels.control import Control, Header, Segment, SegmentView, segment_field
 from sigmakin.runtime.kernels.random import ACCEPTANCE, uniform_pair
 
+DROPPED = -2  # the family of a row that a screen has rejected unevaluated; a skipped row has −1
 SAMPLE_BUFFERS: dict[str, DTypeLike] = {
     "index": np.int64,
     "me": np.float64,
@@ -16,7 +17,7 @@ SAMPLE_BUFFERS: dict[str, DTypeLike] = {
     "helicity_index": np.int32,
     "color_index": np.int32,
 }
-_COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL
+_COUNTS = Segment.ACCEPTED, Segment.OVERWEIGHT, Segment.ABNORMAL, Segment.EVALUATED
 _SUMS: dict[Segment, Scan] = {Segment.SUM: "add", Segment.SUM_OF_SQUARES: "add", Segment.LARGEST: "max"}
 GROUP_BUFFERS: dict[str, DTypeLike] = {
     "group_counts": np.int64,
@@ -24,33 +25,57 @@ GROUP_BUFFERS: dict[str, DTypeLike] = {
     "group_offsets": np.int64,
 }
 _BEYOND_ROUNDING = 1 + 1e-12  # a bound taken from another evaluation of the same event makes no overweight
-_COUNT_BITS = 16  # a group's three counts share one integer, and so one scan
+_COUNT_BITS = 16  # a group's four counts share one integer, and so one scan
 
 
-def _full_weight(tracer: Tracer, row: Value) -> Value:
+def full_weight(tracer: Tracer, row: Value) -> Value:
     return tracer.buffer("weight").get(row, 1.0) * tracer.buffer("me")[row]
 
 
+def acceptance_number(tracer: Tracer, segment: SegmentView, row: Value) -> Value:
+    """The caller's `rndacc`, or else one that is drawn."""
+    given = tracer.buffer("rndacc")
+    chance = tracer.variable(given.get(row, 0.0))
+    with tracer.when(~given.present):
+        chance.value = uniform_pair(segment[Segment.SEED], segment.event(row), ACCEPTANCE)[0]
+    return chance.value
+
+
+def _raised(tracer: Tracer, row: Value, weight: Value) -> Value:
+    """After a screen, an evaluated row also stands for those like it that were dropped."""
+    probability, raised = tracer.buffer("evaluation_probability"), tracer.variable(weight)
+    with tracer.when(probability.present):
+        raised.value = weight / probability[row]
+    return raised.value
+
+
 def accept() -> Function:
-    """Ranks each accepted row within its group, and totals the group."""
+    """Ranks each accepted row within its group, and totals the group.
+
+    After a screen, each row contributes its estimate to the sums, and an evaluated row adds what that was
+    wrong by, over the probability of its evaluation. On average that is the row's weight.
+    """
     tracer = Tracer()
     row, segment = tracer.index, Control(tracer).segment_of(tracer.index)
-    weight, counts = tracer.variable(0.0), tracer.variable(0, "int")
-    with tracer.when(tracer.buffer("family", "i32")[row] >= 0):
-        full, bound, given = (
-            _full_weight(tracer, row),
-            segment.real(Segment.MAX_WEIGHT),
-            tracer.buffer("rndacc"),
-        )
-        chance = tracer.variable(given.get(row, 0.0))
-        with tracer.when(~given.present):
-            chance.value = uniform_pair(segment[Segment.SEED], segment.event(row), ACCEPTANCE)[0]
+    family, contributions = tracer.buffer("family", "i32")[row], tracer.buffer("contribution", writable=True)
+    weight, size, counts = tracer.variable(0.0), tracer.variable(0.0), tracer.variable(0, "int")
+    with tracer.when(family.equals(DROPPED)):
+        weight.value = contributions[row]
+    with tracer.when(family >= 0):
+        full, bound = full_weight(tracer, row), segment.real(Segment.MAX_WEIGHT)
         weight.value = finite = select(is_finite(full), full, 0.0)
-        flags = chance.value * bound < abs(finite), bound * _BEYOND_ROUNDING < abs(finite), ~is_finite(full)
+        with tracer.when(contributions.present):
+            estimate = contributions[row]
+            weight.value = contributions[row] = estimate + _raised(tracer, row, finite - estimate)
+        raised = _raised(tracer, row, abs(finite))
+        is_accepted = acceptance_number(tracer, segment, row) * bound < abs(finite)
+        is_overweight = bound * _BEYOND_ROUNDING < raised
+        size.value = select(is_overweight, raised, abs(finite))
+        flags = is_accepted, is_overweight, ~is_finite(full), family >= 0  # in the order of _COUNTS
         counts.value = sum(cast(flag, "int") << _COUNT_BITS * n for n, flag in enumerate(flags))
     own, value = counts.value, weight.value
     running = tracer.scan("add", own)
-    sums = tracer.scan("add", value), tracer.scan("add", value * value), tracer.scan("max", abs(value))
+    sums = tracer.scan("add", value), tracer.scan("add", value * value), tracer.scan("max", size.value)
     tracer.buffer("rank", "i32", writable=True)[row] = select((own & 1).equals(1), _count(running, 0) - 1, -1)
     with tracer.when((row % GROUP).equals(GROUP - 1)):
         tracer.buffer("group_counts", "i64", writable=True)[row // GROUP] = running
@@ -123,8 +148,8 @@ def deliver() -> Function:
     """Writes the accepted rows."""
     tracer = Tracer()
     row = tracer.buffer("accepted_rows", "i32")[tracer.index]
-    segment, full = Control(tracer).segment_of(row), _full_weight(tracer, row)
-    size = apply("max", abs(full), segment.real(Segment.MAX_WEIGHT))
+    segment, full = Control(tracer).segment_of(row), full_weight(tracer, row)
+    size = apply("max", _raised(tracer, row, abs(full)), segment.real(Segment.MAX_WEIGHT))
     values = {
         "index": row - segment[Segment.START] + segment[Segment.FIRST_INDEX],
         "me": tracer.buffer("me")[row],

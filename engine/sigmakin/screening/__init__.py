@@ -1,0 +1,1 @@
+"""Trains the screens that spare `unweight` most matrix elements. `runtime.screens` applies them."""

@@ -1,0 +1,160 @@
+"""Trains a screen: one network for each family of subprocesses, with a margin from rows that it never saw."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from sigmakin.api.results import Request
+from sigmakin.api.screen import BIASES, MOST_LEGS, MOST_NETWORKS, Network, screen_data
+from sigmakin.api.steps import Progress, Steps
+from sigmakin.errors import BatchError
+from sigmakin.process.rules import Mass
+from sigmakin.runtime.evaluator import Evaluator
+from sigmakin.screening.examples import Examples, coupling_power, evaluated_examples, interchangeable_legs
+from sigmakin.screening.fitting import BATCH_ROWS, fit
+from sigmakin.screening.inputs import choose_inputs, invariants_of
+
+EXCESS = 1e-3  # the share of the cross section that may lie above the margin
+FEWEST_ROWS = 50  # of a family; with fewer it gets no network, and all its rows are evaluated
+
+_HELD_BACK = 0.2  # the share of the rows that sets the margin
+_WIDE_FROM = 4000  # rows; fewer do not determine the wide network
+_PASSES = 16  # over the rows
+_STEPS = 100, 3000  # the fewest for one network, and the most for all together
+_ROWS_FOR_INPUTS, _ROWS_AT_ONCE = 4096, 16384
+_CAUTION = 6  # standard errors that are added to the margin's logarithm, for the tail that few rows miss
+
+
+def training_steps(evaluator: Evaluator, request: Request) -> Steps[dict[str, Any]]:
+    """`train_screen` as a long job."""
+    examples = yield from evaluated_examples(evaluator, request)
+    sizes = np.abs(examples.weight[np.isfinite(examples.weight)])
+    screen = yield from screen_steps(evaluator, examples, sizes.sum() / max(len(sizes), 1), request.seed or 0)
+    if screen is None:
+        raise BatchError(
+            f"{np.count_nonzero(sizes)} rows have a weight and a matrix element other than 0; a screen needs "
+            f"at least {FEWEST_ROWS} of one subprocess, and is good from about 20000"
+        )
+    return screen
+
+
+def screen_steps(
+    evaluator: Evaluator, examples: Examples, typical_weight: float, seed: int
+) -> Steps[dict[str, Any] | None]:
+    """The screen's JSON data, or None if no family has enough examples."""
+    structure, random = evaluator.code.structure, np.random.default_rng(seed)
+    if structure.legs > MOST_LEGS:
+        raise BatchError(f"the process has {structure.legs} particles; screens are limited to {MOST_LEGS}")
+    usable = np.flatnonzero(np.isfinite(examples.weight) & (examples.weight != 0))
+    examples = examples[random.permutation(usable)]
+    families = np.array([own.family for own in structure.subprocesses])[examples.subprocess]
+    counts = np.bincount(families)
+    passes = min(_PASSES, _STEPS[1] * BATCH_ROWS / max(len(examples), 1))
+    networks = []
+    for family in np.argsort(-counts, kind="stable")[:MOST_NETWORKS]:
+        if counts[family] >= FEWEST_ROWS:
+            steps = max(round(passes * counts[family] / BATCH_ROWS), _STEPS[0])
+            networks.append((yield from _network(evaluator, examples[families == family], steps, random)))
+    if not networks:
+        return None
+    has_channels = examples.channel is not None
+    return screen_data(evaluator.resolved.id, structure.legs, has_channels, float(typical_weight), networks)
+
+
+def _network(
+    evaluator: Evaluator, examples: Examples, steps: int, random: np.random.Generator
+) -> Steps[Network]:
+    """For examples of one family, in random order."""
+    structure, leading = evaluator.code.structure, examples.subprocess[0]
+    orders = np.array([own.order for own in structure.subprocesses])
+    alike = interchangeable_legs(evaluator, examples)[orders[leading]]
+    yield Progress()
+    power = coupling_power(evaluator, examples)
+    target = np.log(np.abs(examples.me)) - power * np.log(np.maximum(examples.strong_squared, 1e-12))
+
+    def invariants(rows: Examples) -> np.ndarray:
+        momenta = np.take_along_axis(rows.momenta, orders[rows.subprocess][..., None], axis=1)
+        return invariants_of(momenta, rows.strong_squared, alike)
+
+    size = np.abs(examples.weight) / np.abs(examples.weight).max()
+    importance = np.sqrt(size)  # between the rows as they come and the rows as they are accepted
+    cases, bias_rows = _cases(evaluator, examples, orders)
+    few = np.argsort(random.exponential(size=len(size)) / (importance + 1e-300))[:_ROWS_FOR_INPUTS]
+    masses = [evaluator.point.subprocesses[leading].masses[place] for place in orders[leading]]
+    exchanged = _exchanged(evaluator, leading)
+    inputs = yield from choose_inputs(
+        invariants(examples[few]), target[few], masses, structure.incoming, exchanged
+    )
+
+    held = round(_HELD_BACK * len(examples))
+    rows = np.concatenate([np.arange(held), held + np.argsort(bias_rows[held:], kind="stable")])
+    examples, target, size, importance, bias_rows = (
+        examples[rows], target[rows], size[rows], importance[rows], bias_rows[rows]
+    )  # fmt: skip
+    values = np.empty((len(examples), len(inputs.legs)), np.float32)
+    for start in range(0, len(examples), _ROWS_AT_ONCE):
+        yield Progress(2 * (values.nbytes + examples.momenta.nbytes))
+        part = slice(start, start + _ROWS_AT_ONCE)
+        values[part] = inputs.values(invariants(examples[part]), structure.legs, structure.incoming)
+    np.nan_to_num(values, copy=False, posinf=0)
+
+    width = 64 if len(examples) >= _WIDE_FROM else 16
+    rest = slice(held, None)
+    layers = yield from fit(
+        values[rest], bias_rows[rest], target[rest], importance[rest], width, steps, random
+    )
+    known = bias_rows[:held] < len(layers.biases)
+    errors = target[:held][known] - layers.log_estimates(values[:held][known], bias_rows[:held][known])
+    margin, mean_ratio = _margin(errors, np.sign(examples.me[:held][known]), size[:held][known])
+    layers.first_layer[0, width:] += power / 2  # the first input is the logarithm of the coupling's square
+    cases = cases[cases[:, BIASES] < len(layers.biases)]
+    return Network(width, margin, mean_ratio, cases, alike, *inputs, *layers)
+
+
+def _cases(evaluator: Evaluator, examples: Examples, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A network's `cases`, and each example's row of biases.
+
+    Subprocesses with the same couplings have the same matrix element, so they share their biases.
+    """
+    subprocesses = evaluator.code.structure.subprocesses
+
+    def kind(subprocess: int, channel: int) -> Hashable:
+        own, channels = subprocesses[subprocess], evaluator.code.numberings[subprocess].channels
+        diagram = None if examples.channel is None else channels[channel].diagram
+        return own.family, tuple(own.symbols), own.denominator, diagram
+
+    channel = np.zeros_like(examples.subprocess) if examples.channel is None else examples.channel
+    seen, places = np.unique(np.column_stack([examples.subprocess, channel]), axis=0, return_inverse=True)
+    numbers: dict[Hashable, int] = {}
+    bias_rows = np.array([numbers.setdefault(kind(*pair), len(numbers)) for pair in seen])[places.ravel()]
+    pairs = [(n, 0) for n in range(len(subprocesses))] if examples.channel is None else seen.tolist()
+    cases = [(*pair, numbers[kind(*pair)], *orders[pair[0]]) for pair in pairs if kind(*pair) in numbers]
+    return np.array(cases), bias_rows
+
+
+def _exchanged(evaluator: Evaluator, subprocess: int) -> list[tuple[float, float]]:
+    """The masses and widths of the particles that may occur in a subprocess's amplitude."""
+    resolved, symbols = evaluator.resolved, evaluator.code.structure.subprocesses[subprocess].symbols
+    values = resolved.point.masses
+    return sorted(
+        {
+            (abs(values[particle.mass]), values.get(particle.width or "", 0.0))
+            for particle in resolved.model.interactions.particles.values()
+            if particle.mass and Mass(particle.mass) in symbols
+        }
+    )
+
+
+def _margin(errors: np.ndarray, signs: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+    """The margin and the mean ratio, from log(|me| / estimate) of rows that have these shares."""
+    shares, errors = sizes / sizes.sum(), np.clip(errors, -30, 30)
+    low, high = errors.min() - 1, errors.max()
+    for _ in range(40):
+        middle = (low + high) / 2
+        excess = shares @ np.maximum(-np.expm1(middle - errors), 0)
+        low, high = (middle, high) if excess > EXCESS else (low, middle)
+    spread = math.sqrt(np.sqrt(shares) @ np.square(errors) / np.sqrt(shares).sum())
+    margin = math.exp(min(high + _CAUTION * spread * math.sqrt(shares @ shares), 30))
+    return margin, float(shares @ signs / (shares @ np.exp(-errors)))

@@ -5,7 +5,7 @@ The rules for what is on shell are those of MadEvent's `cut_bw`, in myamp.f.
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ _ON_SHELL_WIDTHS = 15  # MadEvent's default `bwcutoff`
 _BROADEST = 0.1  # width over mass; a broader particle has no mass worth keeping
 _NARROWEST = 1e-6  # width over mass; MadEvent's `small_width_treatment`
 _METRIC = np.array([1.0, -1.0, -1.0, -1.0])
+_GLUON, _PHOTON, _Z, _W = 21, 22, 23, 24
+_QUARKS, _CHARGED_LEPTONS = (1, 2, 3, 4, 5), (11, 13, 15)
 
 
 def invariant_mass(momenta: np.ndarray) -> np.ndarray:
@@ -60,7 +62,7 @@ class Candidates:
         self.propagators = lines = sorted(
             chain | others, key=lambda line: (members(line.legs)[0], -line.legs, line.particle.pdg)
         )
-        everywhere = self._in_every_diagram(joins)
+        everywhere = self._in_every_diagram(joins, lambda line: line)
         self.in_every_diagram = np.array([line in everywhere for line in lines], bool)
         self.legs = np.array([line.legs for line in lines], int)
         self.pdg_ids = np.array([line.particle.pdg for line in lines], int)
@@ -68,6 +70,18 @@ class Candidates:
         self._excludes = np.array([[one.excludes(other) for other in lines] for one in lines], bool)
         self._masses, self._widths = np.reshape([self._shape(line.particle) for line in lines], (-1, 2)).T
         self._products = (self.legs[:, None] >> np.arange(self._legs) & 1).astype(float)
+        self.z_over_photon = self._z_over_photon(joins) if lines and lines[0] not in everywhere else 0.0
+        # Subprocesses of one kind differ only in their colours and in the value of `z_over_photon`.
+        self.kind = (
+            tuple(zip(lines, self.in_every_diagram, self._in_chain, strict=True)),
+            not self.z_over_photon,
+        )
+
+    def z_share(self, momenta: np.ndarray, z_over_photon: np.ndarray) -> np.ndarray:
+        """The chance that a lepton pair comes from the Z boson, whose diagrams are the photon's twins."""
+        square = invariant_mass(self._products[0] @ momenta) ** 2
+        z = z_over_photon * square**2
+        return z / (z + (square - self._masses[0] ** 2) ** 2 + (self._masses[0] * self._widths[0]) ** 2)
 
     def peak_heights(self, momenta: np.ndarray) -> np.ndarray:
         """Each event's Breit-Wigner factors: 0 off shell, and infinite for what a decay chain names."""
@@ -135,10 +149,40 @@ class Candidates:
         radiates = any(self._pdg_ids[leg] == line.particle.pdg for leg in members(line.legs))
         return 0 < width < _BROADEST * mass and not radiates
 
-    def _in_every_diagram(self, joins: Sequence[Join]) -> set[DiagramLine]:
+    def _z_over_photon(self, joins: Sequence[Join]) -> float:
+        """For a pair of charged leptons among partons, the ratio of the two bosons' squared couplings.
+
+        The couplings are those of the Standard Model, summed over the quarks. It is 0 for any other process.
+        """
+        (line, *others), particles = self.propagators, self._particles
+        pair = [abs(self._pdg_ids[leg]) for leg in members(line.legs)]
+        rest = [abs(pdg) for leg, pdg in enumerate(self._pdg_ids) if not line.legs >> leg & 1]
+        quarks = [pdg for pdg in rest if pdg != _GLUON]
+        is_pair = line.particle.pdg == _Z and len(pair) == 2 and pair[0] == pair[1] in _CHARGED_LEPTONS
+        if others or not (is_pair and quarks and set(quarks) <= set(_QUARKS) and _W in particles):
+            return 0.0
+        sine_squared = 1 - (self._shape(particles[_W])[0] / self._masses[0]) ** 2
+        as_z = self._in_every_diagram(
+            joins, lambda own: line if own == (line.legs, particles.get(_PHOTON)) else own
+        )
+        if line not in as_z or not 0 < sine_squared < 1:
+            return 0.0
+
+        def ratio(fermions: list[int]) -> float:
+            """Of the means over the two chiralities."""
+            charges = np.abs([-1 if pdg > 6 else -1 / 3 if pdg % 2 else 2 / 3 for pdg in fermions])
+            right, left = charges * sine_squared, 0.5 - charges * sine_squared
+            return (left @ left + right @ right) / (2 * sine_squared * (1 - sine_squared) * charges @ charges)
+
+        return ratio(pair) * ratio(quarks)
+
+    def _in_every_diagram(
+        self, joins: Sequence[Join], counted_as: Callable[[DiagramLine], DiagramLine]
+    ) -> set[DiagramLine]:
         @functools.cache
         def of_current(current: Current) -> set[DiagramLine]:
-            return self._s_channel(current) | of_joins(current.joins) if current.joins else set()
+            own = set(map(counted_as, self._s_channel(current)))
+            return own | of_joins(current.joins) if current.joins else set()
 
         def of_joins(options: Sequence[Join]) -> set[DiagramLine]:
             return set.intersection(*(set().union(*map(of_current, join.parts)) for join in options))

@@ -1,6 +1,8 @@
-"""The one factor that turns the weights of accepted events into weights that average to the cross section."""
+"""The factors that turn the weights of accepted events into weights that average to the cross section."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,37 @@ _MOSTLY_ONE_SIGN = 0.9
 _SIGNIFICANT = 5  # standard errors
 _ROUGHEST = 10  # an error of more times the samples' own is taken as a sign of another unit
 
+EVENT_NORMS = ("average", "sum", "unity")  # as in a run card
+
+
+class CrossSection(NamedTuple):
+    value: float
+    error: float
+
+    @classmethod
+    def checked(cls, value: float, error: float) -> "CrossSection":
+        if not (math.isfinite(value) and 0 <= error < math.inf):
+            raise InputError(f"the cross section is {value} ± {error}; give a finite value and error")
+        return cls(float(value), float(error))
+
+    @classmethod
+    def total(cls, parts: Sequence["CrossSection"]) -> "CrossSection":
+        return cls(math.fsum(each.value for each in parts), math.hypot(*(each.error for each in parts)))
+
+
+class Totals(NamedTuple):
+    """What is known only when all events are there. The lists have an entry for each process."""
+
+    cross_sections: Sequence[CrossSection]
+    factors: Sequence[float]  # from the samples' weights to those of the file
+    largest_weight: float  # in the file
+    events: int
+    to_cross_section: float  # times a weight of the file, it is that event's part of the cross section
+
+    @property
+    def cross_section(self) -> CrossSection:
+        return CrossSection.total(self.cross_sections)
+
 
 class Normalisation:
     """Weights of one sign are scaled to have exactly the cross section as their mean.
@@ -24,29 +57,84 @@ class Normalisation:
 
     def __init__(self) -> None:
         self.events = 0
-        self.largest = 0.0
+        self.largest, self.smallest = 0.0, math.inf
         self._sum = self._sum_of_sizes = 0.0
         self._tried: list[Summary] = []
 
     def add(self, weights: np.ndarray, summary: Summary) -> None:
         self.events += len(weights)
-        self.largest = float(np.abs(weights).max(initial=self.largest))
+        sizes = np.abs(weights)
+        self.largest = float(sizes.max(initial=self.largest))
+        self.smallest = float(sizes.min(initial=self.smallest, where=sizes > 0))
         self._sum += float(weights.sum())
-        self._sum_of_sizes += float(np.abs(weights).sum())
+        self._sum_of_sizes += float(sizes.sum())
         self._tried = [merged([*self._tried, summary])]
 
     def factor(self, cross_section: float, error: float) -> float:
         if not self.events:
             return 1.0
         (tried,) = self._tried
+        if self._has_one_sign(cross_section):
+            return cross_section * self.events / self._sum
+        return _change_of_unit(tried, cross_section, error) * tried.accepted / tried.events
+
+    def _has_one_sign(self, cross_section: float) -> bool:
+        (tried,) = self._tried
         # The second test sees the signs of rejected events too: with one sign, |Σw| max|w| ≥ Σw².
-        if (
+        return (
             abs(self._sum) > _MOSTLY_ONE_SIGN * self._sum_of_sizes
             and abs(tried.sum_weights) * tried.max_weight_seen >= _MOSTLY_ONE_SIGN * tried.sum_weights_squared
             and cross_section * self._sum > 0
+        )
+
+    @classmethod
+    def separately(
+        cls, parts: Sequence["Normalisation"], sections: Sequence[CrossSection], norm: str
+    ) -> Totals:
+        """Each process's events make up its own cross section, however many there are of each."""
+        events = sum(part.events for part in parts)
+        for place, (part, section) in enumerate(zip(parts, sections, strict=True)):
+            if events and section.value and not part.events:
+                raise InputError(
+                    f"process {place} has a cross section but no event; write some of its events"
+                )
+        factors = [
+            part.factor(*section) * events / part.events if part.events else 0.0
+            for part, section in zip(parts, sections, strict=True)
+        ]
+        return _totals(parts, sections, factors, norm)
+
+    @classmethod
+    def jointly(cls, parts: Sequence["Normalisation"], sections: Sequence[CrossSection], norm: str) -> Totals:
+        """One factor for events that were mixed by their cross sections, and unweighted to one weight."""
+        made = [(part, section) for part, section in zip(parts, sections, strict=True) if part.events]
+        total, weights = CrossSection.total(sections).value, sum(part._sum for part in parts)
+        if not made:
+            factor = 1.0
+        elif all(part._has_one_sign(section.value) for part, section in made) and (
+            abs(weights) > _MOSTLY_ONE_SIGN * sum(part._sum_of_sizes for part in parts)
+            and total * weights > 0
         ):
-            return cross_section * self.events / self._sum
-        return _change_of_unit(tried, cross_section, error) * tried.accepted / tried.events
+            factor = total * sum(part.events for part in parts) / weights
+        else:  # each accepted event stands for its bound over the number of tried events
+            tried = [summary for part in parts for summary in part._tried if summary.events]
+            size = sum(each.accepted * each.max_weight / each.events for each in tried)
+            factor = size / min(part.smallest for part in parts)
+        return _totals(parts, sections, [factor] * len(parts), norm)
+
+
+def _totals(
+    parts: Sequence[Normalisation], sections: Sequence[CrossSection], factors: list[float], norm: str
+) -> Totals:
+    """The `factors` make the weights average to the cross section."""
+    events = sum(part.events for part in parts)
+    made = [
+        (part, abs(factor)) for part, factor in zip(parts, factors, strict=True) if part.largest and factor
+    ]
+    usual = min((part.smallest * factor for part, factor in made), default=1.0)
+    largest = max((part.largest * factor for part, factor in made), default=0.0)
+    unit = {"average": 1.0, "sum": max(events, 1), "unity": usual}[norm]
+    return Totals(sections, [each / unit for each in factors], largest / unit, events, unit / max(events, 1))
 
 
 def _change_of_unit(tried: Summary, cross_section: float, error: float) -> float:

@@ -2,10 +2,12 @@
 
 A diagram is drawn by its square, then a colour flow among those that the diagram allows. The diagram's
 s-channel propagators that are on shell are the resonances. No diagram is drawn for an event whose
-resonances would be the same in all of them, so most processes never compile the diagrams' kernels.
+resonances would be the same in all of them, nor for the choice between a photon and a Z boson in
+Drell-Yan production, so most processes never compile the diagrams' kernels.
 """
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,12 +38,27 @@ class _Known(NamedTuple):
     suits_flow: np.ndarray  # (flows, candidates)
 
 
+class _Kind:
+    """Subprocesses with the same candidates, whose events are handled together."""
+
+    def __init__(self, members: dict[int, _Known]) -> None:
+        all_candidates, colors, suits_flow = zip(*members.values(), strict=True)
+        self.candidates: Candidates = all_candidates[0]
+        self.colors, self.suits_flow = np.concatenate(colors), np.concatenate(suits_flow)
+        # These two are indexed by subprocess.
+        self.first_flows, self.z_over_photon = np.zeros(max(members) + 1, int), np.zeros(max(members) + 1)
+        self.first_flows[list(members)] = np.cumsum([0, *map(len, colors[:-1])])
+        self.z_over_photon[list(members)] = [each.z_over_photon for each in all_candidates]
+
+
 class _Diagrams(NamedTuple):
     allowed: np.ndarray  # (diagrams, candidates)
     differ_in_color: bool
 
 
 class ResonanceChooser:
+    """Several threads may choose at once."""
+
     def __init__(
         self, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess], bridge: BridgeLike | None
     ) -> None:
@@ -55,35 +72,55 @@ class ResonanceChooser:
         self._known = functools.cache(self._find_candidates)
         self._diagrams = functools.cache(self._find_diagrams)
         self._has_diagrams = True
+        self._lock = threading.Lock()  # around what compiles, or fills the caches
 
     def choose(self, events: np.ndarray, momenta: np.ndarray, seed: int, numbers: np.ndarray) -> None:
         """Fills the resonances and mothers of `events`, and may change their colour flows.
 
         `momenta` are in the precision that the bridge accepted. `numbers` count the events that were tried.
         """
-        for subprocess in np.unique(events["subprocess"]).tolist():
-            candidates, colors, suits_flow = self._known(subprocess)
-            if not candidates.propagators:
-                continue
-            own = np.flatnonzero(events["subprocess"] == subprocess)
+        subprocesses = np.ascontiguousarray(events["subprocess"])
+        kinds: dict[object, dict[int, _Known]] = {}
+        with self._lock:
+            for subprocess in np.flatnonzero(np.bincount(subprocesses)).tolist():
+                if (known := self._known(subprocess)).candidates.propagators:
+                    kinds.setdefault(known.candidates.kind, {})[subprocess] = known
+        for members in kinds.values():
+            kind, own = _Kind(members), np.flatnonzero(np.isin(subprocesses, list(members)))
             for start in range(0, len(own), _EVENTS_PER_CALL):
                 rows = own[start : start + _EVENTS_PER_CALL]
-                heights, flows = candidates.peak_heights(momenta[rows]), events["color_index"][rows]
-                undecided = heights[:, ~candidates.in_every_diagram].any(axis=1)
-                if len(drawn := rows[undecided]) and self._has_diagrams:
-                    try:
-                        allowed, flows[undecided] = self._draw(
-                            subprocess, events[drawn], momenta[drawn], _chances(seed, numbers[drawn])
+                self._choose(kind, events, rows, momenta[rows], _chances(seed, numbers[rows]))
+
+    def _choose(
+        self, kind: _Kind, events: np.ndarray, rows: np.ndarray, momenta: np.ndarray, chances: np.ndarray
+    ) -> None:
+        candidates, subprocesses, flows = (
+            kind.candidates,
+            events["subprocess"][rows],
+            events["color_index"][rows],
+        )
+        heights = candidates.peak_heights(momenta)
+        if candidates.z_over_photon:
+            heights[chances[0] >= candidates.z_share(momenta, kind.z_over_photon[subprocesses])] = 0
+        elif self._has_diagrams:
+            undecided = heights[:, ~candidates.in_every_diagram].any(axis=1)
+            try:
+                for subprocess in np.unique(subprocesses[undecided]).tolist():
+                    drawn = np.flatnonzero(undecided & (subprocesses == subprocess))
+                    with self._lock:
+                        allowed, flows[drawn] = self._draw(
+                            subprocess, events[rows[drawn]], momenta[drawn], chances[:, drawn]
                         )
-                        heights[undecided] = np.where(allowed, heights[undecided], 0)
-                    except ComplexityError:  # too many diagrams; the peaks and the colour flow decide alone
-                        self._has_diagrams = False
-                listed = candidates.without_conflicts(np.where(suits_flow[flows], heights, 0))
-                events["color_index"][rows] = flows
-                _record(events, rows, listed, candidates, colors, flows)
+                    heights[drawn] = np.where(allowed, heights[drawn], 0)
+            except ComplexityError:  # too many diagrams; the peaks and the colour flow decide alone
+                self._has_diagrams = False
+            events["color_index"][rows] = flows
+        places = kind.first_flows[subprocesses] + flows
+        listed = candidates.without_conflicts(np.where(kind.suits_flow[places], heights, 0))
+        _record(events, rows, listed, candidates, kind.colors, places)
 
     def _draw(
-        self, subprocess: int, events: np.ndarray, momenta: np.ndarray, chances: list[np.ndarray]
+        self, subprocess: int, events: np.ndarray, momenta: np.ndarray, chances: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The candidates that each event's diagram allows, and the event's colour flow."""
         diagrams = self._diagrams(subprocess)
@@ -135,12 +172,12 @@ def _pdg_ids(flavours: Flavours) -> list[int]:
     return [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
 
 
-def _chances(seed: int, numbers: np.ndarray) -> list[np.ndarray]:
-    """Numbers in [0, 1) that depend only on the seed and the event's number."""
+def _chances(seed: int, numbers: np.ndarray) -> np.ndarray:
+    """Two numbers in [0, 1) for each event, which depend only on the seed and the event's number."""
     high, low = np.divmod(numbers.astype(np.uint64), 1 << 32)
     key_high, key_low = divmod(int(seed), 1 << 32)
     words = philox((low, high, 0, _STREAM), (key_low, key_high))  # type: ignore[arg-type]
-    return [np.asarray(word) * 2.0**-32 for word in words]
+    return np.array(words[:2]) * 2.0**-32
 
 
 def _record(

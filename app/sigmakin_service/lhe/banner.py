@@ -22,8 +22,8 @@ _NARROWEST_WIDTH = 1e-6  # MadEvent's default small_width_treatment
 class HelicityFrame(Enum):
     """Where the generator evaluated its matrix elements, and so where its helicities are defined."""
 
-    FILE = auto()  # that of the printed momenta, for sigmakin
-    INCOMING = auto()  # the rest frame of the incoming particles, for MadEvent
+    FILE = auto()  # that of the printed momenta, for sigmakin without beams
+    INCOMING = auto()  # the rest frame of the incoming particles, for MadEvent and for sigmakin with beams
     OTHER = auto()  # one that MadEvent's run card chose
     UNKNOWN = auto()
 
@@ -34,25 +34,24 @@ class Banner:
     param_card: str | None = None
     zero_tchannel_width: bool | None = None
     frame: HelicityFrame = HelicityFrame.UNKNOWN
-    own_process: ProcessLine | None = None  # in a file from sigmakin
+    own_processes: list[ProcessLine] = field(default_factory=list)  # in a file from sigmakin
     settings: dict[str, Any] = field(default_factory=dict)  # likewise
     process_card: ProcessCard = field(default_factory=ProcessCard)
     run_card: RunCard = field(default_factory=RunCard)
 
     def processes(self, model: Model) -> list[ProcessLine]:
-        if self.own_process:
-            return [self.own_process]
-        return [command.line(model) for command in self.process_card.processes]
+        return self.own_processes or [command.line(model) for command in self.process_card.processes]
 
     def with_labels(self, text: str, model: Model) -> ProcessLine:
         """Another process, which may use the header's labels."""
-        if self.own_process:
-            return ProcessLine(text, self.own_process.labels)
+        if self.own_processes:
+            labels = {label: members for line in self.own_processes for label, members in line.labels.items()}
+            return ProcessLine(text, labels)
         return with_labels(text, self.process_card.definitions, model)
 
     def helicity_frame(self, legs: Iterable[int]) -> HelicityFrame:
         """`legs` has the number of incoming and final particles of each process."""
-        chosen = sorted(self.run_card.integers("me_frame", [1, 2]))
+        chosen = sorted(self.run_card.integers("me_frame", self.settings.get("frame") or [1, 2]))
         is_whole_event = chosen == [1, 2] or all(chosen == list(range(3, count + 1)) for count in legs)
         return self.frame if is_whole_event else HelicityFrame.OTHER
 
@@ -90,11 +89,15 @@ def _read_record(text: str, banner: Banner) -> None:
         record = json.loads(text)
         version = record.get("version", 1)
         if version in _RECORD_VERSIONS:
-            banner.own_process = ProcessLine(str(record["process"]), dict(record["labels"]))
+            banner.own_processes = [
+                ProcessLine(str(each["process"]), dict(each["labels"]), each.get("number"))
+                for each in record.get("processes", [record])
+            ]
             banner.model = str(record["model"])
             banner.zero_tchannel_width = bool(record["zero_tchannel_width"])
             banner.settings = dict(record.get("settings", {}))
-            banner.frame = HelicityFrame.FILE
+            is_boosted = record.get("helicity_frame") == "incoming"
+            banner.frame = HelicityFrame.INCOMING if is_boosted else HelicityFrame.FILE
             return
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise EventFileError(f"the header's <sigmakin> record is damaged: {error!r}") from error

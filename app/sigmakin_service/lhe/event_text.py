@@ -1,24 +1,36 @@
-"""The text of LHE events. A block of events is one structured array of bytes, filled column by column."""
+"""The text of LHE events.
+
+Events with the same numbers of legs and of resonances have texts of one length. Those are one structured
+array of bytes, which is filled column by column.
+"""
 
 from typing import BinaryIO
 
 import numpy as np
 
 from sigmakin_service.events.candidates import invariant_mass
+from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
+from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows
+from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe.digits import REAL, format_integers, format_reals
-from sigmakin_service.lhe.run import PROCESS_NUMBER, Run
+from sigmakin_service.lhe.header import opening
+from sigmakin_service.lhe.run import Run
+from sigmakin_service.lhe.weights import WeightLines, row_texts
 
-_EVENTS_PER_BLOCK = 1024  # a block's text stays in the processor's cache
 _PDG_WIDTH, _TAG_WIDTH = 7, 3
 _INCOMING, _FINAL, _RESONANCE = b" -1", b"  1", b"  2"  # status codes
 
 
 def write_lhe(file: BinaryIO, run: Run, store: EventStore) -> None:
-    file.write(run.opening(store.cross_section, store.error, store.largest_weight))
-    text = _EventText(run, store)
-    for events in store.blocks(_EVENTS_PER_BLOCK):
+    write_events(file, run, store.spool, store.totals)
+
+
+def write_events(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
+    file.write(opening(run, spool.rows, totals))
+    text = _EventText(run, spool.rows)
+    for events in spool.blocks(totals):
         file.write(text.format(events))
     file.write(b"</LesHouchesEvents>\n")
 
@@ -26,58 +38,72 @@ def write_lhe(file: BinaryIO, run: Run, store: EventStore) -> None:
 class _EventText:
     """An event lists its incoming particles, then its resonances, then its final particles."""
 
-    def __init__(self, run: Run, store: EventStore) -> None:
-        self._run, self._store, self._legs = run, store, store.pdg_ids.shape[1]
-        slots = store.row["resonances"].shape[0]
-        self._openings = _padded([f"<event>\n{self._legs + n} {PROCESS_NUMBER}" for n in range(slots + 1)])
-        self._pdg_ids = format_integers(store.pdg_ids, _PDG_WIDTH)
-        self._colors = _joined(format_integers(store.colors.entries, _TAG_WIDTH))
-        self._masses = _real_text(store.masses)
-        self._spins = _spin_text(store.helicities.entries)
+    def __init__(self, run: Run, rows: EventRows) -> None:
+        self._run, self._rows = run, rows
+        self._numbers = format_integers(rows.numbers, 1)
+        self._pdg_ids = format_integers(rows.pdg_ids, _PDG_WIDTH)
+        self._colors = _joined(format_integers(rows.colors.entries, _TAG_WIDTH))
+        self._masses = _real_text(rows.masses)
+        self._spins = _spin_text(rows.helicities.entries)
+        slots = self._slots = rows.dtype["resonances"].shape[0]
         lines = [f" {run.incoming + 1 + slot} {run.incoming + 1 + slot}" for slot in range(slots)]
         # By the mother's slot. The slot −1, for no mother among the resonances, finds the last entry.
         self._mothers = _padded([*lines, " 1 2" if run.incoming == 2 else " 1 0"])
+        self._weight_lines = WeightLines([each.id for each in run.declarations])
 
     def format(self, events: np.ndarray) -> bytes:
-        counts = np.count_nonzero(events["resonances"]["legs"], axis=1)
+        resonances = np.count_nonzero(events["resonances"]["legs"], axis=1)
+        shapes = self._rows.legs[events["subprocess"]] * (self._slots + 1) + resonances
+        distinct = np.flatnonzero(np.bincount(shapes)).tolist()
+        if len(distinct) == 1:
+            return self._format_alike(events, *divmod(distinct[0], self._slots + 1)).tobytes()
+        texts = np.empty(len(events), object)
+        for shape in distinct:
+            own = np.flatnonzero(shapes == shape)
+            texts[own] = row_texts(self._format_alike(events.take(own), *divmod(shape, self._slots + 1)))
+        return b"".join(texts.tolist())
+
+    def _format_alike(self, events: np.ndarray, legs: int, resonances: int) -> np.ndarray:
         reals = np.broadcast_arrays(events["weight"], events["scale"], self._run.alpha_qed, events["alpha_s"])
-        external, incoming = self._external_lines(events), self._run.incoming
-        head = (
-            self._openings[counts],
+        external, incoming = self._external_lines(events, legs), self._run.incoming
+        parts = [
+            b"<event>\n%d" % (legs + resonances),
+            self._numbers[events["subprocess"]],
             _joined(_real_text(np.stack(reals, axis=1))),
             _joined(external[:, :incoming]),
-        )
-        tail = _joined(external[:, incoming:]), b"\n</event>\n"
-        if not counts.any():
-            return _side_by_side(*head, *tail).tobytes()
-        resonances = self._resonance_lines(events, counts)
-        text = _side_by_side(*head, _joined(resonances), *tail)
-        # Each event has room for the most resonances that any has. The unused room is cut out.
-        starts = np.arange(len(events)) * text.itemsize + sum(part.itemsize for part in head)
-        gaps = starts + counts * resonances.itemsize, starts + counts.max() * resonances.itemsize
-        kept = map(slice, [0, *gaps[1].tolist()], [*gaps[0].tolist(), None])
-        return b"".join(map(text.tobytes().__getitem__, kept))
+        ]
+        if resonances:
+            parts.append(_joined(self._resonance_lines(events, resonances)))
+        parts.append(_joined(external[:, incoming:]))
+        if CLUSTERING_SCALES in (self._rows.outputs or ()):
+            scales = events[CLUSTERING_SCALES][:, : legs - incoming]
+            parts += _scales_tag(scales, first_line=incoming + resonances + 1)
+        if self._run.weights:
+            lines = self._weight_lines.of(events["weight"][:, None] * events[RATIOS])
+            parts += [b"\n<rwgt>\n", _joined(lines.view(f"S{lines.itemsize}")), b"</rwgt>"]
+        return _side_by_side(*parts, b"\n</event>\n")
 
-    def _external_lines(self, events: np.ndarray) -> np.ndarray:
-        store, subprocess = self._store, events["subprocess"]
-        is_incoming = np.arange(self._legs) < self._run.incoming
+    def _external_lines(self, events: np.ndarray, legs: int) -> np.ndarray:
+        rows, subprocess, mothers = (
+            self._rows,
+            events["subprocess"],
+            self._mothers[events["mothers"][:, :legs]],
+        )
+        is_incoming = np.arange(legs) < self._run.incoming
         return _side_by_side(
             b"\n",
-            self._pdg_ids[subprocess],
+            self._pdg_ids[subprocess, :legs],
             np.where(is_incoming, _INCOMING, _FINAL),
-            np.where(is_incoming, b" 0 0".ljust(self._mothers.itemsize), self._mothers[events["mothers"]]),
-            self._colors[store.colors.places(events)],
-            _momentum_text(events["momenta"]),
-            self._masses[subprocess],
-            self._spins[store.helicities.places(events)],
+            np.where(is_incoming, b" 0 0".ljust(self._mothers.itemsize), mothers),
+            self._colors[rows.colors.places(events), :legs],
+            _momentum_text(events["momenta"][:, :legs]),
+            self._masses[subprocess, :legs],
+            self._spins[rows.helicities.places(events), :legs],
         )
 
-    def _resonance_lines(self, events: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """One row for each event, filled from the left."""
-        slots = counts.max()
-        used = np.arange(slots) < counts[:, None]
-        resonances, momenta = events["resonances"][:, :slots][used], four_momenta(events, slots)[used]
-        text = _side_by_side(
+    def _resonance_lines(self, events: np.ndarray, count: int) -> np.ndarray:
+        resonances, momenta = events["resonances"][:, :count], four_momenta(events, count)
+        return _side_by_side(
             b"\n",
             format_integers(resonances["pdg_id"], _PDG_WIDTH),
             _RESONANCE,
@@ -87,9 +113,15 @@ class _EventText:
             _real_text(invariant_mass(momenta)),
             b" 0.  0.",  # no lifetime, and the helicity that MadEvent gives a resonance
         )
-        lines = np.zeros(used.shape, text.dtype)
-        lines[used] = text
-        return lines
+
+
+def _scales_tag(scales: np.ndarray, first_line: int) -> list[np.ndarray | bytes]:
+    """MadEvent's tag, by which Pythia knows the partons to match. Readers allow no space in its numbers."""
+    digits = _real_text(scales.clip(1e-99, 1e99)).view("u1").reshape(*scales.shape, -1)[..., len(" +") : -1]
+    numbers = np.ascontiguousarray(digits).view(f"S{digits.shape[-1]}")[..., 0]
+    names = [b' pt_clust_%d="' % (first_line + leg) for leg in range(scales.shape[1])]
+    attributes = [part for pair in zip(names, numbers.T, strict=True) for part in (*pair, b'"')]
+    return [b"\n<scales", *attributes, b"></scales>"]
 
 
 def _real_text(values: np.ndarray) -> np.ndarray:

@@ -1,20 +1,19 @@
 """What a file says about the run as a whole."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from importlib.metadata import version
 from typing import Any
-from xml.sax.saxutils import escape
 
+from sigmakin.beams.variations import WeightDeclaration
 from sigmakin.compiler.resolution import Resolved
+from sigmakin.errors import InputError
+from sigmakin_service.events.normalisation import EVENT_NORMS, Totals
+from sigmakin_service.events.rows import EventRows
 
 # Of the record in an LHE header and in a Parquet file. Version 1 has no such key, and lists no resonances.
 FORMAT_VERSION = 2
-PROCESS_NUMBER = 1
-_WEIGHTS_AVERAGE_TO_CROSS_SECTION = -4  # IDWTUP; the one strategy that allows overweights and either sign
-# What the standard's own blocks have no place for.
-_HEADER_KEYS = ("version", "process", "model", "labels", "zero_tchannel_width", "precision", "settings")
+_SECTION_NAME = re.compile(r"(?!(sigmakin|slha|header)$|init|event|weight)[a-z]\w*", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,21 @@ class Run:
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON values to record, such as cuts and seed
     precision: str = "double"
     resolved: Resolved | None = field(default=None, repr=False, compare=False)  # to find resonances with
+    weights: Sequence[WeightDeclaration | str] = ()  # the further weights, or just their names
+    sections: Mapping[str, str] = field(default_factory=dict)  # further texts for the header, by their tags
+    event_norm: str = "average"
+
+    def __post_init__(self) -> None:
+        if self.event_norm not in EVENT_NORMS:
+            raise InputError(f"event_norm is {self.event_norm!r:.40}; choose from {', '.join(EVENT_NORMS)}")
+        for name in self.sections:
+            if not _SECTION_NAME.fullmatch(name):
+                raise InputError(
+                    f"a header section cannot be called {name!r:.40}; give a word such as MGRunCard"
+                )
+        names = [each.id for each in self.declarations]
+        if len(set(names)) < len(names) or not all(name and name.isprintable() for name in names):
+            raise InputError("each further weight needs a name of its own, on one line")
 
     @classmethod
     def of(
@@ -65,30 +79,41 @@ class Run:
         """Of the weights and of the cross section, which for a decay is a width."""
         return "pb" if self.incoming == 2 else "GeV"
 
-    def record(self) -> dict[str, Any]:
+    @property
+    def declarations(self) -> list[WeightDeclaration]:
+        return [WeightDeclaration(each) if isinstance(each, str) else each for each in self.weights]
+
+    def record(self, rows: EventRows, totals: Totals) -> dict[str, Any]:
         """The run as JSON values."""
         given = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "resolved"}
-        labels = {label: list(members) for label, members in self.labels.items()}
-        return {"version": FORMAT_VERSION, **given, "labels": labels, "settings": dict(self.settings)}
-
-    def opening(self, cross_section: float, error: float, largest_weight: float) -> bytes:
-        """An LHE file up to its first event."""
-        record = {name: value for name, value in self.record().items() if name in _HEADER_KEYS}
-        lines = [
-            '<LesHouchesEvents version="3.0">',
-            "<header>",
-            "<sigmakin>",
-            escape(json.dumps(record)),
-            "</sigmakin>",
-            "<slha>",
-            escape("".join(c if c.isprintable() or c == "\n" else " " for c in self.param_card).rstrip()),
-            "</slha>",
-            "</header>",
-            "<init>",
-            f"{self.beams[0]:d} {self.beams[1]:d} {self.energies[0]:.10e} {self.energies[1]:.10e} 0 0 "
-            f"{self.pdf_sets[0]:d} {self.pdf_sets[1]:d} {_WEIGHTS_AVERAGE_TO_CROSS_SECTION} 1",
-            f"{cross_section:.10e} {error:.10e} {largest_weight:.10e} {PROCESS_NUMBER}",
-            f'<generator name="sigmakin" version="{version("sigmakin")}"></generator>',
-            "</init>",
+        processes = [
+            {
+                "number": each.number,
+                "process": each.resolved.process if each.resolved else self.process,
+                "labels": _lists(each.resolved.spec.labels if each.resolved else self.labels),
+                "subprocesses": len(each.subprocesses),
+                "cross_section": section.value,
+                "error": section.error,
+            }
+            for each, section in zip(rows.processes, totals.cross_sections, strict=True)
         ]
-        return "\n".join([*lines, ""]).encode()
+        weights = [
+            {"id": each.id, "description": each.description.strip(), "group": each.group and each.group.name}
+            | dict(each.attributes)
+            for each in self.declarations
+        ]
+        return {
+            "version": FORMAT_VERSION,
+            **given,
+            "labels": _lists(self.labels),
+            "settings": dict(self.settings),
+            "sections": dict(self.sections),
+            "weights": weights,
+            "processes": processes,
+            # Events from beams are boosted to the laboratory after their helicities are chosen.
+            "helicity_frame": "incoming" if "x1" in (rows.outputs or ()) else "file",
+        }
+
+
+def _lists(labels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    return {label: list(members) for label, members in labels.items()}

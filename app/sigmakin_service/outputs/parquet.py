@@ -1,49 +1,100 @@
 """Events as a Parquet table, with the same weights and resonances as in an LHE file."""
 
 import json
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
+from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows, joined
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
+from sigmakin_service.outputs.in_order import InOrder
+from sigmakin_service.outputs.row_groups import JoinedFile, RowGroup
 
-_ROW_GROUP = 1 << 16
+_GROUP_BYTES = 12 << 20  # of rows; the footer has an entry for each group, so they must not be small
 
 
 def write_parquet(file: BinaryIO, run: Run, store: EventStore) -> None:
-    total = {"cross_section": store.cross_section, "error": store.error, "unit": run.unit}
-    metadata = {"sigmakin.run": json.dumps(total | run.record())}
-    schema = _table(np.empty(0, store.row), store).schema.with_metadata(metadata)
-    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for events in store.blocks(_ROW_GROUP):
-            writer.write_table(_table(events, store))
+    with ThreadPoolExecutor(1) as thread:
+        table = ParquetEvents(file, run, store.spool.rows, thread, 1)
+        for events in store.spool.blocks(store.totals):
+            table.append(events)
+        table.close(store.totals._replace(factors=[1.0]))
 
 
-def _table(events: np.ndarray, store: EventStore) -> pa.Table:
+class ParquetEvents:
+    """Writes events as they come. Their weights get their one factor when the file is closed."""
+
+    def __init__(self, file: BinaryIO, run: Run, rows: EventRows, threads: Executor, ahead: int) -> None:
+        self._file, self._run, self._rows = JoinedFile(file), run, rows
+        self._groups = InOrder(threads, self._file.append, ahead)
+        self._waiting: list[np.ndarray] = []
+
+    def append(self, events: np.ndarray) -> None:
+        self._waiting += [events] if len(events) else []
+        if sum(each.nbytes for each in self._waiting) >= _GROUP_BYTES:
+            self._encode_waiting()
+
+    def close(self, totals: Totals) -> None:
+        if self._waiting:
+            self._encode_waiting()
+        self._groups.finish()
+        (value, error), run = totals.cross_section, self._run
+        record = {"cross_section": value, "error": error, "unit": run.unit} | run.record(self._rows, totals)
+        schema = _table(np.empty(0, self._rows.dtype), self._rows).schema
+        (factor,) = set(totals.factors)
+        self._file.close(schema.with_metadata({"sigmakin.run": json.dumps(record)}), factor)
+
+    def _encode_waiting(self) -> None:
+        parts, self._waiting = self._waiting, []
+        self._groups.submit(lambda: RowGroup.of(_table(joined(parts), self._rows)))
+
+
+def _table(events: np.ndarray, rows: EventRows) -> pa.Table:
     """The columns of a particle hold the incoming and final ones only, as `sequence` takes them."""
-    columns = {name: events[name] for name in ("weight", "me", "subprocess", "momenta")} | {
-        "pdg_ids": store.pdg_ids[events["subprocess"]],
-        "helicities": store.helicities.of(events).astype(np.int8),
-        "colors": store.colors.of(events).astype(np.int16),
+    subprocess = np.ascontiguousarray(events["subprocess"])
+    has_leg = np.arange(rows.legs.max()) < rows.legs[subprocess, None] if np.ptp(rows.legs) else None
+    of_legs = {
+        "momenta": events["momenta"],
+        "pdg_ids": rows.pdg_ids.take(subprocess, axis=0),
+        "helicities": rows.helicities.of(events).astype(np.int8),
+        "colors": rows.colors.of(events),
         "mothers": events["mothers"],
     }
     used = events["resonances"]["legs"] != 0
-    resonances = events["resonances"][used]
-    lists = {
+    used = used[:, : np.count_nonzero(used.any(axis=0))]
+    resonances = events["resonances"][:, : used.shape[1]]
+    of_resonances = {
         "resonance_pdg_ids": resonances["pdg_id"],
-        "resonance_momenta": four_momenta(events, used.shape[1])[used],
+        "resonance_momenta": four_momenta(events, used.shape[1]),
         "resonance_colors": resonances["colors"].astype(np.int16),
         "resonance_mothers": resonances["mother"],
     }
+    columns = {name: nested(events[name]) for name in ("weight", "me", "subprocess")}
+    columns |= _lists(of_legs, has_leg) | _lists(of_resonances, used)
+    columns |= {"process": nested(rows.numbers[subprocess])}
+    columns |= {name: nested(events[name]) for name in ("scale", "alpha_s", *(rows.outputs or ()))}
+    if CLUSTERING_SCALES in columns and has_leg is not None:
+        columns |= _lists({CLUSTERING_SCALES: events[CLUSTERING_SCALES]}, has_leg[:, rows.incoming :])
+    if events[RATIOS].shape[1]:
+        columns[RATIOS] = nested(events[RATIOS].astype(np.float32))
+    return pa.table(columns)
+
+
+def _lists(columns: dict[str, np.ndarray], used: np.ndarray | None) -> dict[str, pa.Array]:
+    """Lists of the `used` entries of each row; without it, lists of a fixed size."""
+    if used is None:
+        return {name: nested(values) for name, values in columns.items()}
     offsets = np.append(0, used.sum(axis=1).cumsum()).astype(np.int32)
-    return pa.table(
-        {name: nested(values) for name, values in columns.items()}
-        | {name: pa.ListArray.from_arrays(offsets, nested(values)) for name, values in lists.items()}
-    )
+    places = np.flatnonzero(used)
+    return {
+        name: pa.ListArray.from_arrays(offsets, nested(values.reshape(-1, *values.shape[2:]).take(places, 0)))
+        for name, values in columns.items()
+    }
 
 
 def nested(values: np.ndarray) -> pa.Array:

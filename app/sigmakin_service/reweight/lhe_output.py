@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from sigmakin_service.lhe.digits import REAL, format_reals
 from sigmakin_service.lhe.reader import CLOSE_EVENT, Block, LheReader
+from sigmakin_service.lhe.weights import WeightLines, row_texts
 from sigmakin_service.reweight.declarations import Declarations
 
 WriteBlock = Callable[[Block, np.ndarray], None]  # takes new weights of shape (events, hypotheses)
@@ -17,30 +17,20 @@ WriteBlock = Callable[[Block, np.ndarray], None]  # takes new weights of shape (
 def lhe_output(
     file: BinaryIO, source: LheReader, declarations: Declarations, names: Sequence[str]
 ) -> Iterator[WriteBlock]:
+    weight_lines = WeightLines(declarations.ids)
+
     def write(block: Block, weights: np.ndarray) -> None:
-        lines = _weight_lines(declarations.ids, weights)
+        lines = weight_lines.of(weights)
         if not declarations.is_compact:
-            file.write(b"".join(map(_with_tagged, block.texts, _row_texts(lines))))
+            file.write(b"".join(map(_with_tagged, block.texts, row_texts(lines))))
             return
         for number, event in enumerate(block.texts, block.first):
             declarations.compact_weights(event, number)
-        file.write(b"".join(map(_with_compact, block.texts, _row_texts(lines["value"]))))
+        file.write(b"".join(map(_with_compact, block.texts, row_texts(lines["value"]))))
 
     file.write(declarations.header(names))
     yield write
     file.write(source.trailer)
-
-
-def _weight_lines(ids: Sequence[str], weights: np.ndarray) -> np.ndarray:
-    openings = np.array([f'<wgt id="{weight_id}">' for weight_id in ids], "S")
-    lines = np.empty(weights.shape, [("opening", openings.dtype), ("value", REAL), ("closing", "S7")])
-    lines["opening"], lines["closing"] = np.strings.ljust(openings, openings.itemsize), b"</wgt>\n"
-    format_reals(weights, lines["value"])
-    return lines
-
-
-def _row_texts(table: np.ndarray) -> list[bytes]:
-    return np.ascontiguousarray(table).view(f"V{table[0].nbytes}")[:, 0].tolist()
 
 
 def _with_tagged(event: bytes, weights: bytes) -> bytes:

@@ -19,6 +19,7 @@ from sigmakin.beams.info import DEFAULTS, Info, PdfError, read_settings
 from sigmakin.beams.labels import BUILT_IN
 
 PROTON = 2212
+SET_NAME = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)  # of a set that can be fetched
 _SELF_CONJUGATE = (GLUON, 22)
 _SPELLING = re.compile(r"(?P<id>[0-9]{1,9})|(?P<name>[^/]{1,200})(/(?P<member>[0-9]{1,4}))?")
 _MOST_MEMBERS = 10_000  # a member's file has four digits in its name
@@ -159,7 +160,7 @@ def _by_id(number: int) -> Pdf:
 
 
 def _missing(fault: str, wanted: str) -> PdfError:
-    name = wanted if re.fullmatch(r"\w[\w.+-]*", wanted) else "NAME"
+    name = wanted if SET_NAME.fullmatch(wanted) else "NAME"
     return PdfError(
         f"{fault}; run `sigmakin pdf install {name}`, or put the set's folder in a folder that "
         "LHAPDF_DATA_PATH names, on each machine that generates events"

@@ -8,6 +8,7 @@ import pylhe
 import pytest
 
 import sigmakin
+from sigmakin.api.results import Sample
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
@@ -23,6 +24,11 @@ QUARKS = "u u~ > d d~ QED<=2 QCD<=2"  # a gluon, a photon or a Z in the s-channe
 @pytest.fixture(scope="module")
 def quarks(backend):
     return sigmakin.Bridge(QUARKS, backend=backend)
+
+
+@pytest.fixture(scope="module")
+def drell_yan(backend):
+    return sigmakin.Bridge("q q~ > e+ e-", labels={"q": ["u", "d"], "q~": ["u~", "d~"]}, backend=backend)
 
 
 def flat_sample(bridge, energy, events=1000, **options):
@@ -183,3 +189,31 @@ def test_a_run_of_another_process_is_refused(quarks, tmp_path):
     run = Run.of(resolve("u u~ > s s~"), (2, -2), (50.0, 50.0))
     with pytest.raises(InputError, match="the subprocesses are another's"):
         LheWriter(tmp_path / "out.lhe", run, quarks.subprocesses)
+
+
+@pytest.mark.parametrize("mass", [MZ - 14 * WZ, MZ, MZ + 14 * WZ])
+def test_drell_yan_lists_the_z_by_its_share_without_a_diagram(drell_yan, tmp_path, mass):
+    subprocess = np.arange(3000) % len(drell_yan.subprocesses)
+    sample = flat_sample(drell_yan, mass, len(subprocess), subprocess=subprocess)
+    amp2 = drell_yan.sequence(sample.momenta, amp2=True, subprocess=subprocess).amp2
+    z = [channel["propagators"][0]["pdg_id"] for channel in drell_yan.channels()[0]].index(23)
+    few = Sample.of({name: column[:600] for name, column in sample.columns().items()}, sample.summary, {})
+    events = write(tmp_path / "out.lhe", drell_yan, few, bridge=without_diagrams(drell_yan, AssertionError))
+    listed = np.array([resonances(particles) == [23] for particles in events])
+    for place in range(len(drell_yan.subprocesses)):
+        own = amp2[subprocess == place].sum(axis=0)
+        share, chosen = own[z] / own.sum(), listed[few.subprocess == place]
+        assert abs(chosen.mean() - share) < 4 * np.sqrt(share * (1 - share) / len(chosen)) + 0.005
+
+
+@pytest.mark.parametrize(
+    ("process", "is_twin"),
+    [
+        ("u g > e+ e- u g", True),
+        ("u u~ > e+ e- / a", False),
+        ("e+ e- > mu+ mu-", False),
+        ("u u~ > e+ e- a", False),
+    ],
+)
+def test_where_the_couplings_choose_between_photon_and_z(process, is_twin):
+    assert bool(candidates(process).z_over_photon) == is_twin

@@ -1,8 +1,9 @@
 import pytest
 
+from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import InputError
 from sigmakin.model.catalog import load_model
-from sigmakin_service.lhe import Run
+from sigmakin_service.lhe import LheWriter, Run
 from sigmakin_service.lhe.banner import HelicityFrame, read_banner
 from sigmakin_service.madgraph.labels import ProcessLine
 
@@ -52,8 +53,11 @@ def test_a_later_format_is_refused():
         read_banner(b'<sigmakin>{"version": 99}</sigmakin>')
 
 
-def test_reads_the_writers_own_header():
+def test_reads_the_writers_own_header(tmp_path):
     run = Run((11, -11), (45, 45), "e- e+ > q q", "# <&>", 0.118, model="sm-ckm", labels={"q": ["u", "u~"]})
-    found = read_banner(run.opening(1, 0, 1))
+    quarks = Subprocess([11, -11, 2, -2], [0] * 4, [[1] * 4], 1, [[[0, 0]] * 4])
+    with LheWriter(tmp_path / "out.lhe", run, [quarks]) as lhe:
+        lhe.set_cross_section(1, 0)
+    found = read_banner((tmp_path / "out.lhe").read_bytes())
     assert (found.model, found.param_card, found.frame) == ("sm-ckm", "# <&>", HelicityFrame.FILE)
-    assert found.processes(load_model()) == [ProcessLine("e- e+ > q q", {"q": ["u", "u~"]})]
+    assert found.processes(load_model()) == [ProcessLine("e- e+ > q q", {"q": ["u", "u~"]}, 1)]

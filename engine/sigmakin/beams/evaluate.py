@@ -1,10 +1,12 @@
 """Densities and α_s at arrays of points, by the same code that generation runs."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sigmakin.backends import open_backend
-from sigmakin.backends.interface import Backend, address
+from sigmakin.backends.interface import Backend, Kernel, address
 from sigmakin.backends.library import load_module
 from sigmakin.beams import coupling
 from sigmakin.beams.density import DensityPoint
@@ -25,16 +27,24 @@ def alpha_s(table: np.ndarray, q: ArrayLike, backend: Backend | None = None) -> 
     return _run("alpha_s", backend, {"table": table, "q": np.asarray(q, float)})
 
 
-def _run(name: str, backend: Backend | None, buffers: dict[str, np.ndarray]) -> np.ndarray:
-    backend, shape = backend or open_backend("cpu"), buffers["q"].shape
-    if not (points := buffers["q"].size):
-        return np.zeros(shape)
-    kernel, stream = load_module(backend, _trace).kernel(name), backend.stream()
-    buffers |= {"result": np.zeros(points), "count": np.array([points])}
-    held = {key: backend.to_device(array.flatten()) for key, array in buffers.items()}
-    stream.launch(kernel, address(held["count"]), points, [address(held[key]) for key in kernel.parameters])
+def run_kernel(
+    backend: Backend, kernel: Kernel, count: int, buffers: Mapping[str, np.ndarray], written: str
+) -> np.ndarray:
+    """Runs `count` indices on copies of the `buffers`, and returns the one that is `written`."""
+    held = {name: backend.to_device(array.flatten()) for name, array in buffers.items()}
+    addresses = [address(held[name]) if name in held else 0 for name in kernel.parameters]
+    indices, stream = backend.to_device(np.array([count])), backend.stream()
+    stream.launch(kernel, address(indices), count, addresses)
     stream.wait()
-    return backend.to_host(held["result"]).reshape(shape)
+    return backend.to_host(held[written]).reshape(buffers[written].shape)
+
+
+def _run(name: str, backend: Backend | None, buffers: dict[str, np.ndarray]) -> np.ndarray:
+    backend, result = backend or open_backend("cpu"), np.zeros(buffers["q"].shape)
+    if not result.size:
+        return result
+    kernel = load_module(backend, _trace).kernel(name)
+    return backend.call(run_kernel, backend, kernel, result.size, buffers | {"result": result}, "result")
 
 
 def _trace() -> Module:

@@ -29,7 +29,7 @@ from sigmakin.backends.library import load_module
 from sigmakin.beams.coupling import alpha_s
 from sigmakin.beams.density import ABSENT, DensityPoint, layout
 from sigmakin.beams.sets import PROTON, Pdf
-from sigmakin.beams.variations import Variation, VariationPlan
+from sigmakin.beams.variations import VariationPlan
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply, cast, is_finite, select
 from sigmakin.runtime.kernels.control import Header
@@ -67,7 +67,7 @@ class VariationStep:
     ) -> None:
         """`beams` are PDG codes, of which only hadrons vary. `coupling` serves where the plan has no PDF."""
         self._backend, self.count = backend, len(plan.variations)
-        tables = _host_tables([plan.nominal, *plan.variations], beams, coupling)
+        tables = host_tables(plan, beams, coupling)
         self._tables = {name: Table.upload(table, backend, counters) for name, table in tables.items()}
 
     def add_to(
@@ -85,10 +85,9 @@ class VariationStep:
         pipeline.add("copy_out", kernel, Header.ACCEPTED, {**absent, **self._tables, **own})
 
 
-def _host_tables(
-    variations: list[Variation], beams: Sequence[int], coupling: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The first variation is the nominal one. It is a block by itself, whose ratio the next overwrites."""
+def host_tables(plan: VariationPlan, beams: Sequence[int], coupling: np.ndarray) -> dict[str, np.ndarray]:
+    """The nominal weight comes first. It is a block by itself, whose ratio the next overwrites."""
+    variations = [plan.nominal, *plan.variations]
     pdfs = list(dict.fromkeys(each.pdf for each in variations if each.pdf))
     starts = dict(zip(pdfs, np.cumsum([0, *(len(pdf.table) for pdf in pdfs)]).tolist(), strict=False))
     is_hadron = [bool(pdfs) and abs(beam) == PROTON for beam in [*beams, 0][:2]]

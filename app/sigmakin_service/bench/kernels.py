@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 import sigmakin
 from sigmakin.ahead_of_time import USUAL_PARTS
-from sigmakin_service.bench.events import EventPool, batch_size, bound_for_batch, event_bytes
+from sigmakin_service.bench.events import (
+    SCREEN_GAIN,
+    TRAINING_EVENTS,
+    EventPool,
+    batch_size,
+    bound_for_batch,
+    event_bytes,
+)
 from sigmakin_service.bench.timing import time_runs
 
 BUFFER_MIB = {"cpu": 128, "cuda": 1024}  # more than the caches hold
@@ -18,6 +25,7 @@ class Mode(NamedTuple):
     summary: str
     columns: tuple[str, ...] = ()
     unweights: bool = False
+    screens: bool = False
 
 
 class Sweep(NamedTuple):
@@ -33,6 +41,7 @@ MODES = {
     "selected": Mode("sigma_kin with a helicity and a colour for every event", ("rndhel", "rndcol")),
     "unweight": Mode("all phases of unweight at 1% acceptance, validation included", (), True),
     "weighted": Mode("as unweight, with a weight column", ("weight",), True),
+    "screened": Mode("as unweight, with a screen that was trained on other events", (), True, True),
     "channels": Mode("as selected, with a random channel for every event", ("rndhel", "rndcol", "channel")),
 }
 
@@ -55,7 +64,8 @@ def measure_batches(
     bridge: sigmakin.Bridge, sweep: Sweep, energy: float | None, seed: int
 ) -> Iterator[dict[str, Any]]:
     """The rates of every mode, for one batch size after the other."""
-    largest, sizes = batch_size(bridge, 2 * sweep.seconds), sweep.sizes
+    gain = SCREEN_GAIN if any(MODES[name].screens for name in sweep.modes) else 1
+    largest, sizes = batch_size(bridge, 2 * gain * sweep.seconds), sweep.sizes
     if isinstance(sizes, str):
         steps = range(largest.bit_length() if sizes == "sweep" else 0)
         sizes = [*(size for step in steps if (size := _SIZE_STEP**step) < largest), largest]
@@ -66,7 +76,9 @@ def measure_batches(
     for name in sweep.modes:
         if MODES[name].unweights:
             survey = pool.take(min(8 * largest, _MOST_SURVEYED, events), MODES[name].columns)
-            calls[name] = functools.partial(bridge.unweight, max_weight=bound_for_batch(bridge, survey))
+            screen = _trained_screen(bridge, energy, seed + 1) if MODES[name].screens else None
+            bound = bound_for_batch(bridge, survey)
+            calls[name] = functools.partial(bridge.unweight, max_weight=bound, screen=screen)
     for size in sizes:
         modes = {
             name: time_runs(
@@ -79,3 +91,8 @@ def measure_batches(
             for name, call in calls.items()
         }
         yield {"events": size, "modes": modes}
+
+
+def _trained_screen(bridge: sigmakin.Bridge, energy: float | None, seed: int) -> dict[str, Any]:
+    events = TRAINING_EVENTS[bridge.backend.name]
+    return bridge.train_screen(**EventPool(bridge, events, energy, seed).take(events))

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 import sigmakin
-from sigmakin_service.bench.events import ENERGY, bound_for_acceptance
+from sigmakin_service.bench.events import ENERGY, TRAINING_EVENTS, bound_for_acceptance
 from sigmakin_service.client.bridge import RemoteBridge
 from sigmakin_service.client.client import Client
 from sigmakin_service.errors import ServiceError
@@ -31,11 +31,13 @@ class Load:
     events: int
     reference: Literal["kernel", "in process"] = "kernel"
     on_cpu: bool = False
+    screened: bool = False
 
 
 LOADS = {
     "large": Load("g g > t t~ g g", 8, LARGE_BATCH),
     "heavy": Load("g g > t t~ g g g", 8, LARGE_BATCH),
+    "screened": Load("g g > t t~ g g g", 8, LARGE_BATCH, screened=True),
     "small": Load("g g > t t~ g g", 32, 1000),
     "latency": Load("g g > t t~ g g", 1, 1024),
     "cpu": Load("g g > t t~ g g", 8, LARGE_BATCH, "in process", on_cpu=True),
@@ -90,16 +92,21 @@ def _measure(
 ) -> dict[str, Any]:
     momenta, weight = bridge.flat_momenta(_batch_size(load, bridge, settings.seconds), ENERGY)
     bound = bound_for_acceptance(weight * bridge.sequence(momenta).me)
-    call: dict[str, Any] = {"momenta": momenta, "weight": weight, "max_weight": bound, "seed": 1}
+    options: dict[str, Any] = {"max_weight": bound, "seed": 1}
+    call: dict[str, Any] = {"momenta": momenta, "weight": weight, **options}
     alone = [bridge.unweight(**call) for _ in range(3)]
     if load.reference == "kernel":
         reference = len(momenta) / float(np.median([sample.phases["sigma_kin"] for sample in alone]))
     else:
         reference = _in_process_rate(load.process, call, settings.runs * settings.seconds / 2)
-    np.savez(path, momenta=momenta, weight=weight, accepted=alone[0].index)
+    if load.screened:
+        others, other_weights = bridge.flat_momenta(TRAINING_EVENTS[bridge.describe()["backend"]], ENERGY, 1)
+        options["screen"] = bridge.train_screen(others, weight=other_weights)
+    expected = bridge.unweight(**call | options)
+    np.savez(path, momenta=momenta, weight=weight, accepted=expected.index)
 
     def work_until(stop: float) -> list[Any]:  # the monotonic clock is the same in every process
-        return workers.starmap(_work, [(url, load.process, path, bound, stop)] * load.workers, chunksize=1)
+        return workers.starmap(_work, [(url, load.process, path, options, stop)] * load.workers, chunksize=1)
 
     work_until(time.monotonic() + WARM_UP_SECONDS)  # imports in the workers, buffers in the service
     edges = time.monotonic() + WARM_UP_SECONDS + settings.seconds * np.arange(settings.runs + 1)
@@ -112,7 +119,8 @@ def _measure(
         "workers": load.workers,
         "batch_events": len(momenta),
         "event_bytes": momenta[0].nbytes + weight.itemsize,
-        "acceptance": len(alone[0].index) / len(momenta),
+        "acceptance": len(expected.index) / len(momenta),
+        "evaluated": expected.summary.evaluated / len(momenta),
         "events_per_second": _weighted_mean_and_spread(rates * len(momenta), lengths),
         "median_round_trip_seconds": _weighted_mean_and_spread(medians, lengths),
         "reference": load.reference,
@@ -143,7 +151,7 @@ def _in_process_rate(process: str, call: dict[str, Any], seconds: float) -> floa
 
 
 def _work(
-    url: str, process: str, path: Path, bound: float, stop: float
+    url: str, process: str, path: Path, options: dict[str, Any], stop: float
 ) -> tuple[np.ndarray, dict[str, float]]:
     """One worker, with one request in flight. Gives when each was sent and answered, and their phases."""
     with np.load(path) as batch:
@@ -152,7 +160,7 @@ def _work(
         bridge = client.bridge(process)
         times = []
         while (sent := time.monotonic()) < stop:
-            sample = bridge.unweight(momenta, weight=weight, max_weight=bound, seed=1)
+            sample = bridge.unweight(momenta, weight=weight, **options)
             times.append((sent, time.monotonic()))
             if not np.array_equal(sample.index, accepted):
                 raise ServiceError("under load the service accepted other events than for a lone request")

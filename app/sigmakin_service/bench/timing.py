@@ -18,6 +18,7 @@ class _Run(NamedTuple):
     wall: float
     events: int
     returned: int
+    evaluated: int
 
 
 def mean_and_spread(values: Sequence[float]) -> dict[str, float]:
@@ -47,13 +48,14 @@ def time_runs(
             name: sum(run.phases[name] for run in timed) / events for name in timed[0].phases
         },
         "acceptance": sum(run.returned for run in timed) / events,
+        "evaluated": sum(run.evaluated for run in timed) / events,
     }
 
 
 def _run(
     call: Callable[..., Evaluation | Sample], next_batch: Callable[[], DeviceColumns], seconds: float
 ) -> _Run:
-    phases, wall, events, returned = Counter[str](), 0.0, 0, 0
+    phases, wall, events, returned, evaluated = Counter[str](), 0.0, 0, 0, 0
     for _ in range(_MOST_CALLS):
         batch = next_batch()
         start = time.perf_counter()
@@ -62,6 +64,7 @@ def _run(
         phases.update(result.phases)
         events += len(batch["momenta"])
         returned += len(result.me)
+        evaluated += result.summary.evaluated if isinstance(result, Sample) else len(result.me)
         if wall >= seconds:
             break
-    return _Run(phases, wall, events, returned)
+    return _Run(phases, wall, events, returned, evaluated)

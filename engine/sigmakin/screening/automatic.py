@@ -60,5 +60,5 @@ def screen_if_it_pays(
     if "alpha_s" in columns:
         squared = 4 * math.pi * columns["alpha_s"]
     examples = Examples(columns["momenta"], columns["me"], columns["weight"], columns["subprocess"], squared)
-    screen = yield from screen_steps(evaluator, examples, sizes.mean(), seed)
+    screen = yield from screen_steps(evaluator, examples, weights, seed)
     return screen if screen and pays(screen["networks"][0]["margin"]) else None

@@ -30,20 +30,23 @@ _CAUTION = 6  # standard errors that are added to the margin's logarithm, for th
 def training_steps(evaluator: Evaluator, request: Request) -> Steps[dict[str, Any]]:
     """`train_screen` as a long job."""
     examples = yield from evaluated_examples(evaluator, request)
-    sizes = np.abs(examples.weight[np.isfinite(examples.weight)])
-    screen = yield from screen_steps(evaluator, examples, sizes.sum() / max(len(sizes), 1), request.seed or 0)
+    weights = examples.weight[np.isfinite(examples.weight)]
+    screen = yield from screen_steps(evaluator, examples, weights, request.seed or 0)
     if screen is None:
         raise BatchError(
-            f"{np.count_nonzero(sizes)} rows have a weight and a matrix element other than 0; a screen needs "
-            f"at least {FEWEST_ROWS} of one subprocess, and is good from about 20000"
+            f"{np.count_nonzero(weights)} rows have a weight and a matrix element other than 0; a screen "
+            f"needs at least {FEWEST_ROWS} of one subprocess, and is good from about 20000"
         )
     return screen
 
 
 def screen_steps(
-    evaluator: Evaluator, examples: Examples, typical_weight: float, seed: int
+    evaluator: Evaluator, examples: Examples, tried_weights: np.ndarray, seed: int
 ) -> Steps[dict[str, Any] | None]:
-    """The screen's JSON data, or None if no family has enough examples."""
+    """The screen's JSON data, or None if no family has enough examples.
+
+    `tried_weights` are those of rows as `unweight` will get them, of which the examples may be a choice.
+    """
     structure, random = evaluator.code.structure, np.random.default_rng(seed)
     if structure.legs > MOST_LEGS:
         raise BatchError(f"the process has {structure.legs} particles; screens are limited to {MOST_LEGS}")
@@ -60,7 +63,14 @@ def screen_steps(
     if not networks:
         return None
     has_channels = examples.channel is not None
-    return screen_data(evaluator.resolved.id, structure.legs, has_channels, float(typical_weight), networks)
+    typical_weight = float(_capped_sizes(tried_weights).mean())
+    return screen_data(evaluator.resolved.id, structure.legs, has_channels, typical_weight, networks)
+
+
+def _capped_sizes(weights: np.ndarray) -> np.ndarray:
+    """Without cuts a few rows near a pole may outweigh all others, but each is only one accepted event."""
+    sizes = np.abs(weights[weights != 0])
+    return np.minimum(sizes, np.quantile(sizes, 1 - 1 / math.sqrt(len(sizes))))
 
 
 def _network(
@@ -78,7 +88,8 @@ def _network(
         momenta = np.take_along_axis(rows.momenta, orders[rows.subprocess][..., None], axis=1)
         return invariants_of(momenta, rows.strong_squared, alike)
 
-    size = np.abs(examples.weight) / np.abs(examples.weight).max()
+    size = _capped_sizes(examples.weight)
+    size /= size.max()
     importance = np.sqrt(size)  # between the rows as they come and the rows as they are accepted
     cases, bias_rows = _cases(evaluator, examples, orders)
     few = np.argsort(random.exponential(size=len(size)) / (importance + 1e-300))[:_ROWS_FOR_INPUTS]

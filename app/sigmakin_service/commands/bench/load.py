@@ -12,7 +12,7 @@ from sigmakin_service.commands import kernel_options, options
 from sigmakin_service.text_table import format_table
 
 _COLUMNS = {
-    "load": 7,
+    "load": 8,
     "process": 16,
     "on": 4,
     "workers": 7,

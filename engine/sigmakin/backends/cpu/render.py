@@ -3,10 +3,9 @@
 A value that depends on the index is a SIMD vector, with one index in each lane. All others stay scalars.
 """
 
-import struct
-
 import numpy as np
 
+from sigmakin.backends.cpu import vector_functions
 from sigmakin.kernel.ir import GROUP, VARYING, Function, Instruction, Type
 
 SCALARS = {"f32": "float", "f64": "double", "int": "i64", "bool": "i1", "i32": "i32", "i64": "i64"}
@@ -161,6 +160,10 @@ class Body:
                 )
             case "fma" if not self._has_fma:
                 return self._call("llvm.fmuladd", type, *operands)
+        if operation in vector_functions.NAMES and type == "f32" and self._is_vector:
+            symbol, text = vector_functions.definition(operation, self._lanes)
+            self.declarations.add(text)
+            return self._let(f"call {rendered} @{symbol}({rendered} {first})")
         if operation in _INTRINSICS:
             return self._call(f"llvm.{_INTRINSICS[operation]}", type, *operands)
         return self._each_lane(operation + "f" * (type == "f32"), type, operands)
@@ -301,4 +304,4 @@ class Body:
 def _literal(number: float, type: Type) -> str:
     if type in ("int", "bool"):
         return str(int(number) - (1 << 64 if number >= 1 << 63 else 0))
-    return "0x" + struct.pack(">d", np.float32(number) if type == "f32" else number).hex()
+    return vector_functions.real_literal(float(np.float32(number)) if type == "f32" else number)

@@ -15,6 +15,8 @@ from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Buffer, Tracer, Value, Variable, apply, cast, select
 
 _TOGETHER = 4  # numbers in one load; also the partial sums that keep a dot product from waiting for itself
+_ROWS_AT_ONCE = 4  # of a layer; a CPU has too few registers, and so loads and stores each sum once for these
+_TableRow = Callable[[int], Value]  # gives the number in a column
 _Numbers = TypeVar("_Numbers", Value, np.ndarray)
 
 
@@ -41,9 +43,13 @@ def network_tables(network: Network, incoming: int) -> dict[str, np.ndarray]:
         return np.pad(rows, ((0, 0), (0, -rows.shape[1] % _TOGETHER)))
 
     coefficients = input_coefficients(network.input_legs, len(network.alike), incoming)
+    first_layer = padded(network.first_layer, network.poles, coefficients)
+    idle = np.zeros((-len(first_layer) % _ROWS_AT_ONCE, first_layer.shape[1]), np.float32)
+    idle[:, network.first_layer.shape[1]] = 1  # as the offset, so that the input is log 1
+    first_layer = np.vstack([first_layer, idle])
     return {
-        "layout": np.array([len(network.input_legs), *network.alike], np.int32),
-        "first_layer": padded(network.first_layer, network.poles, coefficients),
+        "layout": np.array([len(first_layer) // _ROWS_AT_ONCE, *network.alike], np.int32),
+        "first_layer": first_layer,
         "biases": padded(network.biases),
         "second_layer": padded(network.second_layer),
     }
@@ -56,21 +62,28 @@ def network_kernel(legs: int, width: int) -> Module:
     layout = tracer.buffer("layout", "i32")
     invariants = _invariants(tracer, row, [case(ORDER + leg) for leg in range(legs)], layout)
 
-    def table_row(name: str, number: Value, length: int) -> Callable[[int], Value]:
+    def table_row(name: str, number: Value, length: int) -> _TableRow:
         return _row_of(tracer.buffer(name, "f32", aligned=True), number * (length + -length % _TOGETHER))
+
+    def table_rows(name: str, turn: Value, length: int) -> list[_TableRow]:
+        return [table_row(name, turn * _ROWS_AT_ONCE + place, length) for place in range(_ROWS_AT_ONCE)]
 
     bias = table_row("biases", case(BIASES), outputs)
     sums = [tracer.variable(bias(unit), "f32") for unit in range(outputs)]
     with tracer.loop(layout[0]) as turn:
-        number = table_row("first_layer", turn, outputs + 2 + len(invariants))
-        denominator = _dot(invariants, number, outputs + 2, number(outputs))
-        _accumulate(
-            sums, apply("log", apply("fma", denominator, denominator, number(outputs + 1))), number, 0
-        )
+        rows = table_rows("first_layer", turn, outputs + 2 + len(invariants))
+        denominators = [_dot(invariants, number, outputs + 2, number(outputs)) for number in rows]
+        squares = [
+            apply("fma", own, own, number(outputs + 1))
+            for own, number in zip(denominators, rows, strict=True)
+        ]
+        _accumulate(sums, [apply("log", square) for square in squares], rows, 0)
     hidden, terms = [_activation(each.value) for each in sums[:width]], sums[width:]
-    with tracer.loop(width) as turn:
-        number = table_row("second_layer", turn, outputs + 1)
-        _accumulate(terms, _activation(_dot(hidden, number, 0, number(outputs))), number, width)
+    with tracer.loop(width // _ROWS_AT_ONCE) as turn:
+        rows = table_rows("second_layer", turn, outputs + 1)
+        _accumulate(
+            terms, [_activation(_dot(hidden, number, 0, number(outputs))) for number in rows], rows, width
+        )
 
     exponents = [term.value for term in terms]
     largest = exponents[0]
@@ -82,7 +95,7 @@ def network_kernel(legs: int, width: int) -> Module:
     return Module([tracer.finish("estimate", lanes=True)], real="f32")
 
 
-def _row_of(buffer: Buffer, start: Value) -> Callable[[int], Value]:
+def _row_of(buffer: Buffer, start: Value) -> _TableRow:
     return lambda column: buffer[start + column]
 
 
@@ -110,16 +123,21 @@ def _invariants(tracer: Tracer, row: Value, places: list[Value], layout: Buffer)
     return [cast(each, "f32") for each in (*products, tracer.buffer("strong_squared")[row])]
 
 
-def _dot(values: Sequence[Value], number: Callable[[int], Value], first: int, start: Value) -> Value:
+def _dot(values: Sequence[Value], number: _TableRow, first: int, start: Value) -> Value:
     partial = [value * number(first + place) for place, value in enumerate(values[:_TOGETHER])]
     for place, value in enumerate(values[_TOGETHER:], _TOGETHER):
         partial[place % _TOGETHER] = apply("fma", value, number(first + place), partial[place % _TOGETHER])
     return sum(partial, start)
 
 
-def _accumulate(sums: Sequence[Variable], value: Value, number: Callable[[int], Value], first: int) -> None:
-    for place, total in enumerate(sums):
-        total.value = apply("fma", value, number(first + place), total.value)
+def _accumulate(
+    sums: Sequence[Variable], values: Sequence[Value], rows: Sequence[_TableRow], first: int
+) -> None:
+    for place, variable in enumerate(sums, first):
+        total = variable.value
+        for value, number in zip(values, rows, strict=True):
+            total = apply("fma", value, number(place), total)
+        variable.value = total
 
 
 def _activation(x: Value) -> Value:

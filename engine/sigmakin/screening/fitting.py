@@ -14,7 +14,7 @@ _STEPS_AT_ONCE = 32
 _LEARNING_RATE, _WARM_UP = 1e-2, 0.05
 _ROBUST_BEYOND = 0.3  # a larger error in log |me| pulls no harder (Huber's loss)
 _CONSTANT = 1e-3  # an input that varies less is left out, so that it does nothing when it varies later
-_DAMPING = 0.1  # of the whitening, which would otherwise blow up combinations of inputs that hardly vary
+_DAMPING = 1.0  # of the whitening, which would otherwise blow up combinations of inputs that hardly vary
 _REFRESH = 16  # the steps after which the optimiser finds its axes anew
 
 

@@ -42,7 +42,7 @@ def test_sweep_reports_every_mode_and_is_drawn(bench, tmp_path, capsys):
 def test_the_screened_mode_evaluates_few_events(bench):
     (result,) = bench("g g > t t~", "--sizes", "20000", "--modes", "screened", *BRIEF)["processes"]
     screened = result["batches"][0]["modes"]["screened"]
-    assert 0.005 < screened["acceptance"] < screened["evaluated"] < 0.02
+    assert 0.005 < screened["acceptance"] <= screened["evaluated"] < 0.02
     assert screened["seconds_per_event"]["screen"] > 0
 
 

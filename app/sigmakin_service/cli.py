@@ -19,6 +19,7 @@ COMMANDS = {
     "compile": "Compile bridges into the disk cache ahead of time.",
     "generate": "Generate unweighted events and write them to a file.",
     "reweight": "Add weights for other parameter points to an LHE file.",
+    "pdf": "List or install sets of parton densities.",
     "link": "Build a drop-in library for MadEvent or UMAMI.",
     "inspect": "Print the IR of a process, and the time of each stage of the compiler.",
     "hashes": "Print a hash of each generated kernel, for both back ends.",

@@ -41,6 +41,28 @@ def add_process_options(parser: argparse.ArgumentParser, zero_tchannel_width: bo
     )
 
 
+def add_production_options(parser: argparse.ArgumentParser) -> None:
+    """Where events are made and where they go."""
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="ends in .lhe, .lhe.gz or .parquet; may be repeated; without it, only the summary is printed",
+    )
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="basic distributions, as .pdf, .png or .svg"
+    )
+    parser.add_argument("--adapt-events", type=positive_integer, metavar="N", help="to train the sampler on")
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    parser.add_argument(
+        "--url", help="generate on this service, with the token in SIGMAKIN_TOKEN if it needs one"
+    )
+    add_backend_option(parser)
+
+
 def add_models_option(group: OptionGroup) -> None:
     folder = os.environ.get("SIGMAKIN_MODELS") or None
     text = "the folder that holds UFO models [SIGMAKIN_MODELS]"

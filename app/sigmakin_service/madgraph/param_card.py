@@ -1,25 +1,30 @@
-"""Takes a param card from any file that holds one."""
+"""Reads a card from a file, and takes a param card from any file that holds one."""
 
 import gzip
 import zlib
 from pathlib import Path
 
-from sigmakin.errors import ParameterError
+from sigmakin.errors import InputError, ParameterError
 from sigmakin_service.madgraph.sections import MAX_HEADER_BYTES, section
 
 
-def read_param_card(path: Path) -> str:
-    """The SLHA text of a card, a banner or an LHE file. A name that ends in .gz means gzip."""
+def read_card_text(path: Path, subject: str, fault: type[InputError] = InputError) -> str:
+    """A card, a script, or an LHE file up to its events. A name that ends in .gz means gzip."""
     try:
         text = _up_to_the_events(path)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise ParameterError(f"cannot read the param card {path}: {cause}") from error
+        raise fault(f"cannot read the {subject} {path}: {cause}") from error
     if "\0" in text:
-        raise ParameterError(
-            f"the param card {path} is not text; expected SLHA or LHE in ASCII or UTF-8, "
-            "or gzip with a name that ends in .gz"
+        raise fault(
+            f"the {subject} {path} is not text; expected ASCII or UTF-8, or gzip with a name that ends in .gz"
         )
+    return text
+
+
+def read_param_card(path: Path) -> str:
+    """The SLHA text of a card, a banner or an LHE file."""
+    text = read_card_text(path, "param card", ParameterError)
     card = section(text, "slha")
     if not card and "<LesHouchesEvents" in text:
         raise ParameterError(f"the header of {path} holds no param card in <slha>")

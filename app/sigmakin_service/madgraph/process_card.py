@@ -1,5 +1,6 @@
 """Reads a MadGraph process card. Each command is honoured, known to leave |M|² alone, or refused."""
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,13 @@ from sigmakin_service.madgraph.run_card import read_switch
 
 # These show, save, install or convert something, and change no process.
 _PASSIVE_COMMANDS = re.compile(
-    r"output|display|open|help|history|check|save|install|convert|tutorial|compute_widths|decay_diagram"
+    r"display|open|help|history|check|save|install|convert|tutorial|compute_widths|decay_diagram"
     r"|quit|exit"
 )
-# Options for the machine, for other programs, for the integration, or for NLO only. Among them,
-# ignore_six_quark_processes leaves subprocesses out and changes none of the others.
+# Options for the machine, for other programs, for the integration, or for NLO only.
 _PASSIVE_OPTIONS = re.compile(
     r"\w+_(path|dir|viewer)|\w+_compiler\w*|cluster_\w+|lhapdf\w*|loop_\w+|max_\w+_for_channel|auto\w+"
-    r"|group_subprocesses|ignore_six_quark_processes|stdout_level|timeout|web_browser|text_editor|run_mode"
+    r"|group_subprocesses|stdout_level|timeout|web_browser|text_editor|run_mode"
     r"|nb_core|notification_center|crash_on_error|output_dependencies|acknowledged_v3\.1_syntax|use_pigz"
     r"|enforce_shared_disk|checkpointing|low_mem_multicore_nlo_generation|nlo_mixed_expansion|olp"
     r"|include_lepton_initiated_processes|fastjet|emela|golem|samurai|ninja|collier|pineappl|applgrid|amcfast"
@@ -26,11 +26,13 @@ _PASSIVE_OPTIONS = re.compile(
 _PASSIVE_PROCESS_FLAGS = ("--no_warning=duplicate", "--standalone", "--optimize")
 _MODEL_FLAGS = ("-modelname", "--modelname", "--noprefix")  # a bridge knows both kinds of particle name
 _ENDS_LAUNCH = re.compile(
-    r"(import|define|generate|add (process|model)|customize_model|output"
-    r"|set (zerowidth_tchannel|complex_mass_scheme|gauge|ewscheme|default_unset_couplings))\b",
+    r"(import|define|generate|add (process|model)|customize_model|output|launch"
+    r"|set (zerowidth_tchannel|complex_mass_scheme|gauge|ewscheme|default_unset_couplings"
+    r"|ignore_six_quark_processes))\b",
     re.IGNORECASE,
 )
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # development versions write these into their cards
+_FIRST_WITHOUT_TCHANNEL_WIDTHS = (2, 8)
 _UNLIMITED_ORDER = "99"
 _FOUR_FLAVOURS = {"g", "u", "c", "d", "s", "u~", "c~", "d~", "s~"}
 
@@ -61,7 +63,22 @@ class ProcessCard:
     definitions: list[Definition] = field(default_factory=list)
     processes: list[ProcessCommand] = field(default_factory=list)
     zero_tchannel_width: bool = True
-    launch: list[str] = field(default_factory=list)  # `launch` and its answers, which edit the other cards
+    # Commands that leave every |M|² alone, and yet would change a run's sample.
+    sample_changed_by: dict[str, str] = field(default_factory=dict)
+    launches: list["Launch"] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # all but launches and their answers
+
+    def text(self) -> str:
+        return "".join(f"{command}\n" for command in self.commands)
+
+
+@dataclass
+class Launch:
+    """One `launch`, with the answers that edit the run card and the param card before it runs."""
+
+    output: ProcessCard  # as it stood at its `output`. Launches of one output share it, and their cards
+    arguments: list[str] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
 
 
 def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> ProcessCard:
@@ -88,6 +105,7 @@ class _Reader:
     def __init__(self, card: ProcessCard) -> None:
         self.card = card
         self._launching = False
+        self._outputs: dict[str, ProcessCard] = {}  # by the folder's name, with the latest as ""
         self._default_order = _UNLIMITED_ORDER
         self._gauge = "unitary"
         self._complex_masses = False
@@ -95,11 +113,18 @@ class _Reader:
 
     def follow(self, command: str) -> None:
         words = command.split()
-        self._launching = words[0] == "launch" or (self._launching and not _ENDS_LAUNCH.match(command))
+        self._launching &= not _ENDS_LAUNCH.match(command)
         if self._launching:
-            self.card.launch.append(command)
+            self.card.launches[-1].answers.append(command)
             return
+        self.card.commands += [command] * (words[0] != "launch")
         match words:
+            case ["launch", *arguments]:
+                self._launch(arguments)
+            case ["output", *arguments]:
+                self._outputs |= dict.fromkeys(["", *map(_folder_name, arguments)], self._snapshot())
+            case ["compute_widths", *_] if "--output" in command:
+                self.card.sample_changed_by["compute_widths"] = command
             case ["import", *arguments]:
                 self._import([word for word in arguments if word not in _MODEL_FLAGS])
             case ["customize_model", *_] | ["add", "model", *_]:
@@ -133,6 +158,16 @@ class _Reader:
                 f"the process card has `set EWscheme {self._ew_scheme[:20]}`; "
                 "only the model's own input parameters are supported"
             )
+
+    def _snapshot(self) -> ProcessCard:
+        return copy.deepcopy(replace(self.card, launches=[]))
+
+    def _launch(self, arguments: list[str]) -> None:
+        folder = _folder_name(arguments[0]) if arguments and not arguments[0].startswith("-") else ""
+        if not self._outputs and not folder:
+            self._outputs[""] = self._snapshot()
+        self.card.launches.append(Launch(self._outputs.get(folder) or ProcessCard(), arguments))
+        self._launching = True
 
     def _import(self, arguments: list[str]) -> None:
         match arguments:
@@ -175,8 +210,26 @@ class _Reader:
                 self._ew_scheme = value
             case "default_unset_couplings":
                 self._default_order = value
-            case name if not _PASSIVE_OPTIONS.fullmatch(name):
+            case "ignore_six_quark_processes":
+                self.card.sample_changed_by[option] = f"set {option} {value}"
+                if value.lower() in ("false", "none"):
+                    del self.card.sample_changed_by[option]
+            case name if not is_passive_option(name):
                 raise InputError("this option is not supported")
+
+
+def drops_tchannel_widths(version: str | None) -> bool:
+    """The default of the MadGraph release that `version` names, or else of recent ones."""
+    release = re.search(r"(\d{1,3})\.(\d{1,3})", version or "")
+    return not release or tuple(map(int, release.groups())) >= _FIRST_WITHOUT_TCHANNEL_WIDTHS
+
+
+def is_passive_option(name: str) -> bool:
+    return bool(_PASSIVE_OPTIONS.fullmatch(name))
+
+
+def _folder_name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
 
 
 def _is_usual_jet(definition: Definition) -> bool:

@@ -1,14 +1,11 @@
 """Reads a run card, whose lines are `value = name ! comment`, and its values as MadGraph spells them."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sigmakin.errors import InputError
-
-_TRUE = ("true", "t", ".true.", "1", "on")
-_FALSE = ("false", "f", ".false.", "0", "off")
+from sigmakin_service.madgraph.values import read_number, read_truth
 
 
 @dataclass(frozen=True)
@@ -21,12 +18,9 @@ class RunCard:
         if name not in self.values:
             return default
         try:
-            value = float(self.values[name].lower().replace("d", "e"))
+            return read_number(self.values[name])
         except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise InputError(f"the run card has {self.line(name)}; expected a number")
-        return value
+            raise InputError(f"the run card has {self.line(name)}; expected a number") from None
 
     def integers(self, name: str, default: list[int]) -> list[int]:
         if name not in self.values:
@@ -48,15 +42,17 @@ class RunCard:
 
 def read_run_card(text: str) -> RunCard:
     """As in MadGraph, a line with no `=` is passed over, and the last of repeated settings counts."""
-    values = {}
+    values: dict[str, str] = {}
     for line in text.splitlines():
         value, equals, name = re.split(r"[!#]", line)[0].rpartition("=")
         if equals:
+            values.pop(name.strip().lower(), None)  # the order matters where two names set one thing
             values[name.strip().lower()] = value.strip()
     return RunCard(values)
 
 
 def read_switch(name: str, text: str) -> bool:
-    if text.lower() not in _TRUE + _FALSE:
-        raise InputError(f"{name} is {text[:40]!r}; expected True or False")
-    return text.lower() in _TRUE
+    try:
+        return read_truth(text)
+    except ValueError:
+        raise InputError(f"{name} is {text[:40]!r}; expected True or False") from None

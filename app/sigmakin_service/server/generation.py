@@ -6,9 +6,9 @@ from typing import Any
 
 from sigmakin.ahead_of_time import GENERATION_PARTS
 from sigmakin.api.results import Sample
+from sigmakin.api.steps import Result, Steps
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.generation.generate import adaptation_steps, generation_steps
-from sigmakin.generation.steps import Result, Steps
 from sigmakin_service.errors import TooLargeError
 from sigmakin_service.server.bodies import Ticket
 from sigmakin_service.server.bridges import LoadedBridge

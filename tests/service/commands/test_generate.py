@@ -1,5 +1,4 @@
 import gzip
-import io
 import json
 import resource
 import subprocess
@@ -13,9 +12,8 @@ import pytest
 import sigmakin
 from sigmakin_service import merge_samples
 from sigmakin_service.cli import main
-from sigmakin_service.events.store import EventStore
-from sigmakin_service.lhe import Run
-from sigmakin_service.outputs.plots import Plot
+from sigmakin_service.lhe import Process, Run
+from sigmakin_service.outputs.files import EventFiles
 from support import dot
 
 TOPS = ["g g > t t~ g", "--energy", "1000", "--pt-min", "j=30", "--seed", "5", "--adapt-events", "2e4"]
@@ -106,11 +104,11 @@ def test_a_plot_of_signed_weights_shows_both_halves(tmp_path):
     momenta, weight = bridge.flat_momenta(20_000, 500.0)
     weight = weight * np.sign(momenta[:, 2, 3]) / bridge.sequence(momenta).me / weight.mean()  # ±1
     sample = merge_samples([bridge.unweight(momenta, weight=weight, max_weight=2.0, seed=1)])
-    store = EventStore(io.BytesIO(), bridge.subprocesses, 2, None)
-    store.add(sample, alpha_s=0.118)
-    store.set_cross_section(sample.cross_section, sample.cross_section_error)
-    plot = Plot(tmp_path / "out.svg", ["mu+", "mu-"])
-    plot.write(io.BytesIO(), Run.of(bridge.resolved, (-11, 11), (250.0, 250.0)), store)
+    run, path = Run.of(bridge.resolved, (-11, 11), (250.0, 250.0)), tmp_path / "out.svg"
+    with EventFiles([path], run, [Process(1, bridge.subprocesses, bridge.resolved)]) as files:
+        files.add([sample])
+        files.set_cross_sections([(sample.cross_section, sample.cross_section_error)])
+    plot = files.plots[path]
     heights, edges, _ = plot.figure.axes[1].patches[0].get_data()  # the η of the first muon
     areas = heights * np.diff(edges)
     assert areas[edges[1:] < 0].sum() == pytest.approx(-0.5, abs=0.1)

@@ -35,7 +35,7 @@ def lines(text, model="sm"):
 def test_follows_a_card():
     card = read_process_card(CARD)
     assert (card.model, card.model_folder, card.model_changed_by) == ("heft-full", "/home/user/models", None)
-    assert card.launch == ["launch", "set nevents 100", "0"]
+    assert [each.answers for each in card.launches] == [["set nevents 100", "0"]]
     assert lines(CARD) == [
         ProcessLine("p p > t t~ @0", {"p": ["g", "u", "u~", "d"]}, 0),
         ProcessLine("q q > t t~ 2j QED=2", {"q": ["2", "-2"], "j": ["g", "u", "u~", "d"]}, 2),

@@ -1,0 +1,1 @@
+"""Whole runs from MadGraph's scripts, cards and folders."""

@@ -29,6 +29,12 @@ class ProcessDefinition:
     squared_orders: tuple[OrderLimit, ...] = ()
     forbidden: frozenset[int] = frozenset()  # `/`: holds particle and antiparticle
     forbidden_s_channels: frozenset[int] = frozenset()  # `$$`
+    vetoed_resonances: frozenset[int] = frozenset()  # `$`: a cut on generated events, and no diagram is lost
     required_s_channels: tuple[tuple[int, ...], ...] = ()  # alternatives, each a set that must all appear
     decays: tuple["ProcessDefinition", ...] = ()
     text: str = ""  # the canonical spelling, decays included
+
+    @property
+    def vetoes_resonances(self) -> bool:
+        """Whether the process or one of its decays has a `$`."""
+        return bool(self.vetoed_resonances) or any(decay.vetoes_resonances for decay in self.decays)

@@ -13,6 +13,7 @@ from sigmakin.process.syntax_orders import extract_orders
 
 MAX_PROCESS_CHARACTERS = 1000
 MAX_DECAY_DEPTH = 8
+_NUMBER_DIGITS = 9  # an event file holds it in 32 bits
 
 # MadGraph looks for the lowest order only in collisions and in the decays of a chain. A lone decay keeps
 # every diagram, which this limit says to a compiler that would otherwise look.
@@ -27,7 +28,7 @@ _UNSUPPORTED = (
     (r"!(?!=)", "tagged particles, !a!, are NLO syntax and are not supported"),
 )
 _COMMAND = re.compile(r"^\s*generate\s", re.IGNORECASE)
-_PROCESS_NUMBER = re.compile(r"@\s*[0-9]+")
+_PROCESS_NUMBER = re.compile(r"@\s*([0-9]+)")
 _CHAIN_MARK = re.compile(r"([(),])(?![^{}]*\})")  # a comma inside braces belongs to a polarisation
 _EXCLUSION_MARK = re.compile(r"(/|\$\s*\$|\$)")
 
@@ -59,6 +60,14 @@ def parse_process(
     return process
 
 
+def process_number(text: str) -> int | None:
+    """The N of `@N`, by which an event file knows the process."""
+    match = _PROCESS_NUMBER.search(text.partition("#")[0])
+    if match and len(match[1]) > _NUMBER_DIGITS:
+        raise ProcessError(f"the process number after @ has more than {_NUMBER_DIGITS} digits")
+    return int(match[1]) if match else None
+
+
 def _chain(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDefinition:
     """A process and its decays. `pending` holds the pieces still to be read, the next one last."""
     if depth > MAX_DECAY_DEPTH:
@@ -69,9 +78,7 @@ def _chain(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDef
         pending.pop()
         if pending and pending[-1] == "(":
             pending.pop()
-            decays.append(_chain(pending, vocabulary, depth + 1))
-            if not pending or pending.pop() != ")":
-                raise ProcessError("a decay's '(' has no matching ')'")
+            decays.append(_enclosed(pending, vocabulary, depth + 1))
         else:
             decays.append(_single(pending, vocabulary))
     final = {pdg for leg in core.final for pdg in leg.pdg_ids}
@@ -90,6 +97,21 @@ def _chain(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDef
     return replace(core, decays=tuple(decays), text=", ".join([core.text, *texts]))
 
 
+def _enclosed(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDefinition:
+    """A decay in parentheses. What follows them belongs to it, as in '(t > b e+ ve) / h'."""
+    if len(pending) > 2 and pending[-2] == ")" and not {pending[-1], pending[-3]} & set("(),"):
+        pending[-3:] = [")", f"{pending[-1]} {pending[-3]}"]
+    decay = _chain(pending, vocabulary, depth)
+    if not pending or pending.pop() != ")":
+        raise ProcessError("a decay's '(' has no matching ')'")
+    if pending and pending[-1] not in "(),":
+        raise ProcessError(
+            f"unexpected {pending[-1]!r} after a decay with decays of its own; MadGraph ignores it there, so "
+            "delete it, or move it to the step that it is meant for"
+        )
+    return decay
+
+
 def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
     if not pending or pending[-1] in "(),":
         place = f"before {pending[-1]!r}" if pending else "at the end of the text"
@@ -98,7 +120,7 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
     line, orders = extract_orders(original, vocabulary.model)
     legs, *exclusions = _EXCLUSION_MARK.split(line)
     if any(">" in part for part in exclusions):
-        raise ProcessError(f"in {original!r}, '/' and '$$' must follow the final particles")
+        raise ProcessError(f"in {original!r}, '/', '$' and '$$' must follow the final particles")
     parts = legs.split(">")
     if len(parts) not in (2, 3) or not all(part.strip() for part in parts):
         raise ProcessError(
@@ -111,13 +133,10 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
         raise ProcessError(f"{original!r} has two particles; a process has at least three")
     check_polarisations([leg for leg, _ in final], vocabulary.model)
 
-    excluded: dict[str, dict[str, tuple[int, ...]]] = {"/": {}, "$$": {}}
+    excluded: dict[str, dict[str, tuple[int, ...]]] = {"/": {}, "$": {}, "$$": {}}
     for mark, names in zip(exclusions[::2], exclusions[1::2], strict=True):
         if mark == "$":
-            raise ProcessError(
-                "a single '$' (no on-shell s-channel) is a phase-space cut and is not supported; "
-                "'$$' removes the s-channel diagrams"
-            )
+            raise ProcessError("a single '$' (no on-shell s-channel) is not supported")
         excluded["".join(mark.split())] |= vocabulary.group(names, f"after {mark!r}")
     required = vocabulary.alternatives(parts[1]) if len(parts) == 3 else {}
 
@@ -136,6 +155,7 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
         squared_orders=orders.squared,
         forbidden=frozenset(forbidden | {particles[pdg].anti for pdg in forbidden}),
         forbidden_s_channels=frozenset(pdg for members in excluded["$$"].values() for pdg in members),
+        vetoed_resonances=frozenset(pdg for members in excluded["$"].values() for pdg in members),
         required_s_channels=tuple(required.values()),
         text=" ".join([*words, *orders.words]),
     )

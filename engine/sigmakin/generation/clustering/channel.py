@@ -1,0 +1,102 @@
+"""The kernels that give an event an integration channel, as MadEvent would have.
+
+MadEvent shares each event among the diagrams, and clusters each share in the light of its diagram. Here an
+event draws one diagram, with the probability of its share, which gives the same distributions. A `$` vetoes
+the shares in which its particle is on shell.
+"""
+
+import math
+
+from sigmakin.generation.clustering.event import ClusteredEvent, any_of, magnitude
+from sigmakin.generation.clustering.graph import DECAYED, FIRST_PROPAGATOR, VETOED, CurrentRow
+from sigmakin.generation.event import uniforms
+from sigmakin.generation.kinematics import Vector, minkowski, root, summed
+from sigmakin.kernel.ir import Function, Module
+from sigmakin.kernel.trace import Real, Tracer, Value, apply, select
+from sigmakin.runtime.kernels.control import Control, Header
+from sigmakin.runtime.kernels.lookup import EntryList
+
+_DRAW = 1 << 20  # beyond all the random numbers of phase space
+_NARROW = 0.1  # a particle whose width is more than this part of its mass is no resonance to MadEvent
+_LEAST_WIDTH = 1e-6  # of the mass; MadEvent's small_width_treatment
+
+
+def trace_channel(incoming: int, outgoing: int, by_amplitudes: bool) -> Module:
+    event = ClusteredEvent(incoming + outgoing)
+    with event.tracer.when(event.weights[event.row] > 0):
+        momenta = [event.momentum(leg) for leg in range(event.legs)]
+        momenta[:incoming] = [[-component for component in beam] for beam in momenta[:incoming]]
+        uniform, coin = uniforms(event.tracer, _DRAW)
+        event.memory.random_sign[0] = select(coin < 0.5, -1, 1)
+        if by_amplitudes:
+            _draw_by_amplitudes(event, uniform)
+        else:
+            _draw_by_propagators(event, momenta, uniform)
+        _find_resonances(event, momenta)
+    return Module([event.tracer.finish("draw_channel"), *([_sort_for_diagrams()] if by_amplitudes else [])])
+
+
+def _sort_for_diagrams() -> Function:
+    """Lists the rows of each family, for the kernels that square the single diagrams."""
+    tracer = Tracer()
+    row = tracer.index
+    with tracer.when(tracer.buffer("weight")[row] > 0):
+        family = tracer.buffer("family_of", "i32")[tracer.buffer("subprocess", "i32").get(row, 0)]
+        place = tracer.buffer("counts", "i64", writable=True).claim(family)
+        stride = tracer.buffer("stride", "i64")[0]
+        tracer.buffer("channel_rows", "i32", writable=True)[family * stride + place] = row
+        tracer.buffer("strong_squared", writable=True)[row] = Control(tracer).reals[Header.STRONG_SQUARED]
+    return tracer.finish("sort_for_diagrams")
+
+
+def _draw_by_amplitudes(event: ClusteredEvent, uniform: Value) -> None:
+    """In proportion to the squared diagrams, which is MadEvent's SDE_strategy = 1."""
+    squares = EntryList(event.tracer, "channel_lists", event.subprocess, event.row)
+    channel = apply("max", squares.pick(uniform, squares.totals()[1]), 0)
+    table, length = event.tracer.buffer("channel_diagrams", "i32"), event.legs - 1
+    for place in range(length):
+        event.memory.channel[place] = table[table[event.subprocess] + channel * length + place]
+
+
+def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: Value) -> None:
+    """In proportion to the product of the squared denominators, which is MadEvent's SDE_strategy = 2."""
+    energy_squared = momenta[0][0] * momenta[0][0]  # a unit in which the products stay within range
+
+    def factor(_: Value, current: CurrentRow) -> Value:
+        total = summed(momenta, current.legs)
+        off_shell = (minkowski(total, total) - current.mass * current.mass) / energy_squared
+        width = select(current.products > 0, current.mass * current.width / energy_squared, 0.0)
+        # An exchange exactly on its pole must not make the sum infinite.
+        denominator = apply("max", off_shell * off_shell + width * width, 1e-24)
+        return select(current.pdg.equals(0), 1.0, 1 / denominator)
+
+    event.allow_all()
+    event.add_up(factor)
+    event.draw_diagram(event.memory.channel, uniform)
+
+
+def _find_resonances(event: ClusteredEvent, momenta: list[Vector]) -> None:
+    """Note the channel's resonances that are on shell, and veto the event if a `$` names one of them."""
+    lines = [event.current(event.memory.channel[n]) for n in range(FIRST_PROPAGATOR, event.legs - 1)]
+    distances = []  # from the mass shell; infinite for a line that is no resonance
+    for line in lines:
+        total = summed(momenta, line.products)
+        distance = abs(root(minkowski(total, total)) - line.mass)
+        width = apply("max", line.width, _LEAST_WIDTH * line.mass)
+        is_narrow = (line.products > 0) & (line.width > 0) & (width < _NARROW * line.mass)
+        is_on_shell = is_narrow & (distance < event.settings.widths * width)
+        with event.tracer.when(is_on_shell & line.role.equals(VETOED)):
+            event.weights[event.row] = 0.0
+        distances.append(select(line.role.equals(DECAYED), -1.0, select(is_on_shell, distance, math.inf)))
+    # Before and after it radiates, a particle may be near its shell. Only the nearer of the two counts.
+    final: list[tuple[CurrentRow, Real]] = [(event.current(leg), -2.0) for leg in range(event.legs)]
+    for place, (line, distance) in enumerate(zip(lines, distances, strict=True)):
+        rivals = [*final, *zip(lines, distances, strict=True)]
+        loses = any_of([_is_same_particle(line, other) & (distance > own) for other, own in rivals])
+        event.memory.resonances[place] = select((distance < math.inf) & ~loses, line.products, 0)
+
+
+def _is_same_particle(line: CurrentRow, other: CurrentRow) -> Value:
+    common = line.products & other.products
+    is_nested = (common > 0) & (common.equals(line.products) | common.equals(other.products))
+    return is_nested & magnitude(line.pdg).equals(magnitude(other.pdg))

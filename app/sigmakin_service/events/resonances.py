@@ -16,7 +16,7 @@ import numpy as np
 import sigmakin
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.compiler.store import Products
+from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
 from sigmakin.process.currents import VertexIndex
@@ -144,8 +144,15 @@ class ResonanceChooser:
             )
         return bridge
 
+    def _channels(self, subprocess: int) -> list[dict[str, Any]]:
+        """A local bridge is asked for this subprocess alone, since a large process has millions in all."""
+        if not isinstance(bridge := self._bridge, sigmakin.Bridge):
+            return self._all_channels[subprocess]
+        bridge.backend.call(bridge.evaluator.load, [CHANNEL_LISTS])
+        return [channel.describe() for channel in bridge.evaluator.code.numberings[subprocess].channels]
+
     @functools.cached_property
-    def _channels(self) -> list[list[dict[str, Any]]]:
+    def _all_channels(self) -> list[list[dict[str, Any]]]:
         return self._bridge.channels()
 
     def _find_candidates(self, subprocess: int) -> _Known:
@@ -154,7 +161,7 @@ class ResonanceChooser:
         return _Known(candidates, *candidates.colors(np.array(self._subprocesses[subprocess].color_flows)))
 
     def _find_diagrams(self, subprocess: int) -> _Diagrams:
-        channels, candidates = self._channels[subprocess], self._known(subprocess).candidates
+        channels, candidates = self._channels(subprocess), self._known(subprocess).candidates
         allowed = np.array([candidates.in_diagram(channel["propagators"] or ()) for channel in channels])
         # Diagrams with four-point vertices are never drawn, so what only they have competes by its peak.
         allowed |= ~allowed.any(axis=0)

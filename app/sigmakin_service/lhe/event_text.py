@@ -4,11 +4,14 @@ Events with the same numbers of legs and of resonances have texts of one length.
 array of bytes, which is filled column by column.
 """
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 import numpy as np
 
 from sigmakin_service.events.candidates import invariant_mass
+from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
 from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows
@@ -30,8 +33,11 @@ def write_lhe(file: BinaryIO, run: Run, store: EventStore) -> None:
 def write_events(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
     file.write(opening(run, spool.rows, totals))
     text = _EventText(run, spool.rows)
-    for events in spool.blocks(totals):
-        file.write(text.format(events))
+    with ThreadPoolExecutor(1, "sigmakin-format") as thread:  # while this one compresses
+        blocks = InOrder(thread, file.write, ahead=2)
+        for events in spool.blocks(totals):
+            blocks.submit(functools.partial(text.format, events))
+        blocks.finish()
     file.write(b"</LesHouchesEvents>\n")
 
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from sigmakin.api.results import Sample
 from sigmakin.errors import BatchError, InputError
+from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import CrossSection, Normalisation
 from sigmakin_service.events.rows import EventRows, Process, joined, on_host
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe import Run
 from sigmakin_service.lhe.event_text import write_events
 from sigmakin_service.outputs import plots
-from sigmakin_service.outputs.in_order import InOrder
 from sigmakin_service.whole_file import WholeFiles, scratch_file
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _LHE, _PARQUET = (".lhe", ".lhe.gz"), ".parquet"
 _PIECE_BYTES = 16 << 20  # of the rows that one thread makes at a time
-_MOST_THREADS = 6  # more would only wait for Python's lock
+_MOST_THREADS = 8  # more would only wait for Python's lock
 
 
 def check_paths(paths: Sequence[Path]) -> None:

@@ -7,12 +7,12 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
 from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows, joined
 from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
-from sigmakin_service.outputs.in_order import InOrder
 from sigmakin_service.outputs.row_groups import JoinedFile, RowGroup
 
 _GROUP_BYTES = 12 << 20  # of rows; the footer has an entry for each group, so they must not be small

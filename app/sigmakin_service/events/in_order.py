@@ -11,7 +11,7 @@ Made = TypeVar("Made")
 class InOrder(Generic[Made]):
     """`use` runs on the caller's thread. At most `ahead` results wait for it, which bounds the memory."""
 
-    def __init__(self, threads: Executor, use: Callable[[Made], None], ahead: int) -> None:
+    def __init__(self, threads: Executor, use: Callable[[Made], object], ahead: int) -> None:
         self._threads, self._use, self._ahead = threads, use, ahead
         self._waiting: deque[Future[Made]] = deque()
 

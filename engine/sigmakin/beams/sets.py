@@ -22,7 +22,7 @@ PROTON = 2212
 SET_NAME = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)  # of a set that can be fetched
 _SELF_CONJUGATE = (GLUON, 22)
 _SPELLING = re.compile(r"(?P<id>[0-9]{1,9})|(?P<name>[^/]{1,200})(/(?P<member>[0-9]{1,4}))?")
-_MUCH_LOWER = 0.01  # some sets state their range only roughly
+_ABOVE_ALL_THRESHOLDS = 200.0  # GeV; subgrids meet at the masses of the quarks
 _MOST_MEMBERS = 10_000  # a member's file has four digits in its name
 _AFFECTS_NUMBERS = re.compile(
     r"AlphaS_\w+|(Inter|Extra)polator|ForcePositive|Particle|FlavorScheme|NumFlavors|Threshold\w+|M[A-Z][a-z]*"
@@ -179,7 +179,7 @@ def _load(
         own, subgrids = split_member(catalog.read_text(source))
         info, grid = Info(owner, dict(inherited) | read_settings(own)), read_grid(subgrids, owner)
     # Such a file ends as a whole one does, if it was cut between two subgrids.
-    if grid.q[-1] < _MUCH_LOWER * info.number("QMax", 0):
+    if grid.q[-1] < min(_ABOVE_ALL_THRESHOLDS, info.number("QMax", 0) / 2):
         raise PdfError(f"the grid of {owner} is damaged: it ends far below its QMax; install the set again")
     if sorted(int(pdg) or GLUON for pdg in info.numbers("Flavors")) != sorted(grid.flavours):
         raise info.refusal("Flavors", f"its grid has {list(grid.flavours)}")

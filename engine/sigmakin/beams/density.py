@@ -34,7 +34,7 @@ def density_table(grid: Grid, info: Info) -> np.ndarray:
     q2, values = grid.q * grid.q, bordered(grid.values, 2)
     x_axis, q_axis = axis_table(grid.x, is_cubic), axis_table(q2, is_cubic)
     places = len(_Field) + np.cumsum([len(x_axis), len(q_axis)])
-    edges = *grid.x[[0, 1, -1]], *q2[[0, -2, -1]]
+    edges = *np.unique(grid.x)[[0, 1, -1]], *q2[[0, -2, -1]]
     fields = *places, values.shape[2], values[0].size, *edges, _FLOORS[info.choice("ForcePositive", _FLOORS)]
     return np.concatenate([fields, [continues], x_axis, q_axis, values.ravel()])
 

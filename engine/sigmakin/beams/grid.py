@@ -32,7 +32,8 @@ def read_grid(subgrids: str, owner: str) -> Grid:
             raise ValueError("it does not end with the line ---")
         return _joined([_read_subgrid(block) for block in blocks])
     except ValueError as error:
-        raise PdfError(f"the grid of {owner} is damaged: {error!s:.120}; install the set again") from error
+        fault = str(error).partition(";")[0]  # NumPy adds advice for programmers
+        raise PdfError(f"the grid of {owner} is damaged: {fault:.120}; install the set again") from error
 
 
 def write_grid(grid: Grid) -> str:
@@ -51,14 +52,21 @@ def _read_subgrid(block: str) -> Grid:
     if len(lines) < 4:
         raise ValueError("a subgrid has no values")
     x, q, flavours = (np.array(line.split(), float) for line in lines[:3])
-    values = np.loadtxt(lines[3:], ndmin=2)
+    # Two numbers run together in the rows of zeros at x = 1 of some published sets, such as CT14qed.
+    rows, zeros = lines[3:], " 0" * len(flavours)
+    rows[-len(q) :] = [row if row.strip("0.eE+- \t") else zeros for row in rows[-len(q) :]]
+    values = np.loadtxt(rows, ndmin=2)
     if values.shape != (len(x) * len(q), len(flavours)):
         raise ValueError(
             f"a subgrid has {values.size} values for {len(x)} × {len(q)} × {len(flavours)} knots"
         )
     if not all(np.isfinite(numbers).all() for numbers in (x, q, flavours, values)):
         raise ValueError("a number is not finite")
-    if any(len(knots) < 2 or knots[0] <= 0 or (np.diff(knots) <= 0).any() for knots in (x, q)):
+    # Published sets do repeat a knot, which then acts as the edge of a subgrid.
+    if any(
+        not 0 < knots[0] < knots[-1] or (np.diff(knots) < 0).any() or knots[-2] == knots[-1]
+        for knots in (x, q)
+    ):
         raise ValueError("a subgrid needs at least two positive, rising knots in x and in Q")
     return Grid(x, q, tuple(int(pdg) or GLUON for pdg in flavours), values.T.reshape(-1, len(x), len(q)))
 

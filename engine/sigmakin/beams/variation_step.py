@@ -4,7 +4,8 @@ The part of a weight that varies is that of MadGraph's `systematics`:
 
     α_s(μ_R)^n  Π α_s(emission)  Π over the beams of  f(x_last, μ_F)  Π f_i(x_i, q_i) / f_i(x_i+1, q_i)
 
-The products over emissions and over i are there only in MLM merging. The step reads these row buffers:
+The products over emissions and over i are there only in MLM merging. Where |M|² has several powers of α_s,
+a `StrongSeries` takes the place of the first factor. The step reads these row buffers:
 
     momenta        in the laboratory frame
     partons        the PDG codes of the two incoming legs
@@ -29,6 +30,7 @@ from sigmakin.backends.library import load_module
 from sigmakin.beams.coupling import alpha_s
 from sigmakin.beams.density import ABSENT, DensityPoint, layout
 from sigmakin.beams.sets import PROTON, Pdf
+from sigmakin.beams.strong_series import SERIES_BUFFERS, series_at, series_size
 from sigmakin.beams.variations import VariationPlan
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply, cast, is_finite, select
@@ -81,6 +83,7 @@ class VariationStep:
         pipeline.declare(OUTPUT, (np.float64, (self.count,)), Role.ACCEPTED)
         library = load_module(self._backend, trace_variations, incoming, outgoing)
         absent = {} if "emissions" in pipeline.buffers else {"emissions": None}
+        absent |= {} if SERIES_BUFFERS[0] in pipeline.buffers else dict.fromkeys(SERIES_BUFFERS)
         kernel = library.kernel("vary", _OPERATIONS_PER_VARIATION * self.count)
         pipeline.add("copy_out", kernel, Header.ACCEPTED, {**absent, **self._tables, **own})
 
@@ -130,7 +133,7 @@ def trace_variations(incoming: int, outgoing: int) -> Module:
         row = [table[number * len(_Block._fields) + field] for field in range(len(_Block._fields))]
         block = _Block._make([*row[:3], *(cast(value, "int") for value in row[3:])])
         first = tracer.index * sizes[1] + block.first
-        strong = event.strong_factor(block) / nominal.value
+        strong = event.strong_factor(block, is_nominal=number.equals(0)) / nominal.value
         with tracer.loop(block.size) as member:
             ratios[first + member] = strong
         with tracer.loop(2) as side, tracer.when(sizes[2 + side] > 0), event.densities(block, side) as each:
@@ -167,9 +170,10 @@ class _Event:
         self._row = tracer.buffer("accepted_rows", "i32")[tracer.index]
         first, momenta = self._row * 4 * (incoming + outgoing), tracer.buffer("momenta")
         legs = [[momenta[first + 4 * leg + part] for part in range(4)] for leg in range(incoming + outgoing)]
+        self._nominal_coupling = tracer.variable(1.0)
         self._dynamical = _dynamical_scales(legs[:incoming], legs[incoming:])
 
-    def strong_factor(self, block: _Block) -> Value:
+    def strong_factor(self, block: _Block, is_nominal: Value) -> Value:
         tracer, factor = self._tracer, self._tracer.variable(1.0)
         power = tracer.buffer("strong_power", "i32")[self._row]
         central = block.mur * self._scale(block, tracer.buffer("mu_r")[self._row])
@@ -178,6 +182,11 @@ class _Event:
             coupling = alpha_s(tracer.buffer("varied_couplings"), q, block.coupling)
             with tracer.loop(select(turn > 0, 1, power)):
                 factor.value *= coupling
+            with tracer.when(turn.equals(0) & (series_size(tracer) > 0)):
+                self._nominal_coupling.value = nominal = select(
+                    is_nominal, coupling, self._nominal_coupling.value
+                )
+                factor.value = series_at(tracer, self._row, coupling / nominal, without=self._emission(0))
         return factor.value
 
     @contextmanager

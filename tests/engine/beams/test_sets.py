@@ -88,6 +88,7 @@ def test_the_digest_follows_the_numbers_and_nothing_else(install):
     "saved",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace(" 0.0\n---", "0.0\n---"),  # zeros that run together
         lambda text: "\ufeff" + text.replace(" ", "\t").rstrip(),
         lambda text: (
             "# a comment\n" + text.replace("\n", "  \n").replace("---  \n", "---\n# more\n") + "\n\n"

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmakin.generation.windows import Resonance
+from sigmakin.generation.windows import DEFAULT_WIDTHS, Resonance
 from sigmakin.model.model import Particle
 from sigmakin.process.currents import Current, Join, VertexIndex, below, members
+from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.flavours import Flavours
 from sigmakin.process.trees import grow
 
-_ON_SHELL_WIDTHS = 15  # MadEvent's default `bwcutoff`
 _BROADEST = 0.1  # width over mass; a broader particle has no mass worth keeping
 _NARROWEST = 1e-6  # width over mass; MadEvent's `small_width_treatment`
 _METRIC = np.array([1.0, -1.0, -1.0, -1.0])
@@ -39,6 +39,11 @@ class DiagramLine(NamedTuple):
         return bool(shared) and (not is_nested or self.particle == other.particle)
 
 
+def _vetoed(definition: ProcessDefinition) -> frozenset[int]:
+    """What a `$` keeps off its mass shell. Events on that peak come from other diagrams."""
+    return definition.vetoed_resonances.union(*map(_vetoed, definition.decays))
+
+
 class Candidates:
     """Arrays have one column for each of `propagators`, in which mothers come before their daughters."""
 
@@ -48,16 +53,21 @@ class Candidates:
         flavours: Flavours,
         decayed: Sequence[Resonance],
         values: Mapping[str, float],
+        bwcutoff: float = DEFAULT_WIDTHS,
     ) -> None:
-        """`decayed` is what the decay chain names. `values` are the masses and widths, by parameter name."""
+        """`decayed` is what the decay chain names. `values` are the masses and widths, by parameter name.
+
+        A particle is on shell within `bwcutoff` widths of its mass.
+        """
         self._particles, self._incoming = index.interactions.particles, len(flavours.initial)
         self._legs = self._incoming + len(flavours.stable)
         self._pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
-        self._values = values
+        self._values, self._bwcutoff = values, bwcutoff
 
         joins = grow(index, flavours).joins
         chain = {DiagramLine(legs << self._incoming, self._particles[pdg]) for legs, pdg in decayed}
         found = {line for current in below(joins) for line in self._s_channel(current)}
+        found -= {line for line in found if line.particle.pdg in _vetoed(flavours.definition)}
         others = {line for line in found if self._has_peak(line) and not any(map(line.excludes, chain))}
         self.propagators = lines = sorted(
             chain | others, key=lambda line: (members(line.legs)[0], -line.legs, line.particle.pdg)
@@ -87,7 +97,7 @@ class Candidates:
         """Each event's Breit-Wigner factors: 0 off shell, and infinite for what a decay chain names."""
         masses = invariant_mass(self._products @ momenta)
         widths = np.maximum(self._widths, _NARROWEST * self._masses)
-        on_shell = np.abs(masses - self._masses) < _ON_SHELL_WIDTHS * widths
+        on_shell = np.abs(masses - self._masses) < self._bwcutoff * widths
         denominators = (masses**2 - self._masses**2) ** 2 + (self._masses * widths) ** 2
         heights = np.divide(1, denominators, out=np.zeros_like(masses), where=on_shell)
         return np.where(self._in_chain, np.inf, heights)

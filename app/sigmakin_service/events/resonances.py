@@ -18,7 +18,7 @@ from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.compiler.store import CHANNEL_LISTS, Products
 from sigmakin.errors import ComplexityError, InputError
-from sigmakin.generation.windows import chain_resonances
+from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
 from sigmakin.runtime.kernels.random import philox
@@ -60,7 +60,11 @@ class ResonanceChooser:
     """Several threads may choose at once."""
 
     def __init__(
-        self, resolved: sigmakin.Resolved, subprocesses: Sequence[Subprocess], bridge: BridgeLike | None
+        self,
+        resolved: sigmakin.Resolved,
+        subprocesses: Sequence[Subprocess],
+        bridge: BridgeLike | None,
+        bwcutoff: float = DEFAULT_WIDTHS,
     ) -> None:
         """Without a `bridge`, one is made on the CPU when the first diagram has to be drawn."""
         self._resolved, self._subprocesses, self._given_bridge = resolved, subprocesses, bridge
@@ -71,7 +75,7 @@ class ResonanceChooser:
         self._chains = chain_resonances(resolved.source) or [()] * len(subprocesses)
         self._known = functools.cache(self._find_candidates)
         self._diagrams = functools.cache(self._find_diagrams)
-        self._has_diagrams = True
+        self._bwcutoff, self._has_diagrams = bwcutoff, True
         self._lock = threading.Lock()  # around what compiles, or fills the caches
 
     def choose(self, events: np.ndarray, momenta: np.ndarray, seed: int, numbers: np.ndarray) -> None:
@@ -157,7 +161,7 @@ class ResonanceChooser:
 
     def _find_candidates(self, subprocess: int) -> _Known:
         flavours, chain = self._flavours[subprocess], self._chains[subprocess]
-        candidates = Candidates(self._index, flavours, chain, self._resolved.point.masses)
+        candidates = Candidates(self._index, flavours, chain, self._resolved.point.masses, self._bwcutoff)
         return _Known(candidates, *candidates.colors(np.array(self._subprocesses[subprocess].color_flows)))
 
     def _find_diagrams(self, subprocess: int) -> _Diagrams:

@@ -12,6 +12,7 @@ from sigmakin.api.subprocess import Subprocess
 from sigmakin.beams.variation_step import OUTPUT as RATIOS
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import BatchError, InputError
+from sigmakin.generation.windows import DEFAULT_WIDTHS
 from sigmakin_service.events.candidates import invariant_mass
 from sigmakin_service.events.resonances import NO_MOTHER, RESONANCE, ResonanceChooser
 
@@ -51,13 +52,17 @@ class JoinedTable:
 class EventRows:
     """A row's `subprocess` counts through all processes. Rows have room for the most legs that any has."""
 
-    def __init__(self, processes: Sequence[Process], incoming: int, weights: int = 0) -> None:
-        """Each event has so many further `weights`."""
+    def __init__(
+        self, processes: Sequence[Process], incoming: int, weights: int = 0, bwcutoff: float = DEFAULT_WIDTHS
+    ) -> None:
+        """Each event has so many further `weights`, and lists resonances within `bwcutoff` widths."""
         if not processes:
             raise InputError("an event file needs a process")
         self.processes, self.incoming, self._weights = processes, incoming, weights
         self._choosers = [
-            ResonanceChooser(each.resolved, each.subprocesses, each.bridge) if each.resolved else None
+            ResonanceChooser(each.resolved, each.subprocesses, each.bridge, bwcutoff)
+            if each.resolved
+            else None
             for each in processes
         ]
         counts = [len(each.subprocesses) for each in processes]

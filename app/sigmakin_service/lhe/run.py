@@ -8,8 +8,10 @@ from typing import Any
 from sigmakin.beams.variations import WeightDeclaration
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
+from sigmakin.generation.windows import DEFAULT_WIDTHS
 from sigmakin_service.events.normalisation import EVENT_NORMS, Totals
-from sigmakin_service.events.rows import EventRows
+from sigmakin_service.events.rows import EventRows, Process
+from sigmakin_service.madgraph.run_card import read_run_card
 
 # Of the record in an LHE header and in a Parquet file. Version 1 has no such key, and lists no resonances.
 FORMAT_VERSION = 2
@@ -82,6 +84,11 @@ class Run:
     @property
     def declarations(self) -> list[WeightDeclaration]:
         return [WeightDeclaration(each) if isinstance(each, str) else each for each in self.weights]
+
+    def rows(self, processes: Sequence[Process]) -> EventRows:
+        """As in MadEvent, the run card's `bwcutoff` decides which resonances are on shell."""
+        bwcutoff = read_run_card(self.sections.get("MGRunCard", "")).number("bwcutoff", DEFAULT_WIDTHS)
+        return EventRows(processes, self.incoming, len(self.weights), bwcutoff)
 
     def record(self, rows: EventRows, totals: Totals) -> dict[str, Any]:
         """The run as JSON values."""

@@ -14,7 +14,7 @@ from sigmakin.api.results import Sample
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import InputError
 from sigmakin_service.events.normalisation import CrossSection, Normalisation
-from sigmakin_service.events.rows import RATIOS, EventRows, Process
+from sigmakin_service.events.rows import RATIOS, Process
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe.event_text import write_events
 from sigmakin_service.lhe.run import Run
@@ -48,7 +48,7 @@ class LheWriter:
         processes = [each for each in subprocesses if isinstance(each, Process)]
         processes = processes or [Process(1, cast(Sequence[Subprocess], subprocesses), run.resolved, bridge)]
         self._path, self._run = Path(path), run
-        self._rows = EventRows(processes, run.incoming, len(run.weights))
+        self._rows = run.rows(processes)
         self._normalisations = [Normalisation() for _ in processes]
         self._next_events = [0] * len(processes)
         self._cross_sections: dict[int, CrossSection] = {}

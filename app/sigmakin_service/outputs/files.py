@@ -15,7 +15,7 @@ from sigmakin.api.results import Sample
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import CrossSection, Normalisation
-from sigmakin_service.events.rows import EventRows, Process, joined, on_host
+from sigmakin_service.events.rows import Process, joined, on_host
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe import Run
 from sigmakin_service.lhe.event_text import write_events
@@ -52,7 +52,7 @@ class EventFiles:
         self.plots = {path: plots.Plot(path) for path in paths if path.suffix.lower() in plots.FORMATS}
         if len(self.plots) == len(paths):  # nothing needs resonances
             processes = [each._replace(resolved=None) for each in processes]
-        self._rows = EventRows(processes, run.incoming, len(run.weights))
+        self._rows = run.rows(processes)
         self._normalisations = [Normalisation() for _ in processes]
         self._next_events = [0] * len(processes)
         self._cross_sections: list[CrossSection] = []

@@ -37,10 +37,15 @@ def flat_sample(bridge, energy, events=1000, **options):
     return bridge.unweight(momenta, weight=weight, seed=3, rndacc=0.0, **options)
 
 
-def write(path, made_by, *samples, columns=None, **options):
+def write(path, made_by, *samples, columns=None, run_card="", **options):
     beams = made_by.subprocesses[0].pdg_ids
     incoming = len(made_by.resolved.source.definition.initial)
-    run = Run.of(made_by.resolved, (beams[0], beams[1] * (incoming - 1)), (50.0, 50.0))
+    run = Run.of(
+        made_by.resolved,
+        (beams[0], beams[1] * (incoming - 1)),
+        (50.0, 50.0),
+        sections={"MGRunCard": run_card},
+    )
     with LheWriter(path, run, made_by.subprocesses, **options) as lhe:
         for sample in samples:
             lhe.write(sample, **(columns or {}))
@@ -103,6 +108,13 @@ def test_off_the_peak_no_diagram_is_drawn_and_the_color_flows_stay(quarks, tmp_p
     events = write(tmp_path / "out.lhe", quarks, sample, bridge=without_diagrams(quarks, AssertionError))
     colors = [[[each.color1, each.color2] for each in particles] for particles in events]
     assert colors == [quarks.subprocesses[0].color_flows[flow] for flow in sample.color_index]
+
+
+def test_the_run_cards_bwcutoff_decides_what_is_on_shell(quarks, tmp_path):
+    sample = flat_sample(quarks, MZ + 3 * WZ, 200)
+    for bwcutoff, is_listed in ((2.9, False), (3.1, True)):
+        events = write(tmp_path / "out.lhe", quarks, sample, run_card=f"{bwcutoff} = bwcutoff", bridge=quarks)
+        assert any(map(resonances, events)) == is_listed
 
 
 def test_past_the_limit_of_diagrams_the_color_flow_decides(quarks, tmp_path):
@@ -168,6 +180,7 @@ def candidates(process, **options):
         ("e+ e- > mu+ mu-", {"WZ": 10}, []),  # too broad
         ("e+ e- > z a, z > mu+ mu-", {"WZ": 10}, [23]),
         ("e+ e- > mu+ mu-", {"WZ": 0}, []),
+        ("e+ e- > mu+ mu- $ z", {}, []),
         ("e- ve > e- ve / z", {}, []),  # exchanged
         ("e- ve~ > mu- vm~", {}, [-24]),
     ],

@@ -14,7 +14,7 @@ DeviceColumns = dict[str, Array]  # `momenta` is among them
 
 ENERGY = 1500.0  # GeV, as in CUDACPP's own benchmarks
 ACCEPTANCE = 0.01  # of unweighting; typical for a few jets
-TRAINING_EVENTS = {"cpu": 20_000, "cuda": 200_000}  # for a screen
+TRAINING_EVENTS = {"cpu": 20_000, "cuda": 100_000}  # for a screen
 SCREEN_GAIN = 32  # a screened batch must be about so much larger to keep a device as busy
 _ALPHA_S = 0.08, 0.16  # the range that it runs over at the LHC
 _MOST_EVENTS = 1 << 22  # in one batch

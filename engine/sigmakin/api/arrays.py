@@ -11,6 +11,8 @@ Array = Any  # NumPy or CuPy; a result lives where the request's momenta did
 
 def host_array(name: str, given: Array) -> np.ndarray:
     """A view where the layout allows one."""
+    if type(given) is np.ndarray and given.dtype.kind in "fiu":
+        return given
     if hasattr(given, "mask") and np.ma.is_masked(given):
         raise BatchError(f"{name} has masked entries; give weight 0 to a row that is to be skipped")
     try:

@@ -51,8 +51,8 @@ class _Columns:
 
     def columns(self) -> dict[str, Array]:
         """Every array that the result has, by name."""
-        fields = {name: getattr(self, name) for name in self.FIELDS}
-        return {name: array for name, array in fields.items() if array is not None} | self.outputs
+        own = vars(self)
+        return {name: own[name] for name in self.FIELDS if own[name] is not None} | self.outputs
 
     @classmethod
     def _sorted(cls, columns: Mapping[str, Array]) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class Screen:
     legs: int
     channels: bool  # whether it estimates `me` with the share of a row's `channel`
     typical_weight: float  # the mean |weight × me| of the rows that it was trained on
-    networks: Sequence[Network]
+    networks: Sequence[Network]  # by falling number of rows
 
     def check_bridge(self, bridge_id: str) -> None:
         if self.bridge != bridge_id:

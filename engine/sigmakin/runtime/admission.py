@@ -1,5 +1,6 @@
 """Checks a request's form on the host, and brings its arrays into the types that kernels read."""
 
+import functools
 import math
 import numbers
 
@@ -13,39 +14,44 @@ from sigmakin.errors import BatchError
 from sigmakin.observables import OUTPUTS
 
 _INT32 = np.iinfo(np.int32)
+_REAL, _WHOLE = (float, numbers.Real), (int, np.integer)
 _ALIGNMENT = 16  # bytes: a GPU loads two components of a momentum at once
 
 
 def check_options(request: Request, subprocesses: int) -> None:
-    for name in request.columns:
-        if name not in COLUMNS:
-            raise BatchError(f"unknown column {name!r}; the columns are momenta, {', '.join(COLUMNS)}")
-        if request.verb == "unweight" and not COLUMNS[name].in_unweight:
-            raise BatchError(f"unweight does not take the column {name}; use sequence for that")
-    for name in request.all_outputs:
-        if name not in OUTPUTS:
-            raise BatchError(f"unknown output {name[:80]!r}; the outputs are {', '.join(OUTPUTS)}")
-        if request.verb == "unweight":
-            raise BatchError(f"unweight does not return {name}; use sequence for that")
-    if "alpha_s" in request.columns and "gs" in request.columns:
-        raise BatchError("give either alpha_s or gs, not both")
-    if subprocesses > 1 and "subprocess" not in request.columns:
-        raise BatchError(
-            f"the column subprocess is required, since the bridge has {subprocesses} subprocesses"
-        )
-    bound = request.max_weight
-    if bound is not None and not (isinstance(bound, float | numbers.Real) and 0 < bound < math.inf):
+    _check_names(request.verb, tuple(request.columns), request.all_outputs, subprocesses)
+    bound, seed, first_event = request.max_weight, request.seed, request.first_event
+    if bound is not None and not (isinstance(bound, _REAL) and 0 < bound < math.inf):
         raise BatchError(f"max_weight is {bound!r}; give a finite number above 0")
     if request.screen is not None and (request.verb != "unweight" or bound is None):
         raise BatchError(
             "a screen needs `unweight` with a max_weight, since the largest weight is not known unless "
             "every row is evaluated; take max_weight_seen from a call without the screen"
         )
-    for name, value, bits in (("seed", request.seed, 64), ("first_event", request.first_event, 63)):
-        if (value is not None or name != "seed") and not (
-            isinstance(value, int | np.integer) and 0 <= int(value) < 1 << bits
-        ):
-            raise BatchError(f"{name} is {value!r}; give a whole number from 0 to 2^{bits} - 1")
+    if seed is not None and not (isinstance(seed, _WHOLE) and 0 <= int(seed) < 1 << 64):
+        raise BatchError(f"seed is {seed!r}; give a whole number from 0 to 2^64 - 1")
+    if not (isinstance(first_event, _WHOLE) and 0 <= int(first_event) < 1 << 63):
+        raise BatchError(f"first_event is {first_event!r}; give a whole number from 0 to 2^63 - 1")
+
+
+@functools.lru_cache(maxsize=256)  # it remembers only the names that pass
+def _check_names(verb: str, columns: tuple[str, ...], outputs: frozenset[str], subprocesses: int) -> None:
+    for name in columns:
+        if name not in COLUMNS:
+            raise BatchError(f"unknown column {name!r}; the columns are momenta, {', '.join(COLUMNS)}")
+        if verb == "unweight" and not COLUMNS[name].in_unweight:
+            raise BatchError(f"unweight does not take the column {name}; use sequence for that")
+    for name in outputs:
+        if name not in OUTPUTS:
+            raise BatchError(f"unknown output {name[:80]!r}; the outputs are {', '.join(OUTPUTS)}")
+        if verb == "unweight":
+            raise BatchError(f"unweight does not return {name}; use sequence for that")
+    if "alpha_s" in columns and "gs" in columns:
+        raise BatchError("give either alpha_s or gs, not both")
+    if subprocesses > 1 and "subprocess" not in columns:
+        raise BatchError(
+            f"the column subprocess is required, since the bridge has {subprocesses} subprocesses"
+        )
 
 
 def input_arrays(request: Request, backend: Backend, legs: int) -> tuple[dict[str, Array], bool]:

@@ -50,7 +50,7 @@ class LoadedScreen:
                 np.array([FLOOR_SHARE * screen.typical_weight, *np.ravel(numbers)])
             ),
         }
-        self.margin = float(np.median([network.margin for network in networks]))
+        self.margin = networks[0].margin  # the first network has most of the rows
         self._operations = max(network.multiply_adds for network in networks)
 
     def for_bound(self, max_weight: float) -> "Screening":

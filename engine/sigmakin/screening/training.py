@@ -134,13 +134,15 @@ def _cases(evaluator: Evaluator, examples: Examples, orders: np.ndarray) -> tupl
     def kind(subprocess: int, channel: int) -> Hashable:
         own, channels = subprocesses[subprocess], evaluator.code.numberings[subprocess].channels
         diagram = None if examples.channel is None else channels[channel].diagram
-        return own.family, tuple(own.symbols), own.denominator, diagram
+        return tuple(own.symbols), own.denominator, diagram
 
     channel = np.zeros_like(examples.subprocess) if examples.channel is None else examples.channel
     seen, places = np.unique(np.column_stack([examples.subprocess, channel]), axis=0, return_inverse=True)
     numbers: dict[Hashable, int] = {}
     bias_rows = np.array([numbers.setdefault(kind(*pair), len(numbers)) for pair in seen])[places.ravel()]
-    pairs = [(n, 0) for n in range(len(subprocesses))] if examples.channel is None else seen.tolist()
+    family = subprocesses[examples.subprocess[0]].family
+    members = [(number, 0) for number, own in enumerate(subprocesses) if own.family == family]
+    pairs = members if examples.channel is None else seen.tolist()
     cases = [(*pair, numbers[kind(*pair)], *orders[pair[0]]) for pair in pairs if kind(*pair) in numbers]
     return np.array(cases), bias_rows
 

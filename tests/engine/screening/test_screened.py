@@ -49,6 +49,12 @@ def test_channels_are_learnt_or_bounded_by_their_sum(tops, make_rows):
     assert unseen.evaluated == np.count_nonzero(rows.columns["weight"])
 
 
+def test_an_interference_of_both_signs(shared_bridge, make_rows):
+    rows = make_rows(shared_bridge("u u~ > u u~ QCD^2==2 QED^2==2"), energies=(70, 85, 95, 120))
+    assert 0.1 < np.mean(rows.bridge.sequence(rows.momenta).me < 0) < 0.9
+    assert_screens_well(rows, 6)
+
+
 def test_the_power_of_a_fixed_coupling_is_known(tops):
     fixed = tops.bridge.train_screen(tops.momenta[:4000], weight=tops.columns["weight"][:4000])
     assert_screens_well(tops._replace(screen=fixed), 2.5)

@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 import sigmakin
 from service.wire import batch, connect, eventually, head, metric
 from sigmakin import Sample
+from sigmakin.api.steps import Progress
 from sigmakin.errors import BatchError
-from sigmakin.generation.steps import Progress
 from sigmakin_service import Client, Settings
 from sigmakin_service.errors import OverloadedError, TooLargeError
 from sigmakin_service.server import jobs, long_batches
@@ -63,6 +63,25 @@ def test_rows_pass_between_long_jobs_which_stop_with_their_clients(
     eventually(lambda: metric(url, "sigmakin_queue_requests") == 0)
     assert metric(url, "sigmakin_requests_total", status="499") == gone + 12
     assert metric(url, "sigmakin_long_jobs") == metric(url, "sigmakin_queue_waiting") == 0
+
+
+def test_training_a_screen_stops_with_its_client(service, remote_tops, top_events):
+    body = batch(momenta=np.tile(top_events[0], (16, 1, 1)))
+    gone = metric(service.url, "sigmakin_requests_total", route="train_screen", status="499")
+    with connect(service.url) as connection:
+        connection.sendall(head(f"/v1/bridges/{remote_tops.id}/train_screen", len(body)) + body)
+        eventually(lambda: metric(service.url, "sigmakin_long_jobs") == 1)
+    eventually(lambda: metric(service.url, "sigmakin_queue_requests") == 0)
+    assert metric(service.url, "sigmakin_requests_total", route="train_screen", status="499") == gone + 1
+    assert metric(service.url, "sigmakin_long_jobs") == 0
+
+
+def test_a_long_screened_batch_gives_the_rows_of_one_call(sliced_tops, remote_tops, top_events):
+    momenta, _, me = top_events
+    options = {"max_weight": 4 * me.mean(), "seed": 2, "screen": remote_tops.train_screen(momenta[:500])}
+    whole, in_steps = (bridge.unweight(momenta, **options) for bridge in (remote_tops, sliced_tops))
+    np.testing.assert_equal(in_steps.columns(), whole.columns())
+    assert vars(in_steps.summary) == pytest.approx(vars(whole.summary), rel=1e-12)
 
 
 def test_adapt_is_held_to_the_limit_on_events(sliced_tops):

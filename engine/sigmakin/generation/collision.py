@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 
 from sigmakin.errors import InputError
+from sigmakin.generation.errors import NoEventsError
 
 PICOBARN_GEV2 = 0.3893793721e9  # (ħc)²
 ENERGY_RANGE = 1e-6, 1e9  # GeV; powers of the energy must stay within double precision
@@ -17,9 +18,10 @@ ENERGY_RANGE = 1e-6, 1e9  # GeV; powers of the energy must stay within double pr
 class Collision:
     energy: float
     masses: tuple[float, ...]  # one for a decay
+    varies: bool = False  # whether the beams' densities give each event an energy of its own, up to `energy`
 
     @classmethod
-    def of(cls, masses: Sequence[float], energy: object) -> "Collision":
+    def of(cls, masses: Sequence[float], energy: object, varies: bool = False) -> "Collision":
         masses = tuple(abs(float(mass)) for mass in masses)
         if len(masses) == 1:
             if energy is not None and energy != masses[0]:
@@ -31,14 +33,19 @@ class Collision:
             raise InputError(f"energy is {energy!r}; a collision needs {accepted}")
         if float(energy) <= sum(masses):
             raise InputError(f"an energy of {energy} GeV is not above the beams' masses, {sum(masses):g} GeV")
-        return cls(float(energy), masses)
+        return cls(float(energy), masses, varies)
+
+    def require_several(self, outgoing: int) -> None:
+        if outgoing < 2:
+            kind = "without two beams of hadrons or photons" if self.varies else "at a fixed energy"
+            raise InputError(f"phase space {kind} needs at least two final particles")
 
     def require_open(self, final_masses: Sequence[float]) -> None:
-        if len(final_masses) < 2:
-            raise InputError("phase space at a fixed energy needs at least two final particles")
+        if not self.varies:
+            self.require_several(len(final_masses))
         if (threshold := sum(map(abs, final_masses))) >= self.energy:
             subject = "an energy" if len(self.masses) == 2 else "the decaying particle's mass"
-            raise InputError(
+            raise NoEventsError(
                 f"{subject} of {self.energy:g} GeV is not above the threshold: "
                 f"the final particles need more than {threshold:g} GeV"
             )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sigmakin.generation.kinematics import root
-from sigmakin.generation.topology import Line
+from sigmakin.generation.topology import Line, Topology
 from sigmakin.kernel.trace import Buffer, Value, apply, cast, select
 
 SPECTRUM_INTERVALS = 64
@@ -20,6 +20,7 @@ COLUMNS = 4  # of an interval: its start, the density there, its slope, and the 
 _STEPS = np.linspace(0, 2, GRID_INTERVALS + 1)
 GRID_KNOTS = np.where(_STEPS < 1, _STEPS**2 / 2, 1 - (2 - _STEPS) ** 2 / 2)
 
+_SOFTEST = 1e-4  # of the energy of the beams
 _PEAK_OVER_CONTINUUM = 3.0  # in probability, before adaptation
 
 
@@ -55,6 +56,12 @@ def spectrum(lightest: float, heaviest: float, softness: float, resonances: Sequ
     progress = np.concatenate([[0], np.cumsum(effort)])
     knots = np.interp(np.linspace(0, progress[-1], SPECTRUM_INTERVALS + 1), progress, x)
     return tabulate(knots, shape(knots))
+
+
+def broad_spectrum(topology: Topology, legs: int, lightest: float) -> np.ndarray:
+    """For a mass whose range, from `lightest` on, only the energy of the beams limits."""
+    softness = max(lightest / 3, _SOFTEST * topology.collision.energy)
+    return spectrum(lightest, topology.heaviest(legs), softness, topology.resonances(legs))
 
 
 def search(table: Buffer, start: Value, intervals: int, column: int, value: Value) -> Value:

@@ -9,10 +9,13 @@ from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
 from sigmakin.backends.interface import Backend
 from sigmakin.backends.library import load_module
+from sigmakin.errors import InputError
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.event import TracedCollision, collision_table, uniforms
 from sigmakin.generation.event_range import EventRange
+from sigmakin.generation.integral import Integral
 from sigmakin.generation.kinematics import breakup_momentum, decay, direction, store
+from sigmakin.generation.phase_space import Site
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer, apply
 from sigmakin.runtime.batch import Batch
@@ -20,7 +23,7 @@ from sigmakin.runtime.executor import Executor
 from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
 
 _OPERATIONS_PER_PARTICLE = 600  # with its logarithms and sines; it only sets the size of a launch
-_ONE_SUBPROCESS = {"subprocess": None, "subprocess_shares": None}
+_ONE_SUBPROCESS = dict.fromkeys(["subprocess", "subprocess_shares", "event_numbers"])
 
 
 def flat_momenta(
@@ -40,25 +43,42 @@ def flat_momenta(
     """
     collision = Collision.of(masses[:incoming], energy)
     collision.require_open(masses[incoming:])
-    span = EventRange.checked(seed, first_event, events)
+    event_range = EventRange.checked(seed, first_event, events)
     pipeline = Pipeline()
     pipeline.declare("momenta", (np.float64, (len(masses), 4)), Role.RESULT)
     pipeline.declare("weight", np.float64, Role.RESULT)
     tables = {"collision": collision_table(collision), "masses": np.abs(np.array(masses[incoming:], float))}
     bindings = {name: Table.upload(table, backend) for name, table in tables.items()}
-    add_flat_step(pipeline, backend, incoming, len(masses) - incoming, bindings | _ONE_SUBPROCESS)
-    batch = Batch(pipeline, span.events, {}, True, span.seed, span.first_event)
+    _add_flat_step(pipeline, backend, incoming, len(masses) - incoming, bindings | _ONE_SUBPROCESS)
+    pipeline.operations += _OPERATIONS_PER_PARTICLE * (len(masses) - incoming)
+    batch = Batch(pipeline, event_range.events, {}, True, event_range.seed, event_range.first_event)
     Executor(backend, counters or Counters()).run([batch])
     return batch.results["momenta"], batch.results["weight"]
 
 
-def add_flat_step(
+class FlatPhaseSpace:
+    def __init__(self, integral: Integral) -> None:
+        if integral.collision.varies:
+            raise InputError('the sampler "flat" needs a fixed energy; leave it out, or call `adapt`')
+        self._integral, self.operations = integral, _OPERATIONS_PER_PARTICLE * integral.outgoing
+
+    def tables(self) -> dict[str, np.ndarray]:
+        masses = [[leg.mass for leg in topology.final] for topology in self._integral.topologies]
+        return {"masses": np.array(masses, float), "subprocess_shares": np.full(len(masses), 1 / len(masses))}
+
+    def add_steps(self, site: Site) -> None:
+        _add_flat_step(
+            site.pipeline, site.backend, self._integral.incoming, self._integral.outgoing, site.bindings
+        )
+        site.add_cuts()
+
+
+def _add_flat_step(
     pipeline: Pipeline, backend: Backend, incoming: int, outgoing: int, bindings: Mapping[str, Binding]
 ) -> None:
     operations = _OPERATIONS_PER_PARTICLE * outgoing
     kernel = load_module(backend, trace_flat, incoming, outgoing).kernel("flat", operations)
-    pipeline.add("phase_space", kernel, own=bindings)
-    pipeline.operations += operations
+    pipeline.add("phase_space", kernel, own={**bindings, "collision_vectors": None})
 
 
 def trace_flat(incoming: int, outgoing: int) -> Module:

@@ -53,6 +53,13 @@ def boost(vector: Vector, frame: Vector, mass: Value) -> Vector:
     return [own + along * carried for own, carried in zip(vector[1:], frame[1:], strict=True)]
 
 
+def along_beam(momenta: Sequence[Vector], rapidity: Value) -> list[Vector]:
+    """The momenta with `rapidity` added to their own."""
+    growth = apply("exp", rapidity)
+    cosh, sinh = (growth + 1 / growth) / 2, (growth - 1 / growth) / 2
+    return [[e * cosh + pz * sinh, px, py, pz * cosh + e * sinh] for e, px, py, pz in momenta]
+
+
 def direction(polar: Value, azimuth: Value) -> Vector:
     """Isotropic for uniform arguments: `polar` is (1 − cos θ) / 2, and `azimuth` is in turns."""
     sine, angle = 2 * root(polar * (1 - polar)), 2 * math.pi * azimuth

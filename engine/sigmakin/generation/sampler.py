@@ -1,4 +1,4 @@
-"""Puts the phase-space kernels of one problem in front of a bridge's own, in one pipeline."""
+"""Puts the phase-space kernels of one integral in front of a bridge's own, in one pipeline."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,32 +8,35 @@ import numpy as np
 from sigmakin.api.results import Sample
 from sigmakin.backends.library import load_module
 from sigmakin.errors import BatchError
-from sigmakin.generation.cascade import PATH_COLUMNS, scratch_words, trace_cascade
 from sigmakin.generation.cuts import trace_cuts
-from sigmakin.generation.event import collision_table, pick, uniforms
+from sigmakin.generation.cuts.card_kernel import card_cuts_in_use, card_tables, trace_card_cuts
+from sigmakin.generation.event import collision_table, uniforms
 from sigmakin.generation.event_range import EventRange
-from sigmakin.generation.flat import add_flat_step
-from sigmakin.generation.problem import Integral
-from sigmakin.generation.state import SamplerState
+from sigmakin.generation.event_steps import EventSteps
+from sigmakin.generation.flat import FlatPhaseSpace
+from sigmakin.generation.integral import Integral, once_for_each_integral
+from sigmakin.generation.phase_space import PhaseSpace, Site
 from sigmakin.kernel.ir import GROUP, Module
-from sigmakin.kernel.trace import Tracer
+from sigmakin.kernel.trace import Tracer, select
+from sigmakin.process.flavours import MAX_SUBPROCESSES
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.evaluator import Evaluator
 from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
 from sigmakin.runtime.recipes import Action, Recipe
+from sigmakin.runtime.screens import Screening
 
-_CHUNK_BYTES = 192 << 20  # of momenta, if every event of a chunk were accepted
+_CHUNK_BYTES = 192 << 20  # of the momenta that a chunk may accept
 _CHUNK_SECONDS = 0.25  # so that other callers get their turn, and an interrupt is heard
-# Rough costs for one event. They only set the sizes of launches and chunks.
-_DRAWING_PER_PARTICLE, _CUTS_PER_PARTICLE, _WEIGHING_PER_SPLITTING = 1000, 300, 250
+_CUTS_PER_PARTICLE = 300  # operations; it only sets the size of a launch
+_CHOICE_STEPS = MAX_SUBPROCESSES.bit_length()  # of a bisection
 
 
 class TriedEvents(NamedTuple):
     """Of every event that was tried, on the host."""
 
     weights: np.ndarray  # with the matrix element; 0 where that is not finite
-    subprocesses: np.ndarray  # places in the problem's list
-    paths: np.ndarray  # for each step of the cascade, its splitting and its three variables
+    subprocesses: np.ndarray  # places in the integral's list
+    paths: np.ndarray  # how each was drawn, if that was asked for
 
     @classmethod
     def joined(cls, parts: Iterable["TriedEvents"]) -> "TriedEvents":
@@ -44,40 +47,73 @@ class TriedEvents(NamedTuple):
 
 
 class Sampler:
-    """Without a state, phase space is flat. For one thread at a time."""
+    """For one thread at a time. `accepted_share` is the most of the tried events that may be accepted."""
 
-    def __init__(self, evaluator: Evaluator, problem: Integral, state: SamplerState | None) -> None:
-        self._evaluator, self._problem, self._is_flat = evaluator, problem, state is None
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        integral: Integral,
+        phase_space: PhaseSpace | None,
+        steps: EventSteps | None = None,
+        screening: Screening | None = None,
+        accepted_share: float = 1.0,
+    ) -> None:
+        phase_space = phase_space or FlatPhaseSpace(integral)
+        self._evaluator, self._integral, self._phase_space, self._steps = (
+            evaluator,
+            integral,
+            phase_space,
+            steps,
+        )
+        self._screening, self._accepted_share = screening, accepted_share
         self._backend = backend = evaluator.backend
         self._chooses = len(evaluator.point.subprocesses) > 1
-        self._pipelines: dict[tuple[Action, bool], Pipeline] = {}
-        self._tables: dict[str, Binding] = {"subprocess_shares": None}
-        for name, table in self._host_tables(state).items():
-            self._tables[name] = Table.upload(table, backend, evaluator.counters)
-        splittings = 0 if state is None else len(problem.tables.splitting_groups) // len(problem.subprocesses)
-        self._drawing = _DRAWING_PER_PARTICLE * problem.outgoing
-        self._weighing = _WEIGHING_PER_SPLITTING * splittings
-        operations = evaluator.code.operations + self._drawing + self._weighing
-        in_time = _CHUNK_SECONDS * backend.operations_per_second / operations
-        in_memory = _CHUNK_BYTES / (32 * (problem.incoming + problem.outgoing))
-        self.chunk_events = max(int(min(in_time, in_memory)) // GROUP, 1) * GROUP
+        self._pipelines: dict[object, Pipeline] = {}
+        self._card_cuts, tables = _cuts_and_collision(integral)
+        tables = tables | phase_space.tables()
+        tables["subprocess_sums"] = np.cumsum([0, *tables["subprocess_shares"]])
+        self._tables: dict[str, Binding] = {
+            name: Table.upload(table, backend, evaluator.counters) for name, table in tables.items()
+        }
 
-    def unweight(self, span: EventRange, bound: float | None) -> Sample:
-        """The accepted events, on the device. Without a `bound`, the span's largest weight serves."""
-        pipeline = self._pipeline(Action.UNWEIGHT_BY_LARGEST if bound is None else Action.UNWEIGHT)
-        batch = Batch(pipeline, span.events, {}, True, span.seed, span.first_event, bound)
+    @property
+    def chunk_events(self) -> int:
+        operations = (self._screening or self._evaluator.code).operations + self._phase_space.operations
+        in_time = _CHUNK_SECONDS * self._backend.operations_per_second / operations
+        row_bytes = 32 * (self._integral.incoming + self._integral.outgoing)
+        return max(int(min(in_time, _CHUNK_BYTES / (row_bytes * self._accepted_share))) // GROUP, 1) * GROUP
+
+    def unweight(self, events: EventRange, bound: float | None, is_for_screen: bool = False) -> Sample:
+        """The accepted events, on the device. Without a `bound`, the largest of their weights serves."""
+        job = Action.UNWEIGHT_BY_LARGEST if bound is None else Action.UNWEIGHT
+        pipeline = self._pipeline(job, is_for_screen=is_for_screen)
+        batch = Batch(pipeline, events.events, {}, True, events.seed, events.first_event, bound)
         if bound is None:
             self._evaluator.settle_bound(batch, self._pipeline)
         return self._evaluator.sample(self._run(batch))
 
-    def survey(self, span: EventRange, with_path: bool = False) -> TriedEvents:
+    def survey(self, events: EventRange, with_path: bool = False) -> TriedEvents:
         pipeline = self._pipeline(Action.SEQUENCE, with_path)
-        results = self._run(Batch(pipeline, span.events, {}, False, span.seed, span.first_event)).results
+        batch = self._run(Batch(pipeline, events.events, {}, True, events.seed, events.first_event))
+        results = {name: self._backend.to_host(column) for name, column in batch.results.items()}
         weights = results["me"] * results["weight"]
-        places = results.get("place", np.zeros(span.events, np.int32))
+        places = results.get("place", np.zeros(events.events, np.int32))
+        paths = [results[name] for name in ("path", "beam_path") if name in results]
         return TriedEvents(
-            np.where(np.isfinite(weights), weights, 0), places, results.get("path", np.empty(0))
+            np.where(np.isfinite(weights), weights, 0), places, np.hstack(paths) if paths else np.empty(0)
         )
+
+    def paths(self, seed: int, event_numbers: np.ndarray) -> np.ndarray:
+        """Draws these events again, without their matrix elements."""
+        if "paths" not in self._pipelines:
+            self._pipelines["paths"] = pipeline = Pipeline()
+            pipeline.declare("event_numbers", np.int64, Role.INPUT)
+            self._add_phase_space(pipeline, Role.WORK, with_path=True)
+            pipeline.phases["copy_out"] = []
+        inputs = {"event_numbers": event_numbers}
+        return self._run(Batch(self._pipelines["paths"], len(event_numbers), inputs, False, seed)).results[
+            "path"
+        ]
 
     def _run(self, batch: Batch) -> Batch:
         self._evaluator.executor.run([batch])
@@ -88,69 +124,83 @@ class Sampler:
             )
         return batch
 
-    def _host_tables(self, state: SamplerState | None) -> dict[str, np.ndarray]:
-        problem, count = self._problem, len(self._problem.subprocesses)
-        tables = {
-            "collision": collision_table(problem.collision),
-            "cuts": np.array([topology.limits.table() for topology in problem.topologies]),
-        }
-        if self._chooses:
-            tables["subprocess_shares"] = np.full(count, 1 / count)
-            tables["subprocess_numbers"] = np.array([count, *problem.subprocesses], np.int32)
-        if state is None:
-            masses = [[leg.mass for leg in topology.final] for topology in problem.topologies]
-            return tables | {"masses": np.array(masses, float)}
-        slots = np.array([problem.tables.slots], np.int32)
-        return tables | problem.tables.arrays | state.arrays(problem.tables) | {"slots": slots}
+    def _pipeline(self, job: Action, with_path: bool = False, is_for_screen: bool = False) -> Pipeline:
+        if (key := (job, with_path, is_for_screen)) not in self._pipelines:
+            source = Pipeline()
+            source.share({"event_numbers": None})
+            self._add_phase_space(source, Role.RESULT if job is Action.SEQUENCE else Role.WORK, with_path)
+            if self._steps is None:
+                self._pipelines[key] = self._evaluator.build(
+                    Recipe(job, frozenset(["weight", *["subprocess"] * self._chooses])), source
+                )
+                return self._pipelines[key]
+            self._steps.add_after_cuts(source)
+            columns = frozenset(["weight", *["subprocess"] * self._chooses, *self._steps.columns])
+            screening = self._screening if job is Action.UNWEIGHT else None
+            recipe = Recipe(
+                job, columns, screening=screening, weighs_helicities=self._steps.weighs_helicities
+            )
+            pipeline = self._evaluator.build(recipe, source)
+            if job is not Action.SEQUENCE:
+                self._steps.add_for_accepted(pipeline, is_for_screen)
+            self._pipelines[key] = pipeline
+        return self._pipelines[key]
 
-    def _pipeline(self, job: Action, with_path: bool = False) -> Pipeline:
-        if (job, with_path) not in self._pipelines:
-            columns = frozenset(["weight", *["subprocess"] * self._chooses])
-            source = self._phase_space(Role.RESULT if job is Action.SEQUENCE else Role.WORK, with_path)
-            self._pipelines[job, with_path] = self._evaluator.build(Recipe(job, columns), source)
-        return self._pipelines[job, with_path]
-
-    def _phase_space(self, surveyed: Role, with_path: bool) -> Pipeline:
+    def _add_phase_space(self, pipeline: Pipeline, surveyed: Role, with_path: bool) -> None:
         """The steps that fill `momenta`, `weight` and `subprocess`."""
-        pipeline, backend, problem = Pipeline(), self._backend, self._problem
-        legs = problem.incoming, problem.outgoing
+        backend, integral = self._backend, self._integral
+        legs = integral.incoming, integral.outgoing
         pipeline.declare("momenta", (np.float64, (sum(legs), 4)))
         pipeline.declare("weight", np.float64, surveyed)
-        if with_path:
-            pipeline.declare("path", (np.float64, (problem.outgoing - 1, PATH_COLUMNS)), Role.RESULT)
         if self._chooses:
             pipeline.declare("subprocess", np.int32)
             pipeline.declare("place", np.int32, surveyed)
             pipeline.add("random", load_module(backend, trace_choice).kernel("choose"), own=self._tables)
-        # The phase-space kernels know a subprocess by its place in the problem.
-        own = self._tables | {
-            "subprocess": "place" if self._chooses else None,
-            "path": "path" if with_path else None,
-        }
+        # The phase-space kernels know a subprocess by its place in the integral.
+        own = self._tables | {"subprocess": "place" if self._chooses else None}
 
         def add_cuts() -> None:
-            if problem.has_cuts:
-                library = load_module(backend, trace_cuts, *legs)
-                pipeline.add("phase_space", library.kernel("cuts", _CUTS_PER_PARTICLE * legs[1]), own=own)
+            operations = _CUTS_PER_PARTICLE * integral.outgoing
+            if "cuts" in own:
+                pipeline.add(
+                    "phase_space", load_module(backend, trace_cuts, *legs).kernel("cuts", operations), own=own
+                )
+            if self._card_cuts:
+                library = load_module(backend, trace_card_cuts, *legs, self._card_cuts)
+                pipeline.add("phase_space", library.kernel("card_cuts", operations), own=own)
 
-        if self._is_flat:
-            add_flat_step(pipeline, backend, *legs, own)
-            add_cuts()
-            return pipeline
-        pipeline.declare("scratch", (np.float64, (scratch_words(problem.outgoing, problem.tables.slots),)))
-        cascade = load_module(backend, trace_cascade, *legs)
-        pipeline.add("phase_space", cascade.kernel("draw", self._drawing), own=own)
-        add_cuts()
-        pipeline.add("phase_space", cascade.kernel("weigh", self._weighing), own=own)
-        pipeline.operations += self._drawing + self._weighing
-        return pipeline
+        pipeline.share({"rapidity": None})
+        if self._steps:
+            self._steps.add_before_phase_space(pipeline)
+        self._phase_space.add_steps(Site(pipeline, backend, own, add_cuts, with_path))
+        pipeline.operations += self._phase_space.operations
+
+
+@once_for_each_integral
+def _cuts_and_collision(integral: Integral) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
+    """The cuts that need the run card's kernel, and the tables that every phase space has."""
+    limits, card = [topology.limits for topology in integral.topologies], integral.conditions.card
+    tables = {
+        "collision": collision_table(integral.collision),
+        "subprocess_numbers": np.array([len(limits), *integral.subprocesses], np.int32),
+    }
+    if any(each.in_use() or each.windows for each in limits):
+        tables["cuts"] = np.array([each.table() for each in limits])
+    if in_use := card_cuts_in_use(card, limits):
+        tables |= card_tables(
+            card, limits, [[leg.mass for leg in each.final] for each in integral.topologies]
+        )
+    return in_use, tables
 
 
 def trace_choice() -> Module:
-    """Draws each event's subprocess: its place in the problem, and its number in the bridge."""
+    """Draws each event's subprocess: its place in the integral, and its number in the bridge."""
     tracer = Tracer()
-    numbers = tracer.buffer("subprocess_numbers", "i32")
-    place = pick(tracer, "subprocess_shares", 0, numbers[0], uniforms(tracer, 0)[0])
+    numbers, sums = tracer.buffer("subprocess_numbers", "i32"), tracer.buffer("subprocess_sums")
+    uniform, place = uniforms(tracer, 0)[0], tracer.constant(0, "int")
+    for step in reversed(range(_CHOICE_STEPS)):
+        later = select(place + (1 << step) < numbers[0], place + (1 << step), place)
+        place = select(sums[later] <= uniform, later, place)
     tracer.buffer("place", "i32", writable=True)[tracer.index] = place
     tracer.buffer("subprocess", "i32", writable=True)[tracer.index] = numbers[place + 1]
     return Module([tracer.finish("choose")])

@@ -4,11 +4,11 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from sigmakin.generation.collision import Collision
-from sigmakin.generation.cuts import CutLimits
+from sigmakin.generation.cuts.limits import CutLimits
 from sigmakin.model.model import FERMION, Particle
 
 
@@ -34,6 +34,13 @@ def members(legs: int) -> list[int]:
     return [leg for leg in range(legs.bit_length()) if legs >> leg & 1]
 
 
+def propagator_of(side: int, pdg: int, incoming: int, outgoing: int) -> Propagator:
+    """`side` has a bit for each leg, incoming ones included, at one end of the propagator."""
+    exchanged = incoming == 2 and side & 3 in (1, 2)
+    is_far_side = side & 1
+    return Propagator(side >> incoming ^ ((1 << outgoing) - 1 if is_far_side else 0), exchanged, abs(pdg))
+
+
 class Arithmetic(NamedTuple):
     """How the bridge evaluates the matrix element, as far as that decides which peaks are integrable."""
 
@@ -47,19 +54,26 @@ class Topology:
     def __init__(
         self,
         collision: Collision,
+        initial: Sequence[int],
         final: Sequence[Line],
-        channels: Sequence[Mapping[str, Any]],
+        trees: Iterable[frozenset[Propagator]],
         lines: Mapping[int, Line],
         limits: CutLimits,
         arithmetic: Arithmetic,
     ) -> None:
         self.collision, self.final, self.lines, self.limits = collision, final, lines, limits
-        self.arithmetic = arithmetic
+        self.initial, self.arithmetic = initial, arithmetic
         self.everything = (1 << len(final)) - 1
-        trees = (channel["propagators"] for channel in channels if channel["propagators"] is not None)
-        self.trees = {frozenset(map(self._propagator, tree)) for tree in trees} or {frozenset()}
+        self.trees = set(trees) or {frozenset()}
         self.propagators = sorted(frozenset().union(*self.trees))
-        self.lightest = functools.cache(self._lightest)
+        self._forget_ranges()
+
+    def _forget_ranges(self) -> None:
+        self.lightest, self.heaviest = functools.cache(self._lightest), functools.cache(self._heaviest)
+
+    def share_ranges(self, other: "Topology") -> None:
+        """`other` has the same masses and limits, so the ranges need to be worked out only once."""
+        self.lightest, self.heaviest = other.lightest, other.heaviest
 
     @property
     def pdg_ids(self) -> list[int]:
@@ -68,7 +82,8 @@ class Topology:
     def within(self, limits: CutLimits) -> "Topology":
         """The same diagrams under other cuts."""
         other = copy.copy(self)
-        other.limits, other.lightest = limits, functools.cache(other._lightest)
+        other.limits = limits
+        other._forget_ranges()
         return other
 
     def width(self, propagator: Propagator) -> float:
@@ -80,14 +95,15 @@ class Topology:
         """The final legs at the first beam's end of a t-channel propagator, and those at the second's."""
         return self.everything ^ exchange.legs, exchange.legs
 
-    def _propagator(self, entry: Mapping[str, Any]) -> Propagator:
-        incoming = len(self.collision.masses)
-        side = sum(1 << leg for leg in entry["legs"])
-        exchanged = incoming == 2 and side & 3 in (1, 2)
-        is_far_side = side & 1
-        return Propagator(
-            side >> incoming ^ (self.everything if is_far_side else 0), exchanged, abs(entry["pdg_id"])
-        )
+    def can_resonate(self, line: Line, legs: int) -> bool:
+        """Whether the peak of a particle that decays into these legs is in their reach, or close to it."""
+        return bool(line.width) and self.lightest(legs) < line.mass < self.heaviest(legs) + 10 * line.width
+
+    def decaying_into(self, legs: int) -> list[Line]:
+        return [self.lines[pdg] for own, exchanged, pdg in self.propagators if own == legs and not exchanged]
+
+    def resonances(self, legs: int) -> list[Line]:
+        return [line for line in self.decaying_into(legs) if self.can_resonate(line, legs)]
 
     def pairs(self, legs: int) -> Iterator[tuple[int, int]]:
         return itertools.combinations(members(legs), 2)
@@ -110,12 +126,15 @@ class Topology:
         separated = math.hypot(self.final[one].mass, self.final[other].mass, separation)
         return max(lightest, separated, float(limits.mass_min[one, other]))
 
-    def heaviest(self, legs: int) -> float:
+    def _heaviest(self, legs: int) -> float:
         """No event that passes the cuts gives these legs a larger mass."""
         enclosing = [(window.legs, window.highest) for window in self.limits.windows]
         heaviest = min(
             highest - (self.lightest(whole ^ legs) if whole != legs else 0)
-            for whole, highest in [(self.everything, self.collision.energy), *enclosing]
+            for whole, highest in [
+                (self.everything, min(self.collision.energy, self.limits.most_energy)),
+                *enclosing,
+            ]
             if whole & legs == legs
         )
         own = members(legs)
@@ -127,11 +146,18 @@ class Topology:
         return max(self.lightest(legs), sum(transverse))
 
     @property
+    def least_energy(self) -> float:
+        """Of a collision that passes the cuts."""
+        beams = sum(self.collision.masses) if self.collision.varies else 0.0
+        return max(self.lightest_along_beam(self.everything), self.limits.least_energy, beams)
+
+    @property
     def is_open(self) -> bool:
         """False if the cuts or the energy plainly leave no room."""
-        energy, limits = self.collision.energy, self.limits
+        limits, highest = self.limits, self.heaviest(self.everything)
         return (
-            self.lightest_along_beam(self.everything) < energy <= self.heaviest(self.everything)
+            self.least_energy < highest
+            and (self.collision.varies or self.collision.energy <= highest)
             and all(self.lightest(window.legs) < self.heaviest(window.legs) for window in limits.windows)
             and bool((limits.pt_min < limits.pt_max).all() and limits.eta_max.all())
             and all(
@@ -145,19 +171,24 @@ class Topology:
         """The scale at which the cuts stop soft and collinear emissions, or 0 without such cuts."""
         scales = [*self.limits.pt_min, *self.limits.mass_min.ravel() ** 2 / self.collision.energy]
         scales += [self.collision.energy * math.exp(-eta) / 2 for eta in self.limits.eta_max]
-        by_pt = [pt for pt in self.limits.pt_min if pt]
+        by_pt = [pt for pt in (*self.limits.pt_min, self.limits.merging_scale) if pt]
         return float(min(by_pt or [scale for scale in scales if scale] or [0]))
 
     def can_follow_beam(self, leg: int) -> bool:
         """Whether the cuts let this leg run along the beam axis. Of two legs, each balances the other."""
         legs = [0, 1] if len(self.final) == 2 else [leg]
-        return not self.limits.pt_min[legs].any() and bool((self.limits.eta_max[legs] == math.inf).all())
+        limits = self.limits
+        is_bounded = (limits.eta_max[legs] < math.inf) | (limits.rapidity_max[legs] < math.inf)
+        return not (limits.pt_min[legs].any() or is_bounded.any())
 
     def can_be_soft(self, legs: int) -> bool:
         """Whether the cuts let these massless legs have no energy."""
         rest, limits, own = self.everything ^ legs, self.limits, members(legs)
         masses = [leg.mass for leg in self.final]
         hard = limits.pt_min[own].any() or (limits.mass_min[own] > masses).any()
+        hard = hard or limits.energy_min[own].any()
+        if self.collision.varies:  # the beams then bring only the energy that the rest needs
+            return not hard and rest > 0
         return not hard and rest.bit_count() > 1 and self.heaviest(rest) == self.collision.energy
 
     def names(self, legs: int) -> list[str]:

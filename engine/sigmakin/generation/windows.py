@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError
-from sigmakin.generation.cuts import MASS_WINDOW, MassRange, cut_entries, cut_value, named_particles
+from sigmakin.generation.cuts.limits import MassRange
+from sigmakin.generation.cuts.named import MASS_WINDOW, cut_entries, cut_value, named_particles
 from sigmakin.generation.topology import Line, members
 from sigmakin.process.currents import VertexIndex
 from sigmakin.process.flavours import Flavours, expand
@@ -54,9 +55,12 @@ class MassWindows:
     """What the key `mass_window` of the cuts says."""
 
     entries: tuple[_Entry, ...] = ()
+    default: float = DEFAULT_WIDTHS  # for the resonances that no entry covers
 
     @classmethod
-    def parse(cls, cuts: Mapping[str, object] | None, vocabulary: Vocabulary) -> "MassWindows":
+    def parse(
+        cls, cuts: Mapping[str, object] | None, vocabulary: Vocabulary, default: float = DEFAULT_WIDTHS
+    ) -> "MassWindows":
         entries = []
         for subject, key, value in cut_entries(MASS_WINDOW, (cuts or {}).get(MASS_WINDOW, {})):
             wanted = f'a number of widths above 0, or "{OFF}"'
@@ -67,7 +71,7 @@ class MassWindows:
                 raise InputError(f"{subject} is 0; give {wanted}")
             named = None if key in (None, "*") else named_particles(subject, key, 1, vocabulary)[0]
             entries.append(_Entry(subject, named, widths))
-        return cls(tuple(entries))
+        return cls(tuple(entries), default)
 
     def given(self, pdg: int) -> float | None:
         """The number of widths that the user chose for this particle, if any."""
@@ -76,7 +80,7 @@ class MassWindows:
 
     def widths(self, pdg: int) -> float:
         """How far from its mass this resonance may be; infinite if its window is off."""
-        return self.given(pdg) or DEFAULT_WIDTHS
+        return self.given(pdg) or self.default
 
     def ranges(
         self, chain: Sequence[Resonance], lines: Mapping[int, Line], final: Sequence[Line]

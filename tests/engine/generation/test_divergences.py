@@ -5,7 +5,7 @@ import pytest
 from estimates import assert_agrees, estimate
 from sigmakin.errors import InputError
 from sigmakin.generation.generate import adapt, generate
-from sigmakin.generation.problem import pose
+from sigmakin.generation.integral import pose
 
 MASSIVE = "sm-lepton_masses"
 

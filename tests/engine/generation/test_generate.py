@@ -8,8 +8,7 @@ from sigmakin import Sample
 from sigmakin.errors import InputError
 from sigmakin.generation import collector
 from sigmakin.generation import sampler as sampling
-from sigmakin.generation.generate import adapt, generate
-from sigmakin.generation.training import EXCESS, suggest_max_weight
+from sigmakin.generation.generate import EXCESS, adapt, generate, suggest_max_weight
 
 SETTINGS = {"energy": 1000, "cuts": {"pt_min": {"g": 30}}, "seed": 11}
 

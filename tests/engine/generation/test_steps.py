@@ -8,7 +8,7 @@ import pytest
 from sigmakin import Sample
 from sigmakin.api.samples import concatenated
 from sigmakin.generation import sampler as sampling
-from sigmakin.generation import training
+from sigmakin.generation.cascade import training
 from sigmakin.generation.generate import adapt, adaptation_steps, generate, generation_steps
 
 SETTINGS = {"energy": 1000, "cuts": {"pt_min": {"g": 30}}, "seed": 4}

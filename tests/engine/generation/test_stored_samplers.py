@@ -47,5 +47,5 @@ def test_a_new_sampler_has_a_version_and_knows_its_window(backend):
     assert sampler["version"] == 2
     with pytest.raises(InputError, match="not adapted to this"):
         generate(bridge, events=1, sampler=sampler, cuts={"mass_window": 5}, **settings)
-    with pytest.raises(InputError, match="format version 3"):
-        generate(bridge, events=1, sampler=sampler | {"version": 3}, **settings)
+    with pytest.raises(InputError, match="format version 4"):
+        generate(bridge, events=1, sampler=sampler | {"version": 4}, **settings)

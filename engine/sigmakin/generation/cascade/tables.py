@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmakin.generation.curves import COLUMNS, GRID_KNOTS, SPECTRUM_INTERVALS, spectrum
+from sigmakin.generation.cascade.rounding import rounding_tables
+from sigmakin.generation.cascade.splittings import Node, Splitting, SplittingGraph
+from sigmakin.generation.curves import COLUMNS, GRID_KNOTS, SPECTRUM_INTERVALS, broad_spectrum, spectrum
 from sigmakin.generation.forward import ForwardPeak, forward_peaks
-from sigmakin.generation.rounding import rounding_tables
-from sigmakin.generation.splittings import Node, Splitting, SplittingGraph
 from sigmakin.generation.topology import Topology, members
 
 _SMALLEST_SCALE = 1e-6  # of the energy; the square of a smaller one drowns in the rounding of invariants
@@ -56,6 +56,8 @@ class CascadeTables:
             for slot, node in enumerate(leaves + composites):
                 own = graph.splittings.get(node, [])
                 lightest, lowest_leg = topology.lightest(node.legs), members(node.legs)[0]
+                if node == graph.root and topology.collision.varies:
+                    lightest = topology.least_energy
                 span = 0.0 if node.is_leaf else topology.heaviest(node.legs) - lightest
                 nodes.append(NodeRow(node.legs, lowest_leg, slot, len(splittings), len(own), lightest, span))
                 spectra.append(_spectrum(graph, node, peaks))
@@ -65,6 +67,12 @@ class CascadeTables:
                     row = numbers[each.first], numbers[each.second], group, exchanged
                     splittings.append(SplittingRow(*row, mass**2, _cutoff(topology, each, peaks) ** 2))
                     parents.append(numbers[node])
+            if topology.collision.varies:
+                # The beams' fractions are trained like one more splitting, which follows those of the root.
+                # It has a mass and an angle, and a final leg stands in as the parent that it alone has.
+                group = groups.setdefault((subprocess, "beams"), len(groups))
+                splittings.append(SplittingRow(numbers[graph.root], numbers[leaves[0]], group, False, 0, 0))
+                parents.append(numbers[leaves[0]])
         self.slots = 1 + max(node.slot for node in nodes)
         self.groups = len(groups)
         self.group_subprocesses = np.array([subprocess for subprocess, _ in groups])
@@ -81,7 +89,7 @@ class CascadeTables:
             "splittings": np.array([each[:-2] for each in splittings], np.int32),
             "splitting_reals": np.array([each[-2:] for each in splittings], np.float64),
             "spectra": np.array(spectra),
-            "beam_masses": np.array(topologies[0].collision.masses),
+            "beam_masses": np.array([topology.collision.masses for topology in topologies]),
             **rounding_tables(topologies[0].collision, all_peaks),
         }
 
@@ -100,9 +108,11 @@ def _cutoff(topology: Topology, splitting: Splitting, peaks: Sequence[ForwardPea
 
 
 def _spectrum(graph: SplittingGraph, node: Node, peaks: Sequence[ForwardPeak]) -> np.ndarray:
+    topology, energy = graph.topology, graph.topology.collision.energy
+    if node == graph.root and topology.collision.varies:
+        return broad_spectrum(topology, node.legs, topology.least_energy)
     if node.is_leaf or node == graph.root:
         return np.zeros((SPECTRUM_INTERVALS, COLUMNS))
-    topology, energy = graph.topology, graph.topology.collision.energy
     lightest, heaviest = topology.lightest(node.legs), topology.heaviest(node.legs)
     # The continuum falls from this far above the lightest mass on.
     scale = heaviest - lightest

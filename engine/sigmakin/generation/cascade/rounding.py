@@ -38,7 +38,7 @@ def correct_forward_peaks(tracer: Tracer, subprocess: Value, masses: Sequence[Va
         drawn = [load(stored, row * count + leg) for leg in range(count)]
         momenta = _conserved_exactly(drawn, tracer.buffer("rounding_offset")[0])
         legs, transfers = zip(
-            *(_most_forward(tracer, beam, forward[beam], drawn) for beam in (0, 1)), strict=True
+            *(_most_forward(tracer, subprocess, beam, forward[beam], drawn) for beam in (0, 1)), strict=True
         )
         momenta[2:] = _on_shell(momenta[2:], masses, legs, transfers)
         store(stored, row, momenta)
@@ -51,10 +51,10 @@ def correct_forward_peaks(tracer: Tracer, subprocess: Value, masses: Sequence[Va
 
 
 def _most_forward(
-    tracer: Tracer, beam: int, candidates: Value, momenta: Sequence[Vector]
+    tracer: Tracer, subprocess: Value, beam: int, candidates: Value, momenta: Sequence[Vector]
 ) -> tuple[Value, Value]:
     """The final leg among the candidates whose t is closest to 0, or −1 if there is none; and that t."""
-    mass = tracer.buffer("beam_masses")[beam]
+    mass = tracer.buffer("beam_masses")[2 * subprocess + beam]
     chosen, closest = tracer.constant(-1, "int"), tracer.constant(-sys.float_info.max, "f64")
     for leg, momentum in enumerate(momenta[2:]):
         own = transfer(momenta[beam], mass, momentum, mass)

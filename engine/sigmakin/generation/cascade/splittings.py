@@ -5,6 +5,7 @@ as in Comix (Gleisberg and Höche, arXiv:0808.3674). Its cost grows with the spl
 A t-channel exchange is a splitting too: one whose polar axis is the second beam.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -36,13 +37,9 @@ class SplittingGraph:
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
         self.root = Node(topology.everything)
-        self._lines: dict[Node, list[Line]] = defaultdict(list)
-        for legs, exchanged, pdg in topology.propagators:
-            if not exchanged:
-                self._lines[Node(legs)].append(topology.lines[pdg])
-        self.splittings: dict[Node, list[Splitting]] = defaultdict(
-            list
-        )  # daughters come before their parents
+        self._decaying_into = functools.cache(topology.decaying_into)
+        # Daughters come before their parents.
+        self.splittings: dict[Node, list[Splitting]] = defaultdict(list)
         found: set[Splitting] = set()
         for tree in topology.trees:
             self._add(tree, found)
@@ -54,15 +51,10 @@ class SplittingGraph:
 
     def lines(self, node: Node) -> list[Line]:
         """The particles that can decay into the node's legs."""
-        return self._lines.get(node, [])
+        return [] if node.chain else self._decaying_into(node.legs)
 
     def resonances(self, node: Node) -> list[Line]:
-        lightest, heaviest = self.topology.lightest(node.legs), self.topology.heaviest(node.legs)
-        return [
-            line
-            for line in self.lines(node)
-            if line.width and lightest < line.mass < heaviest + 10 * line.width
-        ]
+        return [line for line in self.lines(node) if self.topology.can_resonate(line, node.legs)]
 
     def signature(self, splitting: Splitting) -> Hashable:
         """Equal for splittings that differ only by a swap of identical particles, which share their grids."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sigmakin.errors import InputError
-from sigmakin.generation.cuts import Cut, CutLimits
-from sigmakin.generation.poles import Pole, poles
+from sigmakin.generation.cuts.named import Cut
+from sigmakin.generation.finiteness.poles import Pole, poles
 from sigmakin.generation.topology import Topology
 
 # The values in the example are customary ones, or a share of the energy that leaves room for events.
@@ -43,8 +43,7 @@ def require_finite(topologies: Sequence[Topology]) -> None:
 
 
 def _remaining(topology: Topology, needs: Iterable[_Need]) -> list[Pole]:
-    cuts = [*topology.limits.cuts, *(need.cut for need in needs)]
-    return list(poles(topology.within(CutLimits(cuts, topology.pdg_ids, topology.limits.windows))))
+    return list(poles(topology.within(topology.limits.with_cuts([need.cut for need in needs]))))
 
 
 def _urgency(pole: Pole) -> tuple[bool, bool, float]:

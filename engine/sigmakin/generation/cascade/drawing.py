@@ -1,6 +1,6 @@
 """The kernel that draws an event's momenta, as a cascade of two-body splittings."""
 
-from sigmakin.generation.cascade_event import CascadeEvent
+from sigmakin.generation.cascade.event import CascadeEvent
 from sigmakin.generation.curves import (
     GRID_INTERVALS,
     SPECTRUM_INTERVALS,

@@ -5,6 +5,7 @@ By power counting, a tree-level cross section is infinite in these limits only:
 - a massless boson is soft, and its emitter is an external leg;
 - two external legs meet in a vertex with a massless propagator, and are collinear;
 - a massless boson is exchanged in elastic scattering through no angle;
+- the energy varies, and the whole collision can be soft;
 - a propagator without a width passes through its mass shell.
 
 A massless propagator with three or more external legs on each side does reach its pole when those on one side
@@ -14,9 +15,9 @@ are all collinear. That is integrable, unless a pair among them is singular in i
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sigmakin.generation.finiteness.unstable_beams import is_below_hadrons, reach_on_shell
 from sigmakin.generation.forward import forward_peaks, resolved_threshold
 from sigmakin.generation.topology import Line, Propagator, Topology, members
-from sigmakin.generation.unstable_beams import is_below_hadrons, reach_on_shell
 from sigmakin.model.model import FERMION
 
 NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
@@ -34,6 +35,13 @@ class Pole(NamedTuple):
 
 
 def poles(topology: Topology) -> Iterator[Pole]:
+    for pole in _all_poles(topology):
+        partons = [topology.final[leg].particle.color != 1 for leg in pole.legs]
+        if not (topology.limits.merging_scale and partons and all(partons) and not pole.above):
+            yield pole
+
+
+def _all_poles(topology: Topology) -> Iterator[Pole]:
     for propagator in topology.propagators:
         if propagator.exchanged:
             for beam in (0, 1):
@@ -43,6 +51,16 @@ def poles(topology: Topology) -> Iterator[Pole]:
             yield from _final_emission(topology, propagator)
             yield from _resonance(topology, propagator)
     yield from _forward_scattering(topology)
+    yield from _soft_collision(topology)
+
+
+def _soft_collision(topology: Topology) -> Iterator[Pole]:
+    """A diagram without any mass grows as 1 / ŝ. With two final legs, a diagram has one propagator."""
+    if topology.collision.varies and _is_massless(topology, topology.least_energy):
+        massless = [_is_massless(topology, topology.lines[each.pdg].mass) for each in topology.propagators]
+        if (any if len(topology.final) == 2 else all)(massless) and not topology.limits.energy_min.any():
+            visible = _visible(topology, members(topology.everything))
+            yield _pole(topology, "the whole collision can be soft", "pt_min", visible[:1] or [0])
 
 
 def _final_emission(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
@@ -65,7 +83,7 @@ def _final_emission(topology: Topology, propagator: Propagator) -> Iterator[Pole
     follow_beam = len(topology.collision.masses) == 2 and all(map(topology.can_follow_beam, own))
     if not is_hard and (follow_beam or topology.can_be_soft(propagator.legs)):
         yield _unresolved(_pole(topology, "they can be collinear", "mass_min", own), masses)
-    elif not limits.delta_r_min[own[0], own[1]]:
+    elif not limits.are_separated(*own):
         cut = "delta_r_min" if is_hard else "mass_min"
         yield _unresolved(_pole(topology, "they can be collinear", cut, own), masses)
 
@@ -117,7 +135,8 @@ def _soft(topology: Topology, leg: int) -> Iterator[Pole]:
 
 def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
     line, legs, energy = topology.lines[propagator.pdg], propagator.legs, topology.collision.energy
-    if legs == topology.everything:
+    is_fixed = legs == topology.everything and not topology.collision.varies
+    if is_fixed:
         on_shell = not line.width and line.mass == energy
     else:
         narrow = line.mass * line.width < NARROWEST * energy**2
@@ -125,7 +144,7 @@ def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
     if not on_shell or is_below_hadrons(line.mass, [topology.final[leg] for leg in members(legs)]):
         return
     name, products = line.particle.name, " ".join(topology.names(legs))
-    visible = _visible(topology, members(legs)) if legs != topology.everything else []
+    visible = _visible(topology, members(legs)) if not is_fixed else []
     if line.particle.spin == FERMION and legs.bit_count() > 2 and len(visible) > 1 and line.mass < _LIGHT:
         # The weak decay of a light fermion is rarely what the user is after, and a small cut removes it.
         yield Pole(f"{products} can come from a real {name}", "mass_min", tuple(visible[-2:]), line.mass)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sigmakin.generation.cascade.tables import NodeRow, SplittingRow
 from sigmakin.generation.curves import (
     COLUMNS,
     GRID_INTERVALS,
@@ -14,7 +15,6 @@ from sigmakin.generation.kinematics import (
     breakup_momentum,
     root,
 )
-from sigmakin.generation.tables import NodeRow, SplittingRow
 from sigmakin.kernel.trace import Tracer, Value, apply, select
 
 
@@ -37,7 +37,9 @@ class CascadeEvent(TracedCollision):
         self.root = self.first_node + self.nodes - 1
         # A decay has no beam; any light-like vector serves.
         self.beam = self.beams[1] if incoming == 2 else [*self.total[:3], -self.energy]
-        self.beam_masses = [self.tracer.buffer("beam_masses")[beam] for beam in range(incoming)]
+        self.beam_masses = [
+            self.tracer.buffer("beam_masses")[self.subprocess * incoming + beam] for beam in range(incoming)
+        ]
         self.beam_mass = self.beam_masses[1] if incoming == 2 else self.tracer.constant(0, "f64")
         self.beam_mass_squared = self.beam_mass * self.beam_mass
 

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from sigmakin.generation.cascade_event import Axis, CascadeEvent
+from sigmakin.generation.cascade.event import Axis, CascadeEvent
+from sigmakin.generation.cascade.rounding import correct_forward_peaks
+from sigmakin.generation.cascade.tables import NodeRow
 from sigmakin.generation.curves import (
     grid_at,
 )
@@ -15,8 +17,6 @@ from sigmakin.generation.kinematics import (
     summed,
     transfer,
 )
-from sigmakin.generation.rounding import correct_forward_peaks
-from sigmakin.generation.tables import NodeRow
 from sigmakin.kernel.trace import Integer, Tracer, Value, apply, is_finite, select
 
 TILE = 32  # events whose scratch words lie side by side, so that a warp reads them at once

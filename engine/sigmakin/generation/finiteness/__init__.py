@@ -1,0 +1,1 @@
+"""Refuses an integral that is infinite within its cuts."""

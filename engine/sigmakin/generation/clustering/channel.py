@@ -13,10 +13,12 @@ from sigmakin.generation.event import uniforms
 from sigmakin.generation.kinematics import Vector, minkowski, root, summed
 from sigmakin.kernel.ir import Function, Module
 from sigmakin.kernel.trace import Real, Tracer, Value, apply, select
+from sigmakin.model.model import FERMION
 from sigmakin.runtime.kernels.control import Control, Header
 from sigmakin.runtime.kernels.lookup import EntryList
 
 _DRAW = 1 << 20  # beyond all the random numbers of phase space
+_NEAREST_POLE = 1e-30  # keeps the sums finite for an event that lies exactly on a pole
 _NARROW = 0.1  # a particle whose width is more than this part of its mass is no resonance to MadEvent
 _LEAST_WIDTH = 1e-6  # of the mass; MadEvent's small_width_treatment
 
@@ -59,20 +61,27 @@ def _draw_by_amplitudes(event: ClusteredEvent, uniform: Value) -> None:
 
 
 def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: Value) -> None:
-    """In proportion to the product of the squared denominators, which is MadEvent's SDE_strategy = 2."""
-    energy_squared = momenta[0][0] * momenta[0][0]  # a unit in which the products stay within range
+    """In proportion to a product of one factor for each propagator, which needs no list of diagrams."""
+    unit = 4 * momenta[0][0] * momenta[0][0]  # in which the products stay within range
 
     def factor(_: Value, current: CurrentRow) -> Value:
         total = summed(momenta, current.legs)
-        off_shell = (minkowski(total, total) - current.mass * current.mass) / energy_squared
-        width = select(current.products > 0, current.mass * current.width / energy_squared, 0.0)
-        # An exchange exactly on its pole must not make the sum infinite.
-        denominator = apply("max", off_shell * off_shell + width * width, 1e-24)
-        return select(current.pdg.equals(0), 1.0, 1 / denominator)
+        square, is_s_channel = minkowski(total, total), current.products > 0
+        damping = select(is_s_channel, current.mass * current.width, 0.0)
+        # An estimate of the squared diagram. Only a boson's exchange keeps its double pole.
+        numerator = select(is_s_channel | current.spin.equals(FERMION), abs(square), unit) + current.mass * current.mass
+        estimate = numerator / unit * _pole(square - current.mass * current.mass, damping, unit)
+        # SDE_strategy = 2, as MadEvent 3.5 computes it: it takes p² where the mass of the current belongs.
+        second = _pole(square * square - current.mass * current.mass, damping, unit * unit)
+        return select(current.pdg.equals(0), 1.0, select(event.settings.strategy < 2, estimate, second))
 
     event.allow_all()
     event.add_up(factor)
     event.draw_diagram(event.memory.channel, uniform)
+
+
+def _pole(off_shell: Value, damping: Value, unit: Value) -> Value:
+    return 1 / apply("max", (off_shell * off_shell + damping * damping) / (unit * unit), _NEAREST_POLE)
 
 
 def _find_resonances(event: ClusteredEvent, momenta: list[Vector]) -> None:

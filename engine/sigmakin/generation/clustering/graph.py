@@ -41,6 +41,7 @@ class CurrentRow(NamedTuple):
     joins: Any
     pdg: Any = 0  # with all its legs outgoing
     anti: Any = 0
+    spin: Any = 1
     color: Any = 1  # without its sign
     products: Any = 0  # of an s-channel or a final leg, the final legs on its one side
     role: Any = FREE
@@ -128,7 +129,7 @@ class SubprocessGraph:
         mass, width = (abs(self._masses[name]) if name else 0.0 for name in (particle.mass, particle.width))
         role = self._role(products, flowing_out) if products and current.joins else FREE
         return CurrentRow(
-            legs, 0, 0, particle.pdg, particle.anti, abs(particle.color), products, role, mass, width
+            legs, 0, 0, particle.pdg, particle.anti, particle.spin, abs(particle.color), products, role, mass, width
         )
 
     def _role(self, products: int, pdg: int) -> int:

@@ -65,6 +65,7 @@ class ClusteringSetup(NamedTuple):
             jet_flavours=self.jet_flavours,
             parton_flavours=max(self.jet_flavours, merging.asrwgtflavor),
             widths=self.widths,
+            strategy=merging.sde_strategy,
             follows_channel=merging.chcluster,
             xqcut=merging.xqcut,
             emission_factor=merging.alpsfact,

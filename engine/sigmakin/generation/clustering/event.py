@@ -38,18 +38,25 @@ class ClusteredEvent:
         self.tracer = tracer = Tracer()
         self.legs, self.everything, self.last_step = legs, (1 << legs) - 1, legs - 3
         self.row, self.memory, self.settings = tracer.index, Memory(tracer, legs), Settings.traced(tracer)
-        self.subprocess = tracer.buffer("subprocess", "i32").get(self.row, 0)
         self.weights = tracer.buffer("weight", writable=True)
-        ranges = tracer.buffer("current_ranges", "i32")
-        self._first_current, self.currents = ranges[2 * self.subprocess + 2], ranges[2 * self.subprocess + 3]
+        self._ranges = ranges = tracer.buffer("current_ranges", "i32")
         self.sums = Words(tracer.buffer("current_sums", writable=True), ranges[0])
         self.is_used = Words(tracer.buffer("current_is_used", "i32", writable=True), ranges[0])
+
+    @property
+    def subprocess(self) -> Value:
+        return self.tracer.buffer("subprocess", "i32").get(self.row, 0)
+
+    @property
+    def currents(self) -> Value:
+        """How many the subprocess has."""
+        return self._ranges[2 * self.subprocess + 3]
 
     def momentum(self, leg: Integer) -> Vector:
         return load(self.tracer.buffer("momenta"), self.row * self.legs + leg)
 
     def current(self, number: Integer) -> CurrentRow:
-        row, integers = self._first_current + number, len(CurrentRow._fields) - 2
+        row, integers = self._ranges[2 * self.subprocess + 2] + number, len(CurrentRow._fields) - 2
         return CurrentRow(
             *(self.tracer.buffer("currents", "i32")[row * integers + n] for n in range(integers)),
             *(self.tracer.buffer("current_reals")[row * 2 + n] for n in range(2)),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sigmakin.errors import ProcessError
 from sigmakin.model.catalog import load_model
-from sigmakin.process.syntax import ALL_ORDERS, parse_process
+from sigmakin.process.syntax import ALL_ORDERS, parse_process, process_number
 
 
 def parse(text, **labels):
@@ -27,11 +27,22 @@ def parse(text, **labels):
         ("u u~ > w+{0} w-{T}", "u u~ > W+{0}W-{+,-}"),
         ("e+{R} e-{L} > t{R} t~", "e+{+} e-{-1} > t{r} t~"),
         ("g g > t t~, (t > b w+, w+ > l+ vl), t~ > b~ w-", "g g>t t~,(t>b w+,w+>l+ vl),(t~>b~ w-) @0"),
+        (
+            "g g > t t~, t > b e+ ve / h, t~ > b~ w- QED<=1",
+            "g g > t t~, (t > b e+ ve) / h, (t~ > b~ w-) QED=1",
+        ),
     ],
 )
 def test_every_spelling_gives_the_same_process(canonical, spelling):
     assert parse(spelling).text == canonical
     assert parse(spelling) == parse(canonical)
+
+
+def test_the_process_number():
+    numbers = map(process_number, ["p p > z @ 12 QED=1", "p p > z, z > l+ l- @0", "p p > z # @3"])
+    assert list(numbers) == [12, 0, None]
+    with pytest.raises(ProcessError, match="digits"):
+        process_number("p p > z @12345678901")
 
 
 def test_legs_and_exclusions():
@@ -122,6 +133,7 @@ def test_names_and_orders_of_a_ufo():
         ("g g > t t~, t > b w+, w+ > e+ ve", "matches no final particle"),
         ("g g > t t~, (t > b w+", "no matching"),
         ("g g > t t~, t > b w+)", r"unexpected '\)'"),
+        ("g g > t t~, (t > b w+, w+ > e+ ve) QED=2", "MadGraph ignores it"),
         ("g g > t t~, t t~ > b w+", "one particle"),
         ("g g > t t~ QED^2==0, t > b w+", "squared"),
         ("g g > t t~, t > b w+ @1 QED=1", "overall"),

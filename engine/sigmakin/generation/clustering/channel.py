@@ -69,7 +69,10 @@ def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: 
         square, is_s_channel = minkowski(total, total), current.products > 0
         damping = select(is_s_channel, current.mass * current.width, 0.0)
         # An estimate of the squared diagram. Only a boson's exchange keeps its double pole.
-        numerator = select(is_s_channel | current.spin.equals(FERMION), abs(square), unit) + current.mass * current.mass
+        numerator = (
+            select(is_s_channel | current.spin.equals(FERMION), abs(square), unit)
+            + current.mass * current.mass
+        )
         estimate = numerator / unit * _pole(square - current.mass * current.mass, damping, unit)
         # SDE_strategy = 2, as MadEvent 3.5 computes it: it takes p² where the mass of the current belongs.
         second = _pole(square * square - current.mass * current.mass, damping, unit * unit)

@@ -129,7 +129,17 @@ class SubprocessGraph:
         mass, width = (abs(self._masses[name]) if name else 0.0 for name in (particle.mass, particle.width))
         role = self._role(products, flowing_out) if products and current.joins else FREE
         return CurrentRow(
-            legs, 0, 0, particle.pdg, particle.anti, particle.spin, abs(particle.color), products, role, mass, width
+            legs,
+            0,
+            0,
+            particle.pdg,
+            particle.anti,
+            particle.spin,
+            abs(particle.color),
+            products,
+            role,
+            mass,
+            width,
         )
 
     def _role(self, products: int, pdg: int) -> int:

@@ -28,9 +28,9 @@ from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
 from sigmakin.observables import OBSERVABLE_OF
 from sigmakin.runtime.pipeline import Binding, Pipeline, Stripe, Table
 
-# Squaring each diagram costs more than the matrix element itself. With more diagrams than this in a
-# subprocess, channels are drawn by their propagators, unless a `$` makes the cross section depend on them.
-MOST_SQUARED_DIAGRAMS = 200
+# Squaring each diagram costs several times the matrix element. With more diagrams than this in a subprocess,
+# which is about where MadEvent gives up, channels are drawn by an estimate, unless the process has a `$`.
+MOST_SQUARED_DIAGRAMS = 2000
 _PHASE, _DIAGRAMS = "phase_space", OBSERVABLE_OF["amp2"]
 # Rough costs for one event. They only set the sizes of launches.
 _PER_JOIN, _PER_LEG = 10, 500

@@ -1,0 +1,204 @@
+"""Clustering, merging and `$`, on given events.
+
+`clustered_events.json` holds events with the scales that MadEvent (MadGraph5_aMC@NLO 3.5.7) gave them at
+13.6 TeV. Its momenta are those of all final legs but the last, in the partonic centre-of-mass frame.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sigmakin.backends.library import load_module
+from sigmakin.beams.evaluate import alpha_s, xf
+from sigmakin.beams.sets import load_pdf
+from sigmakin.errors import InputError
+from sigmakin.generation.clustering import steps
+from sigmakin.generation.clustering.durham import durham_limits
+from sigmakin.generation.clustering.graph import subprocess_graphs
+from sigmakin.generation.clustering.merging import Merging
+from sigmakin.generation.clustering.steps import Clustering, ClusteringSetup
+from sigmakin.kernel.ir import Module
+from sigmakin.kernel.trace import Tracer
+from sigmakin.runtime.batch import Batch
+from sigmakin.runtime.pipeline import Pipeline, Role
+from sigmakin.runtime.recipes import Action, Recipe
+from support import dot, random_events
+
+REFERENCE = json.loads(Path(__file__).with_name("clustered_events.json").read_text())
+Z_JET, Z_JETS, ENERGY, TOY = "g u > e+ e- u", "g u > e+ e- u g", 13600.0, load_pdf("toy")
+_STARTS = {"weight": (1.0, 1), "mu_r": (0.0, 1), "mu_f": (0.0, 2), "scale": (0.0, 1), "strong_power": (0, 1)}
+
+
+def _trace_start():
+    tracer = Tracer()
+    for name, (value, width) in _STARTS.items():
+        for column in range(width):
+            storage = "i32" if isinstance(value, int) else "f64"
+            tracer.buffer(name, storage, writable=True)[tracer.index * width + column] = value
+    return Module([tracer.finish("start")])
+
+
+def cluster(bridge, setup, momenta):
+    """Every buffer that the steps fill, by name. `momenta` are in the partonic centre-of-mass frame."""
+    pipeline, rows = Pipeline(), len(momenta)
+    inputs = {"momenta": momenta, "fractions": np.full((rows, 2), 0.1)}
+    for name, array in inputs.items():
+        pipeline.declare(name, (array.dtype, array.shape[1:]), Role.INPUT)
+    for name, (value, width) in _STARTS.items():
+        dtype = np.int32 if isinstance(value, int) else np.float64
+        pipeline.declare(name, (dtype, (width,) * (width > 1)), Role.RESULT)
+    pipeline.add("phase_space", load_module(bridge.backend, _trace_start).kernel("start"))
+    clustering = Clustering(bridge, setup)
+    clustering.add_to(pipeline)
+    for name in {*clustering.outputs, "emissions"} & pipeline.buffers.keys():
+        pipeline.buffers[name] = pipeline.buffers[name]._replace(role=Role.RESULT)
+    pipeline = bridge.evaluator.build(Recipe(Action.SEQUENCE, frozenset({"weight"})), pipeline)
+    batch = Batch(pipeline, rows, {name: np.ascontiguousarray(a) for name, a in inputs.items()}, False, 1)
+    bridge.evaluator.executor.run([batch])
+    return batch.results
+
+
+def protons(merging=None, **changes):
+    beams = {"has_densities": (True, True), "pdfs": (TOY, TOY), "beam_ids": (2212, 2212)}
+    setup = ClusteringSetup(Merging.parse(merging), ENERGY, True, coupling=TOY.coupling, **beams)
+    return setup._replace(**changes)
+
+
+def completed(bridge, final_momenta):
+    space = np.vstack([final_momenta, -np.sum(final_momenta, axis=0)])
+    energies = np.sqrt((space**2).sum(1) + np.square(bridge.subprocesses[0].masses[2:]))
+    beams = energies.sum() / 2 * np.array([[1, 0, 0, 1], [1, 0, 0, -1]])
+    return np.vstack([beams, np.column_stack([energies, space])])
+
+
+def pt(momenta):
+    return np.hypot(momenta[..., 1], momenta[..., 2])
+
+
+@pytest.mark.parametrize("process", REFERENCE)
+def test_some_channel_gives_madevents_scales(bridge_of, process):
+    bridge, setup = bridge_of(process), protons(REFERENCE[process]["merging"])
+    for event in REFERENCE[process]["events"]:
+        results = cluster(bridge, setup, np.tile(completed(bridge, event["final_momenta"]), (512, 1, 1)))
+        agrees = results["weight"] > 0
+        if scales := event.get("emission_scales"):
+            results["emission_scales"] = results["emissions"][:, 3 : 3 + len(scales)]
+        if scales is not None:
+            agrees &= results["strong_power"] == -len(scales)
+        for name in event.keys() & results.keys():
+            # MadEvent writes seven digits, and leaves its tie-breaking factor of 1 + 1e-6 in some scales.
+            agrees &= np.isclose(results[name], event[name], rtol=1e-5).reshape(512, -1).all(1)
+        assert agrees.any(), event
+
+
+def test_channels_are_drawn_by_their_squared_diagrams(bridge_of):
+    """The quark is a jet unless the channel has it as an s-channel before it emits the leptons."""
+    bridge = bridge_of(Z_JET)
+    event = completed(bridge, [[-20.0, 30.0, 45.0], [-15.0, -35.0, -5.0]])
+    squares = bridge.sequence(event[None], outputs=["amp2"]).outputs["amp2"][0]
+    sides = [[line["legs"] for line in channel["propagators"]] for channel in bridge.channels()[0]]
+    expected = squares[[[0, 1] in own or [2, 3, 4] in own for own in sides]].sum() / squares.sum()
+    scales = cluster(bridge, protons({"ickkw": 1}), np.tile(event, (20_000, 1, 1)))["clustering_scales"][:, 2]
+    assert set(scales.round(6)) == {ENERGY, pt(event[4]).round(6)}
+    assert 0.05 < expected < 0.95
+    assert (scales == ENERGY).mean() == pytest.approx(expected, abs=0.015)
+
+
+def test_without_squared_diagrams_the_same_scales_occur(bridge_of, monkeypatch):
+    bridge = bridge_of(Z_JETS)
+    events = np.tile(random_events(bridge, 1, 400.0), (20_000, 1, 1))
+    exact = set(cluster(bridge, protons(), events)["mu_r"])
+    monkeypatch.setattr(steps, "MOST_SQUARED_DIAGRAMS", 0)
+    assert len(exact) > 1
+    assert set(cluster(bridge, protons(), events)["mu_r"]) == exact
+
+
+@pytest.mark.parametrize("process", [Z_JETS, "g g > t t~ g"])
+def test_the_currents_hold_each_channel_once(bridge_of, process):
+    bridge = bridge_of(process)
+    (graph,), count = subprocess_graphs(bridge.resolved), len(bridge.channels()[0])
+    assert graph.diagram_count == count
+    assert len(set(graph.diagrams(bridge.evaluator.code.numberings[0].channels))) == count
+
+
+@pytest.mark.parametrize("pdfwgt", [True, False])
+def test_the_mlm_weight_of_one_emission(bridge_of, backend, pdfwgt):
+    """The gluon beam emits the quark, and an antiquark goes on to make the leptons."""
+    bridge = bridge_of(Z_JET)
+    event = completed(bridge, [[-20.0, 30.0, -45.0], [-15.0, -35.0, -5.0]])
+    setup = protons({"ickkw": 1, "alpsfact": 1.5, "pdfwgt": pdfwgt})
+    results = cluster(bridge, setup, np.tile(event, (64, 1, 1)))
+    row = np.flatnonzero(results["strong_power"])[0]
+    leptons, emission = event[2] + event[3], pt(event[4])
+    mass, x = np.sqrt(dot(leptons, leptons)), 0.1 * dot(leptons, leptons) / (2 * event[0, 0]) ** 2
+    central = np.hypot(mass, emission)
+    expected = np.divide(*alpha_s(TOY.coupling, [1.5 * emission, central], backend))
+    expected *= np.divide(*xf(TOY, -2, x, [central, emission], backend)) if pdfwgt else 1
+    assert results["weight"][row] == pytest.approx(expected, rel=1e-10)
+    assert results["mu_f"][row] == pytest.approx([emission if pdfwgt else central, central])
+    assert results["clustering_steps"][row, 0] == pytest.approx([emission, 1, 5, 2, -1])
+
+
+def test_xqcut_spares_only_what_is_no_jet(bridge_of):
+    bridge = bridge_of(Z_JETS)
+    events = random_events(bridge, 2000, 300.0)
+    free, cut = (cluster(bridge, protons({"ickkw": 1, "xqcut": least}), events) for least in (0, 30))
+    assert 0.1 < (cut["weight"] > 0).mean() < 0.9
+    assert (cut["clustering_scales"][cut["weight"] > 0] >= 30).all()
+    is_hard = (free["clustering_steps"][:, :-1, 0] >= 30).all(1)
+    np.testing.assert_array_equal(cut["weight"][is_hard], free["weight"][is_hard])
+
+
+def test_scales_follow_the_factor_and_not_the_azimuth(bridge_of):
+    bridge = bridge_of("g g > t t~ g")
+    events = random_events(bridge, 500)
+    plain = cluster(bridge, protons(), events)
+    turned = cluster(bridge, protons(scale_factor=2.0), events[..., [0, 2, 1, 3]] * [1, -1, 1, 1])
+    for name in ("mu_r", "mu_f", "scale"):
+        np.testing.assert_allclose(turned[name], 2 * plain[name], rtol=1e-9)
+
+
+@pytest.mark.parametrize("has_beam_axis", [True, False])
+def test_ktdurham(bridge_of, has_beam_axis):
+    bridge, merging = bridge_of(Z_JETS), {"ktdurham": 40, "dparameter": 1.5}
+    events = random_events(bridge, 2000, 400.0)
+    setup = protons(merging, is_clustered=False, has_densities=(has_beam_axis,) * 2)
+    jets, passes = events[:, 4:], cluster(bridge, setup, events)["weight"] > 0
+    mass_squared = 2 * dot(jets[:, 0], jets[:, 1])
+    if has_beam_axis:
+        rapidity = np.diff(np.arctanh(jets[..., 3] / jets[..., 0]))[:, 0]
+        azimuth = np.angle(np.divide(*(jets[..., 1] + 1j * jets[..., 2]).T))
+        kt = pt(jets).min(1) * np.minimum(1, np.hypot(rapidity, azimuth) / 1.5)
+    else:
+        kt = np.sqrt(mass_squared * jets[..., 0].min(1) / jets[..., 0].max(1))
+    np.testing.assert_array_equal(passes, kt >= 40)
+    limits = durham_limits(setup.merging, [-11, 11, 2, 21], 0, has_beam_axis)
+    assert limits.legs == 0b1100 and 0.05 < passes.mean() < 0.95
+    assert pt(jets[passes]).min() >= limits.pt_min and mass_squared[passes].min() >= limits.mass_min**2
+
+
+def test_ktdurham_spares_decay_products_and_lone_top_quarks():
+    merging = Merging.parse({"ktdurham": 30})
+    assert durham_limits(merging, [6, -6], 0, True).legs == 0
+    assert durham_limits(merging, [6, -6, 21], 0, True).legs == 0b111
+    assert durham_limits(merging, [2, -1, 21], 0b011, True).legs == 0b100
+
+
+@pytest.mark.parametrize(
+    ("merging", "message"),
+    [
+        ("mlm", "must be a mapping"),
+        ({"qcut": 20}, "unknown key 'qcut'"),
+        ({"ickkw": 3}, "ickkw is 3"),
+        ({"xqcut": float("nan")}, "finite number"),
+        ({"alpsfact": 0}, "above 0"),
+        ({"pdfwgt": "T"}, "true or false"),
+        ({"pdgs_for_merging_cut": "21"}, "list of PDG codes"),
+        ({"ptlund": 10}, "ptlund is not supported"),
+    ],
+)
+def test_refusals_name_their_cause(merging, message):
+    with pytest.raises(InputError, match=message):
+        Merging.parse(merging)

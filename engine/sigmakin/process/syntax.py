@@ -135,9 +135,11 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
 
     excluded: dict[str, dict[str, tuple[int, ...]]] = {"/": {}, "$": {}, "$$": {}}
     for mark, names in zip(exclusions[::2], exclusions[1::2], strict=True):
-        if mark == "$":
-            raise ProcessError("a single '$' (no on-shell s-channel) is not supported")
         excluded["".join(mark.split())] |= vocabulary.group(names, f"after {mark!r}")
+    particles = vocabulary.model.interactions.particles
+    # A `$` changes no kernel, so only the text tells such processes apart. Its labels are spelt out.
+    vetoed = frozenset(pdg for members in excluded["$"].values() for pdg in members)
+    excluded["$"] = {particles[pdg].name: (pdg,) for pdg in vetoed}
     required = vocabulary.alternatives(parts[1]) if len(parts) == 3 else {}
 
     words = [*(name for _, name in initial), ">"]
@@ -146,7 +148,6 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
     words += [name for _, name in final]
     for mark, group in excluded.items():
         words += [mark, *sorted(group)] if group else []
-    particles = vocabulary.model.interactions.particles
     forbidden = {pdg for members in excluded["/"].values() for pdg in members}
     return ProcessDefinition(
         initial=_choices(initial),
@@ -155,7 +156,7 @@ def _single(pending: list[str], vocabulary: Vocabulary) -> ProcessDefinition:
         squared_orders=orders.squared,
         forbidden=frozenset(forbidden | {particles[pdg].anti for pdg in forbidden}),
         forbidden_s_channels=frozenset(pdg for members in excluded["$$"].values() for pdg in members),
-        vetoed_resonances=frozenset(pdg for members in excluded["$"].values() for pdg in members),
+        vetoed_resonances=vetoed,
         required_s_channels=tuple(required.values()),
         text=" ".join([*words, *orders.words]),
     )

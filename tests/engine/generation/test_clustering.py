@@ -16,7 +16,7 @@ from sigmakin.beams.sets import load_pdf
 from sigmakin.errors import InputError
 from sigmakin.generation.clustering import steps
 from sigmakin.generation.clustering.durham import durham_limits
-from sigmakin.generation.clustering.graph import subprocess_graphs
+from sigmakin.generation.clustering.graph import VETOED, subprocess_graphs
 from sigmakin.generation.clustering.merging import Merging
 from sigmakin.generation.clustering.steps import Clustering, ClusteringSetup
 from sigmakin.kernel.ir import Module
@@ -24,7 +24,7 @@ from sigmakin.kernel.trace import Tracer
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.pipeline import Pipeline, Role
 from sigmakin.runtime.recipes import Action, Recipe
-from support import dot, random_events
+from support import dot, random_events, resolve
 
 REFERENCE = json.loads(Path(__file__).with_name("clustered_events.json").read_text())
 Z_JET, Z_JETS, ENERGY, TOY = "g u > e+ e- u", "g u > e+ e- u g", 13600.0, load_pdf("toy")
@@ -50,6 +50,7 @@ def cluster(bridge, setup, momenta):
         dtype = np.int32 if isinstance(value, int) else np.float64
         pipeline.declare(name, (dtype, (width,) * (width > 1)), Role.RESULT)
     pipeline.add("phase_space", load_module(bridge.backend, _trace_start).kernel("start"))
+    pipeline.share({"event_numbers": None})
     clustering = Clustering(bridge, setup)
     clustering.add_to(pipeline)
     for name in {*clustering.outputs, "emissions"} & pipeline.buffers.keys():
@@ -104,6 +105,37 @@ def test_channels_are_drawn_by_their_squared_diagrams(bridge_of):
     assert set(scales.round(6)) == {ENERGY, pt(event[4]).round(6)}
     assert 0.05 < expected < 0.95
     assert (scales == ENERGY).mean() == pytest.approx(expected, abs=0.015)
+
+
+def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of):
+    bridge = bridge_of(f"{Z_JET} $ z")
+    events = random_events(bridge, 4000, 200.0)
+    leptons = events[:, 2] + events[:, 3]
+    is_near = abs(np.sqrt(dot(leptons, leptons)) - 91.188) < 10 * 2.441404
+    squares = bridge.sequence(events, outputs=["amp2"]).outputs["amp2"]
+    has_z = [any(line["pdg_id"] == 23 for line in own["propagators"]) for own in bridge.channels()[0]]
+    kept = 1 - squares[is_near][:, has_z].sum(1) / squares[is_near].sum(1)
+    weights = cluster(bridge, protons(is_clustered=False, widths=10.0), events)["weight"]
+    assert (weights[~is_near] == 1).all() and kept.sum() > 30
+    assert weights[is_near].sum() == pytest.approx(kept.sum(), abs=4 * np.sqrt((kept * (1 - kept)).sum()))
+
+
+def test_a_dollar_acts_only_in_the_step_that_it_follows():
+    def vetoed(process):
+        (graph,) = subprocess_graphs(resolve(process))
+        return {row.products for row in graph.rows if row.role == VETOED}
+
+    assert vetoed("e+ e- > z h $ z, h > mu+ mu- ve ve~") == {0b1111100}
+    assert vetoed("e+ e- > z h, h > mu+ mu- ve ve~ $ z") == {0b0011000, 0b1100000}
+
+
+def test_generate_applies_a_dollar(bridge_of):
+    def cross_section(process, energy):
+        return bridge_of(process).generate(energy=energy, events=4096, seed=1).summary.sum_weights
+
+    plain, vetoing = "e+ e- > ve ve~ / w+", "e+ e- > ve ve~ / w+ $ z"
+    assert cross_section(vetoing, 100.0) == 0
+    assert cross_section(vetoing, 130.0) == cross_section(plain, 130.0) > 0
 
 
 def test_without_squared_diagrams_the_same_scales_occur(bridge_of, monkeypatch):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from sigmakin.generation.jets.networks import NO_LABEL, NetworkShape, padded
+from sigmakin.generation.jets.networks import BINS, NO_LABEL, NetworkShape, padded
 
-_SMOOTHING = 2e-3  # the share of each label that goes to all bins alike, where events may have been too few
+# A bin that is too unlikely gives huge weights, and one that is too likely wastes only a few events. So these
+# shares of the labels, of all networks together, go to all bins alike and to the two neighbouring bins.
+_TO_ALL, _TO_NEIGHBOURS = 0.08, 0.4
 _MEMORIES = 0.9, 0.99  # of the gradient, and of its square
 
 
@@ -20,12 +22,12 @@ class Fit:
             _layers(shapes, hidden, each) for each in (self.weights, self._gradient)
         )
         self._steps = 0
+        self._targets = {bins: _targets(bins, len(shapes)) for bins in {len(shape.prior) for shape in shapes}}
         for _, first, _ in self._layers:
             first[:] = random.normal(0, first.shape[1] ** -0.5, first.shape)
 
     def step(self, paths: np.ndarray, rate: float) -> None:
         """`paths` has a column for each event, and a last row of ones for the biases."""
-        events = np.arange(paths.shape[1])
         for shape, (biases, first, second), gradients in zip(
             self._shapes, self._layers, self._gradients, strict=True
         ):
@@ -36,8 +38,7 @@ class Fit:
             errors -= errors.max(axis=0)
             np.exp(np.maximum(errors, -30, out=errors), out=errors)  # smaller numbers are slow
             errors /= errors.sum(axis=0)
-            errors -= _SMOOTHING / len(biases)
-            errors[labels, events] -= 1 - _SMOOTHING
+            errors -= self._targets[len(biases)].take(labels, axis=1)
             errors *= labels != NO_LABEL
             back = second @ errors
             back *= hidden > 0
@@ -51,6 +52,13 @@ class Fit:
         self._square += (1 - _MEMORIES[1]) * (np.square(self._gradient) + 1e-8 - self._square)
         of_mean, of_square = (1 - memory**self._steps for memory in _MEMORIES)
         self.weights -= rate * of_square**0.5 / of_mean * self._mean / np.sqrt(self._square)
+
+
+def _targets(bins: int, networks: int) -> np.ndarray:
+    """For each label, a column with the probabilities that are wanted."""
+    neighbours = np.eye(bins, k=1) + np.eye(bins, k=-1) if bins == BINS else 0
+    targets = np.eye(bins) + (_TO_ALL / bins + _TO_NEIGHBOURS / 2 * neighbours) / networks
+    return (targets / targets.sum(axis=0)).astype(np.float32)
 
 
 def _layers(shapes: list[NetworkShape], hidden: int, weights: np.ndarray) -> list[tuple[np.ndarray, ...]]:

@@ -148,7 +148,7 @@ class Bins:
         steps = [later - earlier for earlier, later in itertools.pairwise(self._logarithms)]
         before, after = _at([steps[0], *steps], chosen), _at([*steps, steps[-1]], chosen)
         half = select(before * after > 0, before * after / (before + after), 0.0)
-        return cast(half / apply("sqrt", 1 + 1.1 * half * half), "f64")
+        return cast(half / apply("sqrt", 1 + 1.5 * half * half), "f64")
 
 
 def _at(values: Sequence[Value], chosen: Value) -> Value:

@@ -25,28 +25,31 @@ class _Round(NamedTuple):
     percent: int  # of the events; those that no round takes find the bound
     clipped: float  # the share of its events whose weights are clipped
     rate: float  # of learning, at its start
+    emphasis: float = 0.0  # on large weights
 
 
 _ROUNDS = (
     _Round(2, 3e-2, 1e-2),
     _Round(2, 2e-2, 1e-2),
     _Round(3, 1e-2, 1e-2),
-    _Round(4, 3e-3, 1e-2),
-    _Round(6, 1e-3, 1e-2),
-    _Round(10, 3e-4, 8e-3),
-    _Round(18, 1e-4, 6e-3),
-    _Round(30, 3e-5, 4e-3),
+    _Round(4, 3e-3, 1e-2, 1),
+    _Round(6, 1e-3, 1e-2, 1),
+    _Round(10, 3e-4, 8e-3, 1),
+    _Round(18, 1e-4, 6e-3, 1),
+    _Round(30, 3e-5, 4e-3, 1),
 )
+_MOST_EMPHASIS = 10
 _FEWEST_CLIPPED = 20
 _REMEMBERED = 3  # rounds
 _MOST_KEPT = 1 << 19  # events of a round
 _BATCH, _BATCHES_PER_STEP = 512, 16
-_EPOCHS, _MOST_BATCHES = 8, 5000  # of a round
+_EPOCHS = 4  # of a round
+_BATCHES_PER_PERCENT = 3.5  # at most, times the squared number of final legs
 _UNIFORM = 0.02  # mixed into the subprocesses' shares
 _DOUBT = 3.0  # events' worth of belief that a share is right as it is
 
-_EVENTS_FOR_ONE_LEG, _GROWTH_PER_LEG = 150_000, 2.5
-_MOST_EVENTS, _MOST_SECONDS = 60_000_000, 60.0
+_EVENTS_FOR_ONE_LEG, _GROWTH_PER_LEG = 50_000, 3
+_FEWEST_EVENTS, _MOST_EVENTS, _MOST_SECONDS = 100_000, 60_000_000, 60.0
 
 
 class _Examples(NamedTuple):
@@ -56,7 +59,7 @@ class _Examples(NamedTuple):
 
 def jet_training_events(layout: JetLayout, events_per_second: float) -> int:
     wanted = _EVENTS_FOR_ONE_LEG * _GROWTH_PER_LEG ** (layout.outgoing - 1)
-    return int(max(_EVENTS_FOR_ONE_LEG, min(wanted, _MOST_EVENTS, _MOST_SECONDS * events_per_second)))
+    return int(max(_FEWEST_EVENTS, min(wanted, _MOST_EVENTS, _MOST_SECONDS * events_per_second)))
 
 
 def train_jets(
@@ -78,7 +81,7 @@ def train_jets(
         tried = TriedEvents.joined(parts)
         if not (sizes := _clipped(np.abs(tried.weights), plan.clipped)).any():
             continue
-        kept, weights = _thinned(sizes, random)
+        kept, weights = _thinned(_emphasised(sizes, plan.emphasis), random)
         paths = np.empty((len(kept), network_shapes(state.layout)[1]), np.float16)
         for start in range(0, len(kept), step := min(sampler.chunk_events, 1 << 16)):
             yield held
@@ -89,7 +92,8 @@ def train_jets(
             *examples[1 - _REMEMBERED :],
             _Examples(paths, weights * weights.sum() / np.square(weights).sum()),
         ]
-        for _ in _fitting(fit, examples, plan.rate, random):
+        most = _BATCHES_PER_PERCENT * max(plan.percent, 5) * state.layout.outgoing**2
+        for _ in _fitting(fit, examples, plan.rate, most, random):
             yield held
         shares = _improved_shares(state.subprocesses, tried.subprocesses, sizes)
         state = replace(state, subprocesses=shares, networks=fit.weights.copy())
@@ -105,6 +109,12 @@ def _clipped(sizes: np.ndarray, share: float) -> np.ndarray:
     return np.minimum(sizes / np.partition(passed, -count)[-count], 1)
 
 
+def _emphasised(sizes: np.ndarray, emphasis: float) -> np.ndarray:
+    """Unweighting pays for the largest weights, so those count for more than their share."""
+    relative = sizes * (sizes.sum() / np.square(sizes).sum())
+    return sizes * (1 + emphasis * np.minimum(relative, _MOST_EMPHASIS))
+
+
 def _thinned(sizes: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The places and the weights of those that a partial unweighting keeps."""
     total = sizes.sum()
@@ -113,11 +123,13 @@ def _thinned(sizes: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray
     return kept, np.maximum(sizes[kept], bound)
 
 
-def _fitting(fit: Fit, examples: list[_Examples], rate: float, random: np.random.Generator) -> Iterator[None]:
+def _fitting(
+    fit: Fit, examples: list[_Examples], rate: float, most_batches: float, random: np.random.Generator
+) -> Iterator[None]:
     """Pauses after every few batches. The rate of learning falls to 0."""
     paths, weights = map(np.concatenate, zip(*examples, strict=True))
     running = np.cumsum(weights)
-    steps = math.ceil(min(_EPOCHS * running[-1] / _BATCH, _MOST_BATCHES) / _BATCHES_PER_STEP)
+    steps = math.ceil(min(_EPOCHS * running[-1] / _BATCH, most_batches) / _BATCHES_PER_STEP)
     batch = np.ones((paths.shape[1] + 1, _BATCH), np.float32)
     for step in range(steps):
         yield

@@ -12,7 +12,9 @@ from sigmakin.runtime.kernels.network import gate
 BATCH_ROWS = 512
 _STEPS_AT_ONCE = 32
 _LEARNING_RATE, _WARM_UP = 1e-2, 0.05
-_ROBUST_BEYOND = 0.3  # a larger error in log |me| pulls no harder (Huber's loss)
+# A larger error in log |me| pulls no harder (Huber's loss). Too high an estimate costs one row's evaluation,
+# but too low a one raises the margin for all rows, and so counts for more.
+_ROBUST_BEYOND = -0.3, 0.05
 _CONSTANT = 1e-3  # an input that varies less is left out, so that it does nothing when it varies later
 _DAMPING = 1.0  # of the whitening, which would otherwise blow up combinations of inputs that hardly vary
 _REFRESH = 16  # the steps after which the optimiser finds its axes anew
@@ -119,7 +121,7 @@ def _gradients(weights: _Weights, inputs: np.ndarray, bias_rows: np.ndarray, tar
     outer, outer_slope = _activation(hidden @ weights.second[:-1] + weights.second[-1])
     estimate, shares = _log_sum(sums[:, width:] + outer @ weights.last)
 
-    by_terms = shares * np.clip(estimate - target, -_ROBUST_BEYOND, _ROBUST_BEYOND)[:, None]
+    by_terms = shares * np.clip(estimate - target, *_ROBUST_BEYOND)[:, None]
     by_outer = by_terms @ weights.last.T * outer_slope
     by_sums = np.hstack([by_outer @ weights.second[:-1].T * hidden_slope, by_terms])
     by_cases = np.zeros_like(weights.cases)

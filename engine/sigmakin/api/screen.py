@@ -36,6 +36,7 @@ class Network(NamedTuple):
     width: int  # of each hidden layer
     margin: float  # |me| is rarely above so many times the estimate
     mean_ratio: float  # of me to the estimate; far from 1 where me has both signs
+    lowest_estimate: float  # a lower one is far from all that training saw, and is not believed
     cases: np.ndarray  # a row for each subprocess and channel: its row of `biases`, and where each leg lies
     alike: np.ndarray  # legs that have the same number here are ordered by their transverse momenta
     input_legs: np.ndarray  # as bits
@@ -154,6 +155,7 @@ def _network(fields: Mapping[str, Any], legs: int) -> Network:
         width,
         margin,
         _number(fields, "mean_ratio", -1e30, 1e30),
+        _number(fields, "lowest_estimate", 0.0, 1e300),
         cases,
         _array(fields, "alike", legs),
         input_legs,

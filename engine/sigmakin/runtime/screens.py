@@ -41,7 +41,10 @@ class LoadedScreen:
         self._cases = cases
         self._case_numbers: dict[bool, Table] = {}
         # A mean ratio above the margin would let a wrong estimate add more than max_weight to the sum.
-        numbers = [(own.margin, np.clip(own.mean_ratio, -own.margin, own.margin)) for own in networks]
+        numbers = [
+            (own.margin, np.clip(own.mean_ratio, -own.margin, own.margin), own.lowest_estimate)
+            for own in networks
+        ]
         counts = [len(network.cases) for network in networks]
         self._tables: dict[str, Binding] = {
             "cases": self._upload(cases),

@@ -24,6 +24,7 @@ _WIDE_FROM = 4000  # rows; fewer do not determine the wide network
 _PASSES = 16  # over the rows
 _STEPS = 100, 3000  # the fewest for one network, and the most for all together
 _ROWS_FOR_INPUTS, _ROWS_AT_ONCE = 4096, 16384
+_BELIEVED_BELOW = 1e-3  # times the smallest matrix elements; it leaves room for a smaller α_s
 _CAUTION = 6  # standard errors that are added to the margin's logarithm, for the tail that few rows miss
 
 
@@ -121,7 +122,8 @@ def _network(
     margin, mean_ratio = _margin(errors, np.sign(examples.me[:held][known]), size[:held][known])
     layers.first_layer[0, width:] += power / 2  # the first input is the logarithm of the coupling's square
     cases = cases[cases[:, BIASES] < len(layers.biases)]
-    return Network(width, margin, mean_ratio, cases, alike, *inputs, *layers)
+    lowest = _BELIEVED_BELOW * float(np.quantile(np.abs(examples.me), 1e-3))
+    return Network(width, margin, mean_ratio, lowest, cases, alike, *inputs, *layers)
 
 
 def _cases(evaluator: Evaluator, examples: Examples, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -94,7 +94,7 @@ def test_rows_on_the_edge_of_acceptance_are_decided_as_without_a_screen(tops):
     [
         {"margin": 0.3},
         {"first_layer": lambda numbers: 0.9 * numbers},
-        {"biases": lambda numbers: numbers - 1e4},  # every estimate is 0
+        {"biases": lambda numbers: numbers - 1e4, "lowest_estimate": 0},  # only the floor is left
         {"mean_ratio": -1e20},
     ],
 )
@@ -115,7 +115,11 @@ def test_a_bad_screen_adds_noise_but_no_bias(tops, bound, changes):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"first_layer": lambda numbers: 0 * numbers + 3e38}, {"biases": lambda numbers: numbers + 500}],
+    [
+        {"first_layer": lambda numbers: 0 * numbers + 3e38},
+        {"biases": lambda numbers: numbers + 500},
+        {"biases": lambda numbers: numbers - 500},
+    ],
 )
 def test_rows_with_absurd_estimates_are_evaluated(tops, bound, changes):
     plain = tops.unweight(max_weight=bound, seed=1)

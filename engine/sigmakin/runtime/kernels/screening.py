@@ -41,7 +41,8 @@ def assign() -> Function:
 def sift() -> Function:
     """Drops the rows that are not to be evaluated, and starts each row's contribution to the sum of weights.
 
-    `screen_numbers` has the lowest weight to allow for, and then each network's margin and mean ratio.
+    `screen_numbers` has the lowest weight to allow for, and then each network's margin, mean ratio and
+    lowest estimate.
     """
     tracer = Tracer()
     row, families, numbers = (
@@ -52,11 +53,12 @@ def sift() -> Function:
     with tracer.when(families[row] >= 0):
         segment = Control(tracer).segment_of(row)
         bound = segment.real(Segment.MAX_WEIGHT)
-        place = apply("max", tracer.buffer("network", "i32")[row], 0) * 2 + 1
-        estimate = tracer.buffer("weight").get(row, 1.0) * tracer.buffer("estimate")[row]
+        place = apply("max", tracer.buffer("network", "i32")[row], 0) * 3 + 1
+        estimated_me = tracer.buffer("estimate")[row]
+        estimate = tracer.buffer("weight").get(row, 1.0) * estimated_me
         wanted = abs(estimate) * numbers[place] / bound
         floor = apply("min", apply("max", numbers[0] / bound, _FLOOR_LIMITS[0]), _FLOOR_LIMITS[1])
-        is_screened = wanted < 1.0  # and not if the estimate is NaN
+        is_screened = (wanted < 1.0) & (estimated_me >= numbers[place + 2])  # and not if the estimate is NaN
         probability = select(is_screened, apply("max", wanted, floor), 1.0)
         tracer.buffer("evaluation_probability", writable=True)[row] = probability
         contribution = select(is_screened, estimate * numbers[place + 1], 0.0)

@@ -52,6 +52,7 @@ class Bridge(BridgeLike):
         self.subprocesses = self.evaluator.point.subprocesses
         self.structure = self.evaluator.code.structure
         self.operations = self.evaluator.code.operations
+        self.idle_samplers: list[Any] = []  # see generation/recent_samplers.py
 
     def __repr__(self) -> str:
         return f"<Bridge {self.process!r} on {self.backend.name}>"

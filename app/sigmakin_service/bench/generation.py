@@ -8,15 +8,12 @@ import numpy as np
 
 import sigmakin
 from sigmakin.api.samples import merged
-from sigmakin.generation.event_range import EventRange
-from sigmakin.generation.generate import adapt, generate
-from sigmakin.generation.problem import pose
-from sigmakin.generation.sampler import Sampler
-from sigmakin.generation.training import suggest_max_weight
+from sigmakin.generation.generate import adapt, generate, suggest_max_weight
 from sigmakin_service.samples import mean_and_error
 
 _CALL = 1 << 24  # the most events to try in one call
-_MOST_SURVEYED = 10_000_000  # events from which the bound of flat sampling is found
+_MOST_SURVEYED = 4_000_000  # events from which the bound of flat sampling is found; all come to the host
+_ACCEPTS_ALL = 1e-280
 
 
 def measure_generation(
@@ -32,8 +29,8 @@ def measure_generation(
     adapt_seconds = time.perf_counter() - start
 
     # Flat sampling's bound follows the same rule as the adapted one: equal overweight shares.
-    flat = Sampler(bridge.evaluator, pose(bridge, energy, cuts, None), None)
-    flat_bound = suggest_max_weight(flat.survey(EventRange(2, 0, min(events, _MOST_SURVEYED))).weights)
+    survey = {**settings, "seed": 2, "sampler": "flat", "max_weight": _ACCEPTS_ALL}
+    flat_bound = suggest_max_weight(generate(bridge, events=min(events, _MOST_SURVEYED), **survey).weight)
     adapted = _measure(bridge, events, sampler=sampler, **settings)
     plain = _measure(bridge, events, sampler="flat", max_weight=flat_bound, **settings)
     return {

@@ -22,7 +22,7 @@ MOST_NETWORKS, MOST_INPUTS, MOST_LEGS = 64, 320, 16
 COUPLING = 0  # in place of the legs of the input that is the strong coupling
 SUBPROCESS, CHANNEL, BIASES, ORDER = range(4)  # the columns of `Network.cases`; ORDER is the first of several
 
-_KEYS = {"version", "bridge", "legs", "channels", "typical_weight", "networks"}
+_KEYS = {"version", "bridge", "legs", "channels", "typical_weight", "largest_weight", "networks"}
 _INTEGER_ARRAYS = ("cases", "alike", "input_legs")
 
 
@@ -58,6 +58,7 @@ class Screen:
     legs: int
     channels: bool  # whether it estimates `me` with the share of a row's `channel`
     typical_weight: float  # the mean |weight × me| of the rows that it was trained on
+    largest_weight: float  # likewise
     networks: Sequence[Network]  # by falling number of rows
 
     def check_bridge(self, bridge_id: str) -> None:
@@ -69,7 +70,12 @@ class Screen:
 
 
 def screen_data(
-    bridge: str, legs: int, channels: bool, typical_weight: float, networks: Sequence[Network]
+    bridge: str,
+    legs: int,
+    channels: bool,
+    typical_weight: float,
+    largest_weight: float,
+    networks: Sequence[Network],
 ) -> dict[str, Any]:
     """Arrays become Base64 text, which every JSON library passes on unchanged."""
 
@@ -84,6 +90,7 @@ def screen_data(
         "legs": legs,
         "channels": channels,
         "typical_weight": typical_weight,
+        "largest_weight": largest_weight,
         "networks": [{name: plain(name, part) for name, part in own._asdict().items()} for own in networks],
     }
 
@@ -128,11 +135,11 @@ def _decode(frozen_head: _Frozen, frozen_networks: tuple[_Frozen, ...]) -> Scree
     _require(type(legs) is int and 3 <= legs <= MOST_LEGS, f"legs must be from 3 to {MOST_LEGS}")
     _require(type(head["bridge"]) is str, "bridge must be the id of a bridge")
     _require(type(head["channels"]) is bool, "channels must be true or false")
-    typical_weight = _number(head, "typical_weight", 0.0, 1e300)
+    typical, largest = (_number(head, name, 0.0, 1e300) for name in ("typical_weight", "largest_weight"))
     networks = [_network(fields, legs) for fields in given]
     text = json.dumps(head | {"networks": given}, sort_keys=True, separators=(",", ":")).encode()
     identity = hashlib.sha256(text).hexdigest()[:32]
-    return Screen(identity, text, head["bridge"], legs, head["channels"], typical_weight, networks)
+    return Screen(identity, text, head["bridge"], legs, head["channels"], typical, largest, networks)
 
 
 def _network(fields: Mapping[str, Any], legs: int) -> Network:

@@ -14,7 +14,7 @@ from sigmakin.runtime.code import LoadedCode
 from sigmakin.runtime.kernels.control import Header
 from sigmakin.runtime.kernels.lookup import encode_slots
 from sigmakin.runtime.kernels.network import network_kernel, network_tables
-from sigmakin.runtime.kernels.screening import FLOOR_SHARE, screening_kernels
+from sigmakin.runtime.kernels.screening import FLOOR_SHARE, HIGHEST_BOUND, screening_kernels
 from sigmakin.runtime.pipeline import Binding, Pipeline, Stripe, Table
 
 # Launches are sized for one of these shares of evaluated rows. With a misplaced screen all rows may be
@@ -45,13 +45,12 @@ class LoadedScreen:
             (own.margin, np.clip(own.mean_ratio, -own.margin, own.margin), own.lowest_estimate)
             for own in networks
         ]
+        limits = FLOOR_SHARE * screen.typical_weight, HIGHEST_BOUND * screen.largest_weight
         counts = [len(network.cases) for network in networks]
         self._tables: dict[str, Binding] = {
             "cases": self._upload(cases),
             "network_of_case": self._upload(np.repeat(np.arange(len(networks), dtype=np.int32), counts)),
-            "screen_numbers": self._upload(
-                np.array([FLOOR_SHARE * screen.typical_weight, *np.ravel(numbers)])
-            ),
+            "screen_numbers": self._upload(np.array([*limits, *np.ravel(numbers)])),
         }
         self.margin = networks[0].margin  # the first network has most of the rows
         self._operations = max(network.multiply_adds for network in networks)

@@ -64,8 +64,8 @@ def screen_steps(
     if not networks:
         return None
     has_channels = examples.channel is not None
-    typical_weight = float(_capped_sizes(tried_weights).mean())
-    return screen_data(evaluator.resolved.id, structure.legs, has_channels, typical_weight, networks)
+    typical, largest = float(_capped_sizes(tried_weights).mean()), float(np.abs(examples.weight).max())
+    return screen_data(evaluator.resolved.id, structure.legs, has_channels, typical, largest, networks)
 
 
 def _capped_sizes(weights: np.ndarray) -> np.ndarray:

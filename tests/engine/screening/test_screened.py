@@ -128,6 +128,14 @@ def test_rows_with_absurd_estimates_are_evaluated(tops, bound, changes):
     assert vars(screened.summary) == pytest.approx(vars(plain.summary), rel=1e-11)
 
 
+def test_some_rows_correct_the_estimates_whatever_the_bound(tops):
+    huge, huger = (
+        tops.unweight(max_weight=bound, seed=1, screen=tops.screen).summary for bound in (1e20, 1e99)
+    )
+    assert huge.evaluated == huger.evaluated > 0
+    assert huge.sum_weights == huger.sum_weights
+
+
 def test_a_row_that_would_be_dropped_is_still_validated(tops, bound):
     momenta = tops.momenta.copy()
     momenta[row := np.flatnonzero(tops.columns["weight"])[4000], 2, 0] += 1

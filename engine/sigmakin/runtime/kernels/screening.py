@@ -16,6 +16,9 @@ from sigmakin.runtime.kernels.unweighting import DROPPED, acceptance_number, ful
 # However low its estimate, a row is evaluated with this share of a typical row's acceptance. That bounds
 # what a wrong estimate adds to a weight. The limits hold if `max_weight` is in another unit than in training.
 FLOOR_SHARE, _FLOOR_LIMITS = 0.05, (1e-5, 0.02)
+# A caller who only wants the cross section may give a huge `max_weight`. Rows are then evaluated as for this
+# many times the largest weight in training, or none would ever correct the estimates.
+HIGHEST_BOUND = 100
 _DOUBTFUL = 1e-6  # far more than two programs for one matrix element differ by, in double precision
 
 
@@ -41,8 +44,8 @@ def assign() -> Function:
 def sift() -> Function:
     """Drops the rows that are not to be evaluated, and starts each row's contribution to the sum of weights.
 
-    `screen_numbers` has the lowest weight to allow for, and then each network's margin, mean ratio and
-    lowest estimate.
+    `screen_numbers` has the lowest weight to allow for and the highest bound, and then each network's
+    margin, mean ratio and lowest estimate.
     """
     tracer = Tracer()
     row, families, numbers = (
@@ -52,8 +55,8 @@ def sift() -> Function:
     )
     with tracer.when(families[row] >= 0):
         segment = Control(tracer).segment_of(row)
-        bound = segment.real(Segment.MAX_WEIGHT)
-        place = apply("max", tracer.buffer("network", "i32")[row], 0) * 3 + 1
+        bound = apply("min", segment.real(Segment.MAX_WEIGHT), numbers[1])
+        place = apply("max", tracer.buffer("network", "i32")[row], 0) * 3 + 2
         estimated_me = tracer.buffer("estimate")[row]
         estimate = tracer.buffer("weight").get(row, 1.0) * estimated_me
         wanted = abs(estimate) * numbers[place] / bound

@@ -9,6 +9,7 @@ import numpy as np
 from sigmakin.backends.interface import Library
 from sigmakin.backends.library import load_module
 from sigmakin.beams.coupling import madevent_coupling
+from sigmakin.beams.strong_series import StrongSeries
 from sigmakin.beams.variation_step import VariationStep
 from sigmakin.beams.variations import VariationPlan
 from sigmakin.errors import InputError
@@ -86,12 +87,19 @@ class EventSteps:
             coupling=coupling,
         )
         self._clustering = Clustering(bridge, setup)
-        self._variations = None
+        self._variations = self._series = None
         if variations is not None:
             if coupling is None:
                 raise InputError("variations need scales that can be varied; give beams or scales as well")
             plan = VariationPlan(variations, pdf)
-            _require_one_power(bridge, integral, plan)
+            powers = [integral.strong_powers[index] for index in integral.subprocesses]
+            if any(len(own) > 1 for own in powers):
+                if self.weighs_helicities:
+                    raise InputError(
+                        f"the diagrams of {bridge.process} have different powers of α_s, which cannot be "
+                        "varied with polarised beams; leave variations out (use_syst = False)"
+                    )
+                self._series = StrongSeries(bridge.evaluator, powers)
             self._variations = VariationStep(plan, bridge.backend, bridge.counters, beam_ids, coupling)
 
     @property
@@ -145,6 +153,8 @@ class EventSteps:
                 pipeline.declare(
                     f"sample_{column}", dtype if column == name else dtype.base, Role.ACCEPTED, column
                 )
+        if self._series and not is_for_screen:
+            self._series.add_to(pipeline)
         absent = ["frame", "rapidity"] if is_for_screen else [] if conditions.frame else ["frame"]
         pipeline.add(
             "copy_out", self._frames(*outputs).kernel("to_laboratory"), Header.ACCEPTED, dict.fromkeys(absent)
@@ -165,12 +175,3 @@ def _helicity_weights(bridge: LocalBridge, beams: Sequence[Beam]) -> np.ndarray:
                 raise InputError("a polarised beam needs a particle with the helicities ±1 only")
             own[: len(helicities)] *= 1 + beam.polarization * helicities
     return weights
-
-
-def _require_one_power(bridge: LocalBridge, integral: Integral, plan: VariationPlan) -> None:
-    """A variation scales the whole matrix element by one power of the ratio of the couplings."""
-    if plan.variations and any(len(integral.strong_powers[index]) > 1 for index in integral.subprocesses):
-        raise InputError(
-            f"the diagrams of {bridge.process} have different powers of α_s, so its variations would be "
-            "wrong; leave variations out (use_syst = False), or ask for one coupling order"
-        )

@@ -166,7 +166,7 @@ def _limits(
             limits.tighten("pt_min", (leg,), least_pt)
         for pair in itertools.combinations(members(merged), 2):
             limits.tighten("mass_min", pair, least_mass)
-        limits.merging_scale = max(merging.xqcut, least_pt)
+        limits.merging_scale = merging.xqcut
     return limits
 
 

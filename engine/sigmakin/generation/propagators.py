@@ -40,7 +40,7 @@ def _anatomies(source: Source, structure: ProcessStructure) -> list[Anatomy]:
             plain = Flavours(definition, tuple(legs[:incoming]), tuple(legs[incoming:]), is_lowest)
             joins = grow(index, chains[number] if chains else plain).joins
             lines = {(current.legs, current.particle.pdg) for current in below(joins) if current.joins}
-            grown[kind] = lines, _strong_powers(joins)
+            grown[kind] = lines, _strong_powers(joins, source)
         if (kind, order) not in reordered:
             lines, powers = grown[kind]
             sides = ((sum(1 << order[leg] for leg in members(legs)), pdg) for legs, pdg in lines)
@@ -52,11 +52,13 @@ def _anatomies(source: Source, structure: ProcessStructure) -> list[Anatomy]:
     return found
 
 
-def _strong_powers(closings: Sequence[Join]) -> frozenset[int]:
+def _strong_powers(closings: Sequence[Join], source: Source) -> frozenset[int]:
+    """The couplings decide, not the order QCD: the gluons' effective coupling to the Higgs boson has none."""
+
     def of_joins(joins: Sequence[Join]) -> frozenset[int]:
         powers: set[int] = set()
         for join in joins:
-            own = {dict(join.vertex.orders).get("QCD", 0)}
+            own = {power for term in join.vertex.terms for power in source.traits[term.coupling]}
             for part in join.parts:
                 own = {one + other for one in own for other in of_current(part)}
             powers |= own

@@ -17,6 +17,7 @@ COMMANDS = {
     "check": "Time one process on flat phase space.",
     "bench": "Benchmark the kernels or the service.",
     "compile": "Compile bridges into the disk cache ahead of time.",
+    "run": "Generate the events of a MadGraph script, its cards or a MadEvent folder.",
     "generate": "Generate unweighted events and write them to a file.",
     "reweight": "Add weights for other parameter points to an LHE file.",
     "pdf": "List or install sets of parton densities.",

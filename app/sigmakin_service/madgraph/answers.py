@@ -66,6 +66,10 @@ class Cards:
         self.warnings: list[str] = []
         self.files: list[Path] = []  # that were read
 
+    def replace_run_card(self, text: str) -> None:
+        """`text` is a card, or a banner that holds one."""
+        self.run = RunSettings.read(section(text, "MGRunCard") or text, self._defaults.if_missing)
+
     def follow(self, answer: str) -> None:
         try:
             self._follow(answer)
@@ -161,7 +165,7 @@ class Cards:
         if section(text, "madspin") is not None or re.search(r"(?im)^\s*(set spinmode|decay \S+ *>)", text):
             raise InputError(CHANGING_PROGRAMS["madspin"])
         if run_card or re.search(r"(?im)=\s*(nevents|ebeam1)\b", text):
-            self.run = RunSettings.read(run_card or text)
+            self.replace_run_card(text)
         elif not param_card and re.search(r"(?m)^\s*(\w+:\w+\s*=|set ExecutionPath|@MG5aMC)", text):
             self._not_run(str(path))
         elif not param_card and not re.search(r"(?im)^\s*(block|decay)\s", text):

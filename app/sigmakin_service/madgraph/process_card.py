@@ -66,6 +66,7 @@ class ProcessCard:
     # Commands that leave every |M|² alone, and yet would change a run's sample.
     sample_changed_by: dict[str, str] = field(default_factory=dict)
     launches: list["Launch"] = field(default_factory=list)
+    outputs: int = 0
     commands: list[str] = field(default_factory=list)  # all but launches and their answers
 
     def text(self) -> str:
@@ -123,6 +124,7 @@ class _Reader:
                 self._launch(arguments)
             case ["output", *arguments]:
                 self._outputs |= dict.fromkeys(["", *map(_folder_name, arguments)], self._snapshot())
+                self.card.outputs += 1
             case ["compute_widths", *_] if "--output" in command:
                 self.card.sample_changed_by["compute_widths"] = command
             case ["import", *arguments]:
@@ -164,8 +166,9 @@ class _Reader:
 
     def _launch(self, arguments: list[str]) -> None:
         folder = _folder_name(arguments[0]) if arguments and not arguments[0].startswith("-") else ""
-        if not self._outputs and not folder:
-            self._outputs[""] = self._snapshot()
+        latest = self._outputs.get("")
+        if not self.card.outputs and not folder and (not latest or latest.processes != self.card.processes):
+            self._outputs[""] = self._snapshot()  # a script for sigmakin may leave `output` out
         self.card.launches.append(Launch(self._outputs.get(folder) or ProcessCard(), arguments))
         self._launching = True
 

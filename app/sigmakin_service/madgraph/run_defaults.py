@@ -41,6 +41,7 @@ def default_settings(cores: Sequence[Core], interactions: Interactions) -> RunSe
     if any(core.is_interference for core in cores):
         settings.update(use_syst=False, systematics_program="none", dynamical_scale_choice=3)
     settings["sde_strategy"] = _channel_strategy(cores)
+    settings.if_missing["sde_strategy"] = 1 if any(map(_exchanges_colour, cores)) else 2
     if any(core.has_gluon_without_qcd for core in cores):  # such a vertex cannot be clustered
         settings.update(dynamical_scale_choice=3, ickkw=0)
     if any(each.spin == SCALAR and not each.mass for each in coloured):  # they would change how α_s runs
@@ -71,12 +72,17 @@ def _channel_strategy(cores: Sequence[Core]) -> int:
     if len(cores[0].initial) == 1 or any(core.vetoes_resonances for core in cores):
         return 1
     if not all(core.is_electroweak for core in cores):
-        return 2 if any(core.is_interference for core in cores) else 1
+        return 2 if any(core.is_interference for core in cores) and any(map(_exchanges_colour, cores)) else 1
     makes_only_leptons = all(
         _JETS.issuperset(map(abs, core.initial)) and _COLOURLESS.issuperset(map(abs, core.final))
         for core in cores
     )
     return 1 if makes_only_leptons else 2
+
+
+def _exchanges_colour(core: Core) -> bool:
+    """Whether a gluon may join two quark lines, which gives colour flows of several powers of N."""
+    return not core.is_electroweak and sum(abs(pdg) <= 6 for pdg in core.initial + core.final) > 2
 
 
 def _has_partons(cores: Sequence[Core]) -> bool:

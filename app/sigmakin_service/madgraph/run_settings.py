@@ -2,7 +2,8 @@
 
 import copy
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from sigmakin.errors import InputError
@@ -107,11 +108,13 @@ class RunSettings(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__(copy.deepcopy(_DEFAULTS))
         self.given: set[str] = set()  # the names that the user set
+        self.if_missing: dict[str, Any] = {}  # for a card that takes the place of these defaults
 
     @classmethod
-    def read(cls, text: str) -> "RunSettings":
+    def read(cls, text: str, if_missing: Mapping[str, Any] = MappingProxyType({})) -> "RunSettings":
         """As in MadGraph, what a card leaves out has its general default, and not that of the process."""
         card, settings = read_run_card(text), cls()
+        settings.update(if_missing)
         if card.is_nlo:
             raise InputError("the run card is that of an NLO run; only tree-level runs are supported")
         if not card.values:

@@ -35,8 +35,8 @@ def search_path() -> list[Path]:
     )
 
 
-def installed() -> dict[str, Path]:
-    """The folder of each set. Of two with one name, that earlier in the search path counts."""
+def installed(only: str | None = None) -> dict[str, Path]:
+    """The folder of each set, or of `only` that one. Of two with one name, the earlier in the path counts."""
     found: dict[str, Path] = {}
     for folder in search_path():
         try:
@@ -44,7 +44,7 @@ def installed() -> dict[str, Path]:
         except OSError:
             continue
         for name in names:
-            if name not in found and os.path.isfile(folder / name / f"{name}.info"):
+            if only in (None, name) and name not in found and os.path.isfile(folder / name / f"{name}.info"):
                 found[name] = folder / name
     return found
 

@@ -130,10 +130,11 @@ def load_pdf(spec: str | int) -> Pdf:
 def load_set(name: str) -> PdfSet:
     if name == toy.NAME:
         return PdfSet(name, None)
-    if name not in (folders := catalog.installed()):
-        similar = "".join(f" (but {each} is)" for each in difflib.get_close_matches(name, folders, 1, 0.8))
-        raise _missing(f"the PDF set {name!r} is not installed{similar}", name)
-    return PdfSet(folders[name].name, folders[name])
+    if not (folder := catalog.installed(only=name).get(name)):
+        similar = difflib.get_close_matches(name, catalog.installed(), n=1, cutoff=0.8)
+        hint = f" (but {similar[0]} is)" if similar else ""
+        raise _missing(f"the PDF set {name!r} is not installed{hint}", name)
+    return PdfSet(folder.name, folder)
 
 
 def installed_sets() -> Iterator[PdfSet]:
@@ -141,16 +142,18 @@ def installed_sets() -> Iterator[PdfSet]:
     for name, folder in catalog.installed().items():
         with suppress(PdfError):
             each = PdfSet(name, folder)
-            if each.id >= 0:
-                yield each
+            _ = each.id  # it may be damaged too
+            yield each
 
 
 def _by_id(number: int) -> Pdf:
     """An index decides, as in LHAPDF. Where there is none or it is too old, the sets' own ids serve."""
     names = {each.id: each.name for each in BUILT_IN.values()} | catalog.indexed_names()
     first = max((each for each in names if each <= number), default=0)
-    if names.get(first) in catalog.installed() and number - first < (indexed := load_set(names[first])).size:
-        return Pdf(indexed, number - first)
+    if first and catalog.installed(only=names[first]):
+        indexed = load_set(names[first])
+        if number - first < indexed.size:
+            return Pdf(indexed, number - first)
     holders = [each for each in installed_sets() if 0 < each.id <= number < each.id + each.size]
     if len(holders) > 1:
         raise PdfError(f"both {holders[0].name} and {holders[1].name} have the id {number}; give a name")

@@ -17,9 +17,8 @@ a `StrongSeries` takes the place of the first factor. The step reads these row b
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +31,14 @@ from sigmakin.beams.density import ABSENT, DensityPoint, layout
 from sigmakin.beams.sets import PROTON, Pdf
 from sigmakin.beams.strong_series import SERIES_BUFFERS, series_at, series_size
 from sigmakin.beams.variations import VariationPlan
+from sigmakin.errors import InputError
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply, cast, is_finite, select
 from sigmakin.runtime.kernels.control import Header
-from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
+from sigmakin.runtime.pipeline import Pipeline, Role, Table
 
 OUTPUT = "variation_ratios"
+MOST_GRID_BYTES = 1 << 30
 _PDG_CODES = range(-22, 23)  # of whatever a hadron may hold
 _OPERATIONS_PER_VARIATION = 200
 
@@ -72,27 +73,21 @@ class VariationStep:
         tables = host_tables(plan, beams, coupling)
         self._tables = {name: Table.upload(table, backend, counters) for name, table in tables.items()}
 
-    def add_to(
-        self,
-        pipeline: Pipeline,
-        incoming: int,
-        outgoing: int,
-        own: Mapping[str, Binding] = MappingProxyType({}),
-    ) -> None:
-        """After the steps that unweight. `own` binds the row buffers that have other names."""
+    def add_to(self, pipeline: Pipeline, incoming: int, outgoing: int) -> None:
+        """After the steps that unweight."""
         pipeline.declare(OUTPUT, (np.float64, (self.count,)), Role.ACCEPTED)
         library = load_module(self._backend, trace_variations, incoming, outgoing)
         absent = {} if "emissions" in pipeline.buffers else {"emissions": None}
         absent |= {} if SERIES_BUFFERS[0] in pipeline.buffers else dict.fromkeys(SERIES_BUFFERS)
         kernel = library.kernel("vary", _OPERATIONS_PER_VARIATION * self.count)
-        pipeline.add("copy_out", kernel, Header.ACCEPTED, {**absent, **self._tables, **own})
+        pipeline.add("copy_out", kernel, Header.ACCEPTED, {**absent, **self._tables})
 
 
 def host_tables(plan: VariationPlan, beams: Sequence[int], coupling: np.ndarray) -> dict[str, np.ndarray]:
     """The nominal weight comes first. It is a block by itself, whose ratio the next overwrites."""
     variations = [plan.nominal, *plan.variations]
     pdfs = list(dict.fromkeys(each.pdf for each in variations if each.pdf))
-    starts = dict(zip(pdfs, np.cumsum([0, *(len(pdf.table) for pdf in pdfs)]).tolist(), strict=False))
+    starts = _starts(pdfs)
     is_hadron = [bool(pdfs) and abs(beam) == PROTON for beam in [*beams, 0][:2]]
     couplings: dict[bytes, int] = {}
 
@@ -115,6 +110,19 @@ def host_tables(plan: VariationPlan, beams: Sequence[int], coupling: np.ndarray)
         "varied_grids": np.concatenate([pdf.table for pdf in pdfs] or [np.zeros(1)]),
         "varied_couplings": np.frombuffer(b"".join(couplings), np.float64).copy(),
     }
+
+
+def _starts(pdfs: list[Pdf]) -> dict[Pdf, int]:
+    """Of each member's table among those of all. It stops reading grids as soon as they are too many."""
+    starts, size = {}, 0
+    for pdf in pdfs:
+        starts[pdf], size = size, size + len(pdf.table)
+        if 8 * size > MOST_GRID_BYTES:
+            raise InputError(
+                f"the grids of the {len(pdfs)} varied members take over {MOST_GRID_BYTES >> 20} MiB; "
+                "vary fewer sets"
+            )
+    return starts
 
 
 def _columns(pdf: Pdf | None, beams: Sequence[int], is_hadron: list[bool]) -> list[list[int]]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sigmakin.backends.library import load_module
+from sigmakin.beams import variation_step
 from sigmakin.beams.coupling import madevent_coupling
 from sigmakin.beams.evaluate import alpha_s, run_kernel, xf
 from sigmakin.beams.sets import load_pdf
@@ -118,3 +119,9 @@ def test_weights_take_the_names_that_are_asked_for():
 def test_bad_arguments_are_refused(argument, message):
     with pytest.raises(InputError, match=message):
         _ = VariationPlan(variation_option([argument]), load_pdf("toy")).declarations
+
+
+def test_too_many_grids_are_refused(monkeypatch):
+    monkeypatch.setattr(variation_step, "MOST_GRID_BYTES", 3 * load_pdf("toy").table.nbytes)
+    with pytest.raises(InputError, match="grids of the 5 varied members"):
+        host_tables(VariationPlan({}, load_pdf("toy")), [2212, 2212], OWN_COUPLING)

@@ -12,7 +12,7 @@ import numpy as np
 from cupy.cuda import driver, nvtx, runtime
 
 from sigmakin.api.arrays import Array
-from sigmakin.backends.cuda.driver import copy_briefly, is_known_to_driver, primary_context
+from sigmakin.backends.cuda.driver import copy_briefly, primary_context
 from sigmakin.backends.cuda.target import CudaTarget, cuda_target
 from sigmakin.backends.interface import (
     SMALL_COPY_BYTES,
@@ -286,7 +286,7 @@ class CudaBackend(Backend):
         return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, size)
 
     def is_pinned(self, array: np.ndarray) -> bool:
-        return is_known_to_driver(address(array))
+        return runtime.pointerGetAttributes(address(array)).type == runtime.memoryTypeHost
 
     @_on_device
     def to_device(self, array: Array) -> Array:

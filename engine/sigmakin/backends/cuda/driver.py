@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from sigmakin.errors import DeviceError
 
-_MEMORY_TYPE = 2  # CU_POINTER_ATTRIBUTE_MEMORY_TYPE
 _NAME = "libcuda.so.1"
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
 
@@ -45,18 +44,6 @@ def primary_context(device: int) -> int:
     if status or not context.value:
         raise DeviceError(f"GPU {device} cannot be opened (error {status})")
     return context.value
-
-
-@functools.cache
-def _attribute_reader() -> Callable[[object, int, int], int]:
-    function = ctypes.PyDLL(_NAME).cuPointerGetAttribute
-    function.argtypes = [ctypes.POINTER(ctypes.c_uint), ctypes.c_int, ctypes.c_void_p]
-    return function
-
-
-def is_known_to_driver(pointer: int) -> bool:
-    """True of pinned host memory, and not of pageable memory."""
-    return not _attribute_reader()(ctypes.c_uint(), _MEMORY_TYPE, pointer)
 
 
 @functools.cache

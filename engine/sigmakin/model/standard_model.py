@@ -82,6 +82,7 @@ RESTRICTIONS = {
     "default": _DEFAULT,
     "c_mass": _DEFAULT | {"MC": 1.55, "ymc": 1.55},
     "ckm": _WITH_MIXING,
+    "ckm_no_b_mass": _WITH_MIXING | _NO_B_MASS,  # not in MadGraph itself, but in many cards of CMS
     "lepton_masses": _QUARKS | _NO_MIXING,
     "no_b_mass": _DEFAULT | _NO_B_MASS,
     "no_masses": _DEFAULT | _NO_B_MASS | _NO_TAU_MASS,

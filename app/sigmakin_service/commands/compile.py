@@ -4,7 +4,8 @@ import argparse
 import functools
 import itertools
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from typing import Protocol
 
 from tqdm import tqdm
 
@@ -14,7 +15,7 @@ from sigmakin.ahead_of_time import CHANNEL_PARTS, USUAL_PARTS
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import compile_module
 from sigmakin.compiler.store import CHANNEL_LISTS, Products, units_of
-from sigmakin.compiler.workers import Job, run_jobs
+from sigmakin.compiler.workers import Job, available_cores, run_jobs
 from sigmakin.errors import SigmakinError
 from sigmakin.generation.cascade import trace_cascade
 from sigmakin.generation.cuts import trace_cuts
@@ -24,7 +25,9 @@ from sigmakin.process.diagrams import MAX_DIAGRAMS
 from sigmakin_service.commands import kernel_options
 from sigmakin_service.commands.options import positive_integer
 
-Prepare = Callable[[sigmakin.Resolved], None]
+
+class Prepare(Protocol):
+    def __call__(self, resolved: sigmakin.Resolved, *, cores: int) -> None: ...
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     ]
     parts = CHANNEL_PARTS if arguments.diagrams else USUAL_PARTS
-    prepare = functools.partial(_warm, target=target, parts=parts, cores=arguments.jobs)
+    prepare = functools.partial(_warm, target=target, parts=parts)
     for each, seconds in zip(resolved, compile_all(prepare, resolved, arguments.jobs), strict=True):
         if not sigmakin.is_compiled(each, target, parts):
             raise SigmakinError(
@@ -70,28 +73,30 @@ def _distinct(conventions: list[sigmakin.Resolved]) -> list[sigmakin.Resolved]:
 def compile_all(
     prepare: Prepare, resolved: Sequence[sigmakin.Resolved], jobs: int | None = None
 ) -> list[float]:
-    """The seconds that each took. Small processes share the cores, so `prepare` must pickle.
+    """The seconds that each took. Processes of one unit share the cores, so `prepare` must pickle.
 
-    A process of several units has workers of its own, so those take their turns.
+    The others can use all cores by themselves, so they take turns.
     """
-    small = {n: units[0] for n, each in enumerate(resolved) if len(units := units_of(each)) == 1}
-    numbers = sorted(small, key=lambda n: -small[n].effort)
-    work = [Job(functools.partial(_timed, prepare, resolved[n]), small[n].memory) for n in numbers]
+    cores = jobs or available_cores()
+    single = {n: units[0] for n, each in enumerate(resolved) if len(units := units_of(each)) == 1}
+    numbers = sorted(single, key=lambda n: -single[n].effort)
+    share = max(cores // max(len(single), 1), 1)
+    work = [Job(functools.partial(_timed, prepare, resolved[n], share), single[n].memory) for n in numbers]
     finished = itertools.chain(
-        ((numbers[position], seconds) for position, seconds in run_jobs(work, jobs)),
-        ((n, _timed(prepare, each)) for n, each in enumerate(resolved) if n not in small),
+        ((numbers[position], seconds) for position, seconds in run_jobs(work, cores)),
+        ((n, _timed(prepare, each, cores)) for n, each in enumerate(resolved) if n not in single),
     )
     seconds = dict(tqdm(finished, desc="compiling", total=len(resolved), leave=False, disable=None))
     return [seconds[n] for n in range(len(resolved))]
 
 
-def _timed(prepare: Prepare, resolved: sigmakin.Resolved) -> float:
+def _timed(prepare: Prepare, resolved: sigmakin.Resolved, cores: int) -> float:
     start = time.perf_counter()
-    prepare(resolved)
+    prepare(resolved, cores=cores)
     return time.perf_counter() - start
 
 
-def _warm(resolved: sigmakin.Resolved, target: Target, parts: Collection[str], cores: int | None) -> None:
+def _warm(resolved: sigmakin.Resolved, target: Target, parts: Collection[str], cores: int) -> None:
     """The bridge, and what `generate` and `check` add to it."""
     # A bridge of too many diagrams serves all but `generate`.
     has_channels = max(unit.most_channels for unit in units_of(resolved)) <= MAX_DIAGRAMS

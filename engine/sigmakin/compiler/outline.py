@@ -18,10 +18,10 @@ from sigmakin.process.rules import RuleBook, Traits
 from sigmakin.process.size import family_effort
 from sigmakin.stopwatch import Stopwatch
 
-# Like families share about half of their routines if they are in one module. But the time of NVRTC grows
-# faster than a module, and more units keep more cores busy.
+# Like families share about half of their routines if they are in one module. But more units keep more
+# cores busy, and each takes less memory.
 _UNIT_EFFORT = 3.0
-# What a worker is expected to need: so many bytes, and so many more for each unit of effort.
+# What a worker is expected to need: so many bytes, and so many more for an effort of 1.
 _WORKER_BYTES, _BYTES_PER_EFFORT = 500 << 20, 60 << 20
 
 
@@ -48,6 +48,11 @@ class Unit(NamedTuple):
     @property
     def effort(self) -> float:
         return sum(family.effort for family in self.families)
+
+    @property
+    def is_small(self) -> bool:
+        """False only for a single family, which cannot be divided further."""
+        return self.effort <= _UNIT_EFFORT
 
     @property
     def memory(self) -> int:

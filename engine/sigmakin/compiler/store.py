@@ -7,6 +7,7 @@ units that it had finished.
 import contextlib
 import functools
 import gc
+import logging
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -19,7 +20,7 @@ from sigmakin.backends.library import cache_key, cached, stored
 from sigmakin.compiler.driver import Compilation, CompiledObservable, Source, UnitStructure, whole_structure
 from sigmakin.compiler.outline import Unit
 from sigmakin.compiler.resolution import Resolved
-from sigmakin.compiler.workers import Job, run_jobs
+from sigmakin.compiler.workers import Job, available_cores, run_jobs
 from sigmakin.errors import InputError
 from sigmakin.observables import OBSERVABLES
 from sigmakin.process.diagrams import check_channel_count
@@ -32,6 +33,7 @@ STRUCTURE = "structure"
 Compiled = TypeVar("Compiled")
 _recent: LRUCache[str, Any] = LRUCache(48)  # the parts of about ten bridges
 _lock = threading.Lock()
+_logger = logging.getLogger("sigmakin")
 
 
 class UnitKernels(NamedTuple):
@@ -101,19 +103,30 @@ class Products:
         units = self._units
         if CHANNEL_LISTS in wanted:
             check_channel_count(max(unit.most_channels for unit in units))
-        if len(units) == 1:
+        if len(units) == 1 and units[0].is_small:
             return  # `_compilation` shares the work
         missing = {
             number: own
             for number in range(len(units))
             if (own := sorted(part for part in wanted if not self._is_stored(part, number)))
         }
-        numbers, jobs = list(missing), [self._job(number, own) for number, own in missing.items()]
-        results = run_jobs(jobs, cores)
+        cores = cores or available_cores()
+        share = sum(units[number].effort for number in missing) / cores
+        orders = [
+            (number, some)
+            for number, own in missing.items()
+            for some in (
+                _apart(own) if units[number].effort > share and not units[number].is_small else [own]
+            )
+        ]
+        results = run_jobs([self._job(*order) for order in orders], cores)
         with without_garbage_collection(), contextlib.closing(results):
-            for position, pieces in results:
+            for count, (position, pieces) in enumerate(results, start=1):
                 for part in pieces:
-                    self._piece(part, numbers[position], functools.partial(pieces.get, part))
+                    self._piece(part, orders[position][0], functools.partial(pieces.get, part))
+                _logger.info(
+                    "compiling %s: %d of %d jobs are done", self._resolved.process, count, len(orders)
+                )
 
     def _key(self, part: str) -> str:
         """Of the whole part, in memory."""
@@ -159,6 +172,13 @@ class Products:
     def _job(self, unit: int, parts: Sequence[str]) -> Job[dict[str, Any]]:
         work = functools.partial(_make_all, *self._inputs(unit), parts, self._target)
         return Job(work, self._units[unit].memory)
+
+
+def _apart(parts: Sequence[str]) -> list[list[str]]:
+    """The jobs of a unit that the other cores would wait for. Each repeats some work, but they end sooner."""
+    shared = [part for part in parts if part == STRUCTURE]  # it comes with any observable's amplitudes
+    jobs = [[part, *shared * (part in OBSERVABLES)] for part in parts if part != STRUCTURE]
+    return jobs if any(part in OBSERVABLES for part in parts) else [list(parts)]
 
 
 def _make_all(

@@ -40,17 +40,19 @@ class _Worker(NamedTuple):
     process: "subprocess.Popen[bytes]"
 
 
-def run_jobs(
-    jobs: Sequence[Job[Result]], cores: int | None = None
-) -> Generator[tuple[int, Result], None, None]:
+def available_cores() -> int:
+    """As many as the CPU back end has threads, which follows the container's quota and SIGMAKIN_THREADS."""
+    return open_backend("cpu").properties()["threads"]
+
+
+def run_jobs(jobs: Sequence[Job[Result]], cores: int) -> Generator[tuple[int, Result], None, None]:
     """Each job's number and result, as they finish. Jobs start in order, so the longest should come first.
 
-    By default there are as many `cores` as the CPU back end has threads.
     A job whose worker fails, for lack of memory perhaps, runs again in this process once all workers have
     ended. It then has all the memory, and a fault of the compiler is raised with its traceback.
     """
     left = dict(enumerate(jobs))
-    cores = min(cores or open_backend("cpu").properties()["threads"], len(jobs))
+    cores = min(cores, len(jobs))
     if cores > 1 and sys.executable and not getattr(sys, "frozen", False):
         with contextlib.closing(_Pool(cores)) as pool:
             for number, result in pool.run(jobs):

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from sigmakin.errors import ComplexityError, ProcessError
-from sigmakin.model.model import FERMION, VECTOR, Interactions, Particle
+from sigmakin.model.model import FERMION, SCALAR, VECTOR, Interactions, Particle
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.flavours import (
     Charges,
@@ -27,13 +27,12 @@ MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
 MAX_COLORED_LEGS = 8
 MAX_HELICITIES = 20_000
 MAX_FINAL_STATES = 100_000
-MAX_COMPILE_SECONDS = 300
+MAX_EFFORT = 300
 
-# The weight of each of `_features` in the logarithm of the compile time, from a least-squares fit.
+# The *effort* of a process is proportional to the work of compiling it, for any device and number of cores.
+# These are the weights of `_features` in the logarithm of one family's effort, from a least-squares fit.
 _EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402)
-_GROWTH_PER_DECAY_PRODUCT = 1.06  # the factor by which each lengthens the compile time of the process above
-_CORES = 2  # for which the time is estimated
-_PARTONS = (1, 2, 3, 4, 5, 6, 21)
+_GROWTH_PER_DECAY_PRODUCT = 1.06  # the factor by which each raises the effort of the process above
 Particles = Mapping[int, Particle]
 
 
@@ -43,7 +42,7 @@ class ProcessSize(NamedTuple):
     legs: int
     helicities: int
     kernels: float  # the families of subprocesses, each weighted for the decay products that it carries
-    seconds: float
+    effort: float
 
 
 def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
@@ -62,10 +61,10 @@ def check_size(interactions: Interactions, definition: ProcessDefinition) -> Non
         raise ComplexityError(
             f"the process has {size.helicities} helicity combinations; the limit is {MAX_HELICITIES}"
         )
-    if size.seconds > MAX_COMPILE_SECONDS:
+    if size.effort > MAX_EFFORT:
         raise ComplexityError(
-            f"the process would take an estimated {size.seconds:.0f} s to compile; the limit is "
-            f"{MAX_COMPILE_SECONDS} s. Ask for fewer particles, or split its labels over several bridges"
+            f"the process has a compile effort of {size.effort:.0f}; the limit is {MAX_EFFORT}. "
+            "Ask for fewer particles, or split its labels over several bridges"
         )
 
 
@@ -110,7 +109,7 @@ def _sizes(
         for pdg, particle in particles.items()
     }
     shapes = {_shape(flavours, kinds): flavours for flavours in assignments(definition, charges)}
-    has_strong = any(_is_strong(particles, flavours) for flavours in shapes.values())
+    has_lowest = any(_is_mostly_strong(particles, flavours) for flavours in shapes.values())
     found = defaultdict(list)
     for flavours in shapes.values():
         pools, _ = decay_pools(flavours, decays)
@@ -121,14 +120,14 @@ def _sizes(
             for position, leg in enumerate(flavours.final)
         ]
         parts += [_stable(particles, leg) for leg in flavours.initial if not is_decay]
-        is_kept = not has_strong or _is_strong(particles, flavours)
-        kernels = math.prod(part.kernels for part in parts) * is_kept
-        seconds = _seconds(particles, flavours) + sum(part.seconds / max(part.kernels, 1) for part in parts)
+        is_kept = not has_lowest or _is_mostly_strong(particles, flavours)
+        kernels = math.prod(part.kernels for part in parts) * is_kept * _charge_patterns(particles, flavours)
+        effort = _effort(particles, flavours) + sum(part.effort / max(part.kernels, 1) for part in parts)
         legs = sum(part.legs for part in parts)
         helicities = math.prod(part.helicities for part in parts)
         growth = _GROWTH_PER_DECAY_PRODUCT ** len(flavours.final)
         found[flavours.initial[0].pdg].append(
-            ProcessSize(legs, helicities, kernels * growth, kernels * seconds)
+            ProcessSize(legs, helicities, kernels * growth, kernels * effort)
         )
     return {parent: _any_of(sizes) for parent, sizes in found.items()}
 
@@ -139,22 +138,17 @@ def _stable(particles: Particles, leg: FlavouredLeg) -> ProcessSize:
 
 def _any_of(sizes: Sequence[ProcessSize]) -> ProcessSize:
     """The size of a set of alternatives: each event is one of them, but all must be compiled."""
-    legs, helicities, kernels, seconds = zip(ProcessSize(0, 0, 0, 0), *sizes, strict=True)
-    return ProcessSize(max(legs), max(helicities), sum(kernels), sum(seconds))
+    legs, helicities, kernels, effort = zip(ProcessSize(0, 0, 0, 0), *sizes, strict=True)
+    return ProcessSize(max(legs), max(helicities), sum(kernels), sum(effort))
 
 
 def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:
-    """Equal for subprocesses that differ by a renaming of flavours, and so probably share a kernel."""
-    codes = sorted(
-        (abs(leg.pdg), leg.pdg, is_final, leg.helicities or ())
-        for is_final, legs in enumerate((flavours.initial, flavours.final))
-        for leg in legs
-    )
-    first: dict[int, int] = {}
-    return tuple(
-        (first.setdefault(flavour, len(first)), pdg > 0, kinds[pdg], is_final, helicities)
-        for flavour, pdg, is_final, helicities in codes
-    )
+    """Equal for subprocesses that differ by a renaming of flavours, and so probably are of one family."""
+    parts_played = defaultdict(list)
+    for is_final, legs in enumerate((flavours.initial, flavours.final)):
+        for leg in legs:
+            parts_played[abs(leg.pdg)].append((is_final, leg.pdg > 0, leg.helicities or (), kinds[leg.pdg]))
+    return frozenset(Counter(frozenset(Counter(own).items()) for own in parts_played.values()).items())
 
 
 def _outgoing(particles: Particles, flavours: Flavours) -> list[Particle]:
@@ -167,22 +161,38 @@ def _has_lowest_order(flavours: Flavours) -> bool:
     return flavours.lowest or any(limit.value == 0 and limit.name == "QED" for limit in limits)
 
 
-def _is_strong(particles: Particles, flavours: Flavours) -> bool:
-    """Whether it has only gluons and quarks that keep their flavour, and is taken at the lowest order.
+def _unpaired(legs: Sequence[Particle]) -> int:
+    """How many of these outgoing particles lack their antiparticle among the others."""
+    return (Counter(leg.pdg for leg in legs) - Counter(leg.anti for leg in legs)).total()
 
-    Such a subprocess is pure QCD, so subprocesses of a higher weighted order are dropped beside it.
+
+def _is_mostly_strong(particles: Particles, flavours: Flavours) -> bool:
+    """Whether it is of the lowest order, and its quarks change flavour only to make its other particles.
+
+    Beside such a subprocess, those whose quarks exchange a further W are of a higher order and are dropped.
     """
     legs = _outgoing(particles, flavours)
+    colorless = [leg for leg in legs if leg.color == 1]
+    allowed = _unpaired([leg for leg in colorless if leg.spin == FERMION])
+    allowed += 2 * sum(leg.spin != FERMION and leg.pdg != leg.anti for leg in colorless)
     return (
         _has_lowest_order(flavours)
         and not (flavours.definition.forbidden or flavours.definition.required_s_channels)
-        and all(abs(leg.pdg) in _PARTONS for leg in legs)
-        and Counter(leg.pdg for leg in legs) == Counter(leg.anti for leg in legs)
+        and _unpaired([leg for leg in legs if leg.color != 1]) <= allowed
     )
 
 
+def _charge_patterns(particles: Particles, flavours: Flavours) -> int:
+    """The families of one shape. To a photon or a Z it matters which quark lines have the same charge."""
+    legs = _outgoing(particles, flavours)
+    if _has_lowest_order(flavours) and all(leg.color != 1 or leg.spin == SCALAR for leg in legs):
+        return 1
+    quarks = [leg for leg in legs if abs(leg.color) == 3 and leg.mass is None]
+    return 2 ** max(len({abs(leg.pdg) for leg in quarks}) - _unpaired(quarks) - 1, 0)
+
+
 def _features(particles: Particles, flavours: Flavours) -> list[float]:
-    """The properties of a subprocess from which its compile time is estimated."""
+    """The properties of a subprocess from which its effort is estimated."""
     legs = _outgoing(particles, flavours)
     gluons = sum(leg.color == 8 for leg in legs)
     lines = sum(abs(leg.color) == 3 for leg in legs) // 2
@@ -199,9 +209,9 @@ def family_effort(interactions: Interactions, flavours: Flavours) -> float:
     """The effort to compile one subprocess with its decays."""
     decays = [leg.decay for leg in flavours.final if leg.decay]
     growth = _GROWTH_PER_DECAY_PRODUCT ** sum(len(decay.stable) for decay in decays)
-    own = _CORES * _seconds(interactions.particles, flavours)
+    own = _effort(interactions.particles, flavours)
     return growth * (own + sum(family_effort(interactions, decay) for decay in decays))
 
 
-def _seconds(particles: Particles, flavours: Flavours) -> float:
-    return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours)))) / _CORES
+def _effort(particles: Particles, flavours: Flavours) -> float:
+    return math.exp(sum(map(operator.mul, _EXPONENTS, _features(particles, flavours))))

@@ -18,9 +18,9 @@ def size_of(process):
         ("w+ w- > w+ w- w+ w- w+ w- w+ w-", "59049 helicity combinations; the limit is 20000"),
         ("e+ e- > 5z, z > w+ w-", "236196 helicity combinations"),
         ("e+ e- > 4z, z > e+ e- a a", "18 particles after its decays; the limit is 14"),
-        ("p p > 6j", r"estimated \d+ s to compile; the limit is 300 s"),
-        ("p p > l+ l- l+ l- j j j j", "s to compile"),
-        ("p p > w+ w- 4j, w+ > 4j", "s to compile"),
+        ("p p > 6j", r"compile effort of \d+; the limit is 300"),
+        ("p p > l+ l- l+ l- j j j j", "compile effort"),
+        ("p p > w+ w- 4j, w+ > 4j", "compile effort"),
         ("e+ e- > z z" + ", z > 4j l+ l- vl vl~" * 6, "choices of final flavours; the limit is 100000"),
     ],
 )
@@ -45,7 +45,7 @@ def test_refused_without_compiling(process, message):
     ],
 )
 def test_large_processes_stay_allowed(process):
-    assert 0 < size_of(process).seconds < 300
+    assert 0 < size_of(process).effort < 300
 
 
 @pytest.mark.parametrize(
@@ -57,5 +57,5 @@ def test_legs_and_helicities_are_those_of_the_bridge(shared_bridge, process):
 
 
 def test_weak_flavour_changes_count_only_where_their_order_is_allowed():
-    assert size_of("p p > 4j").seconds == size_of("p p > 4j QED=0").seconds
+    assert size_of("p p > 4j").effort == size_of("p p > 4j QED=0").effort
     assert size_of("p p > 4j").kernels < size_of("p p > 4j QED=4").kernels / 2

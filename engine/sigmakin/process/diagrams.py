@@ -15,6 +15,7 @@ from sigmakin.process.currents import Current, Join, below
 from sigmakin.process.rules import RuleBook
 
 MAX_DIAGRAMS = 20_000  # each is compiled and evaluated on its own
+MAX_LISTED_CHANNELS = 1_000_000  # of all subprocesses together; each takes 2 KB as dictionaries
 
 
 def count_channels(joins: Sequence[Join]) -> int:

@@ -109,7 +109,7 @@ def _sizes(
         for pdg, particle in particles.items()
     }
     shapes = {_shape(flavours, kinds): flavours for flavours in assignments(definition, charges)}
-    has_lowest = any(_is_mostly_strong(particles, flavours) for flavours in shapes.values())
+    lowest = min((_weak_vertices(particles, flavours) for flavours in shapes.values()), default=0)
     found = defaultdict(list)
     for flavours in shapes.values():
         pools, _ = decay_pools(flavours, decays)
@@ -120,7 +120,7 @@ def _sizes(
             for position, leg in enumerate(flavours.final)
         ]
         parts += [_stable(particles, leg) for leg in flavours.initial if not is_decay]
-        is_kept = not has_lowest or _is_mostly_strong(particles, flavours)
+        is_kept = _weak_vertices(particles, flavours) == lowest
         kernels = math.prod(part.kernels for part in parts) * is_kept * _charge_patterns(particles, flavours)
         effort = _effort(particles, flavours) + sum(part.effort / max(part.kernels, 1) for part in parts)
         legs = sum(part.legs for part in parts)
@@ -166,20 +166,18 @@ def _unpaired(legs: Sequence[Particle]) -> int:
     return (Counter(leg.pdg for leg in legs) - Counter(leg.anti for leg in legs)).total()
 
 
-def _is_mostly_strong(particles: Particles, flavours: Flavours) -> bool:
-    """Whether it is of the lowest order, and its quarks change flavour only to make its other particles.
+def _weak_vertices(particles: Particles, flavours: Flavours) -> int:
+    """About how many a subprocess needs. At the lowest order, only those that need fewest are kept.
 
-    Beside such a subprocess, those whose quarks exchange a further W are of a higher order and are dropped.
+    Each colourless particle takes one. Quarks that change flavour more than those explain exchange a W.
     """
-    legs = _outgoing(particles, flavours)
+    definition, legs = flavours.definition, _outgoing(particles, flavours)
+    if not _has_lowest_order(flavours) or definition.forbidden or definition.required_s_channels:
+        return 0
     colorless = [leg for leg in legs if leg.color == 1]
-    allowed = _unpaired([leg for leg in colorless if leg.spin == FERMION])
-    allowed += 2 * sum(leg.spin != FERMION and leg.pdg != leg.anti for leg in colorless)
-    return (
-        _has_lowest_order(flavours)
-        and not (flavours.definition.forbidden or flavours.definition.required_s_channels)
-        and _unpaired([leg for leg in legs if leg.color != 1]) <= allowed
-    )
+    explained = _unpaired([leg for leg in colorless if leg.spin == FERMION])
+    explained += 2 * sum(leg.spin != FERMION and leg.pdg != leg.anti for leg in colorless)
+    return len(colorless) + 2 * (_unpaired([leg for leg in legs if leg.color != 1]) > explained)
 
 
 def _charge_patterns(particles: Particles, flavours: Flavours) -> int:

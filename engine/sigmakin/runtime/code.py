@@ -12,11 +12,13 @@ from sigmakin.backends.interface import Backend, Kernel
 from sigmakin.backends.library import load_module
 from sigmakin.compiler.programs import Program
 from sigmakin.compiler.resolution import Resolved
-from sigmakin.compiler.store import CHANNEL_LISTS, Products
+from sigmakin.compiler.store import CHANNEL_LISTS, Products, units_of
+from sigmakin.errors import ComplexityError
 from sigmakin.numbering.channels import with_channels
 from sigmakin.numbering.diagram_table import NO_DIAGRAM
 from sigmakin.numbering.tables import Numbering, number_subprocesses
 from sigmakin.observables import OBSERVABLE_OF, OUTPUTS, summed
+from sigmakin.process.diagrams import MAX_LISTED_CHANNELS
 from sigmakin.runtime.kernels.lookup import EMPTY, encode_lists, encode_slots
 from sigmakin.runtime.kernels.module import batch_kernels
 from sigmakin.runtime.pipeline import Table
@@ -88,6 +90,15 @@ class LoadedCode:
                 else:
                     self.programs[part] = self._load_programs(products, part)
                 self._parts |= {part}
+
+    def check_listable(self) -> None:
+        """Refuse to describe all channels at once if that would take gigabytes. Kernels may use them."""
+        families = (family for unit in units_of(self._resolved) for family in unit.families)
+        if (count := sum(family.channels * len(family.members) for family in families)) > MAX_LISTED_CHANNELS:
+            raise ComplexityError(
+                f"the subprocesses have {count} channels in all, and at most {MAX_LISTED_CHANNELS} can be "
+                "listed; split the labels over several bridges"
+            )
 
     def width(self, output: str) -> int:
         """The entries of an output for one event: those of the subprocess that has most."""

@@ -8,6 +8,7 @@ from sigmakin.compiler import outline, store
 from sigmakin.compiler.driver import Compilation
 from sigmakin.errors import ComplexityError
 from sigmakin.process import diagrams
+from sigmakin.runtime import code
 from support import assert_close, forget_compiled, random_events, resolve
 
 MIXED = "u p > z j"
@@ -40,15 +41,15 @@ def test_units_give_the_numbers_of_one_module_on_any_number_of_cores(fresh, back
     whole = sigmakin.Bridge(MIXED, labels=LABELS, backend=backend)
     momenta, subprocess = random_events(whole), np.arange(64) % len(whole.subprocesses)
     expected, channels = whole.sequence(momenta, subprocess=subprocess).me, whole.channels()
-    code = []
+    binaries = []
     for cores in (1, 2):
         fresh()
         calls = count_compilations(monkeypatch)
         products = store.Products(whole.resolved, backend.target)
         products.prepare(["summed", "channels"], cores)
         assert len(calls) == (2 if cores == 1 else 0)
-        code.append([unit.compiled.binary.code for unit in products.kernels("summed")])
-    assert code[0] == code[1]
+        binaries.append([unit.compiled.binary.code for unit in products.kernels("summed")])
+    assert binaries[0] == binaries[1]
     divided = sigmakin.Bridge(whole.resolved, backend=backend)
     assert_close(divided.sequence(momenta, subprocess=subprocess).me, expected)
     assert (divided.subprocesses, divided.channels()) == (whole.subprocesses, channels)
@@ -98,3 +99,20 @@ def test_the_members_of_a_family_list_their_own_propagators(backend):
     found = store.Products(resolve("p p > w+ j", model="sm-ckm"), backend.target).diagrams()
     particles = {frozenset(map(abs, own)) for family in found for own in family.particles.values()}
     assert {frozenset(pair) for pair in [(2, 1), (2, 3), (4, 1), (4, 3)]} == particles
+
+
+def test_a_unit_that_others_would_wait_for_has_a_job_for_each_part(fresh, backend, monkeypatch):
+    fresh()
+    jobs, run_jobs = [], store.run_jobs
+    monkeypatch.setattr(store, "run_jobs", lambda given, cores: jobs.extend(given) or run_jobs(given, 1))
+    products, parts = store.Products(resolve("t > b w+"), backend.target), ["summed", "terms", "channels"]
+    products.prepare(parts, cores=4)
+    assert len(jobs) == 3
+    assert all(map(products.has, [*parts, "structure"]))
+
+
+def test_too_many_channels_in_all_are_not_listed(shared_bridge, monkeypatch):
+    bridge = shared_bridge(MIXED, labels=LABELS)
+    monkeypatch.setattr(code, "MAX_LISTED_CHANNELS", sum(map(len, bridge.channels())) - 1)
+    with pytest.raises(ComplexityError, match="channels in all"):
+        bridge.evaluator.code.check_listable()

@@ -1,10 +1,12 @@
 """What is too large is refused when it is resolved, before any diagram is drawn."""
 
+import re
+
 import pytest
 
 from sigmakin.errors import ComplexityError
 from sigmakin.process.size import estimate
-from support import resolve
+from support import ROOT, resolve
 
 
 def size_of(process):
@@ -59,3 +61,24 @@ def test_legs_and_helicities_are_those_of_the_bridge(shared_bridge, process):
 def test_weak_flavour_changes_count_only_where_their_order_is_allowed():
     assert size_of("p p > 4j").effort == size_of("p p > 4j QED=0").effort
     assert size_of("p p > 4j").kernels < size_of("p p > 4j QED=4").kernels / 2
+
+
+@pytest.mark.parametrize("process", ["p p > t t~ j j", "p p > e+ e- j j", "p p > w+ j j"])
+def test_the_estimate_is_near_the_effort_of_the_real_families(process):
+    real = sum(unit.effort for unit in resolve(process).source.units())
+    assert real / 1.5 < size_of(process).effort < real * 1.5
+
+
+def test_subprocesses_with_photons_do_not_count_beside_those_without():
+    with_photons = resolve("p p > 4x", labels={"x": ["g", "a"]}).source
+    assert estimate(with_photons.interactions, with_photons.definition) == size_of("p p > 4g")
+
+
+def test_the_manual_states_the_efforts():
+    rows = re.findall(
+        r"^\| `(.+)` \| (\d+) \| accepted", (ROOT / "docs" / "physics.md").read_text(), re.MULTILINE
+    )
+    assert rows
+    for process, effort in rows:
+        source = resolve(process, model="sm-no_b_mass").source
+        assert round(estimate(source.interactions, source.definition).effort) == int(effort)

@@ -16,7 +16,6 @@ from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
 from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows
 from sigmakin_service.events.spool import EventSpool
-from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe.digits import REAL, format_integers, format_reals
 from sigmakin_service.lhe.header import opening
 from sigmakin_service.lhe.run import Run
@@ -26,11 +25,7 @@ _PDG_WIDTH, _TAG_WIDTH = 7, 3
 _INCOMING, _FINAL, _RESONANCE = b" -1", b"  1", b"  2"  # status codes
 
 
-def write_lhe(file: BinaryIO, run: Run, store: EventStore) -> None:
-    write_events(file, run, store.spool, store.totals)
-
-
-def write_events(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
+def write_lhe(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
     file.write(opening(run, spool.rows, totals))
     text = _EventText(run, spool.rows)
     with ThreadPoolExecutor(1, "sigmakin-format") as thread:  # while this one compresses

@@ -18,7 +18,7 @@ from sigmakin_service.events.normalisation import CrossSection, Normalisation
 from sigmakin_service.events.rows import Process, joined, on_host
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe import Run
-from sigmakin_service.lhe.event_text import write_events
+from sigmakin_service.lhe.event_text import write_lhe
 from sigmakin_service.outputs import plots
 from sigmakin_service.whole_file import WholeFiles, scratch_file
 
@@ -97,7 +97,7 @@ class EventFiles:
             for table in self._tables:
                 table.close(totals)
             for path, file in self._later.items():
-                write = self.plots[path].draw if path in self.plots else write_events
+                write = self.plots[path].draw if path in self.plots else write_lhe
                 write(file, self._run, cast(EventSpool, self._spool), totals)
 
     def add(

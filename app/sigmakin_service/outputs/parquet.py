@@ -1,7 +1,7 @@
 """Events as a Parquet table, with the same weights and resonances as in an LHE file."""
 
 import json
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from typing import BinaryIO
 
 import numpy as np
@@ -11,19 +11,10 @@ from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
 from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows, joined
-from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
 from sigmakin_service.outputs.row_groups import JoinedFile, RowGroup
 
 _GROUP_BYTES = 12 << 20  # of rows; the footer has an entry for each group, so they must not be small
-
-
-def write_parquet(file: BinaryIO, run: Run, store: EventStore) -> None:
-    with ThreadPoolExecutor(1) as thread:
-        table = ParquetEvents(file, run, store.spool.rows, thread, 1)
-        for events in store.spool.blocks(store.totals):
-            table.append(events)
-        table.close(store.totals._replace(factors=[1.0]))
 
 
 class ParquetEvents:

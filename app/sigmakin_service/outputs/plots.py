@@ -14,7 +14,6 @@ from sigmakin_service.events.candidates import invariant_mass
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.rows import Process
 from sigmakin_service.events.spool import EventSpool
-from sigmakin_service.events.store import EventStore
 from sigmakin_service.lhe import Run
 
 FORMATS = (".pdf", ".png", ".svg")
@@ -27,7 +26,7 @@ _COLUMNS = 4
 
 
 class Plot:
-    def __init__(self, path: Path, names: object = None) -> None:
+    def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in FORMATS:
             raise InputError(f"cannot tell the format of the plot {path}; end it in {', '.join(FORMATS)}")
         try:
@@ -35,9 +34,6 @@ class Plot:
         except ImportError as error:
             raise InputError("plots need matplotlib; install sigmakin's extra `plot`") from error
         self.figure, self._format = Figure(layout="constrained"), path.suffix[1:].lower()
-
-    def write(self, file: BinaryIO, run: Run, store: EventStore) -> None:
-        self.draw(file, run, store.spool, store.totals)
 
     def draw(self, file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
         histograms = _histograms(run, spool, totals)

@@ -180,19 +180,13 @@ def candidates(process, **options):
         ("e+ e- > mu+ mu-", {"WZ": 10}, []),  # too broad
         ("e+ e- > z a, z > mu+ mu-", {"WZ": 10}, [23]),
         ("e+ e- > mu+ mu-", {"WZ": 0}, []),
+        ("e+ e- > mu+ mu- $ z", {}, []),
         ("e- ve > e- ve / z", {}, []),  # exchanged
         ("e- ve~ > mu- vm~", {}, [-24]),
     ],
 )
 def test_what_can_be_a_resonance(process, parameters, expected):
     assert candidates(process, parameters=parameters).pdg_ids.tolist() == expected
-
-
-def test_a_vetoed_particle_is_no_resonance():
-    resolved = resolve("e+ e- > mu+ mu-")
-    index = VertexIndex(resolved.source.interactions)
-    (flavours,) = expand(index, replace(resolved.source.definition, vetoed_resonances=frozenset([23])))
-    assert not Candidates(index, flavours, (), resolved.point.masses).propagators
 
 
 def test_of_a_top_before_and_after_radiating_the_one_nearer_its_mass_is_listed():

@@ -35,16 +35,18 @@ class Layers(NamedTuple):
         return _log_sum(sums[:, width:] + outer @ self.second_layer[:, width:-1])[0]
 
 
-def fit(
-    inputs: np.ndarray,
-    bias_rows: np.ndarray,
-    target: np.ndarray,
-    importance: np.ndarray,
-    width: int,
-    steps: int,
-    random: np.random.Generator,
-) -> Steps[Layers]:
-    """Each step draws rows in proportion to their `importance`. `bias_rows` must be in rising order."""
+class FittedRows(NamedTuple):
+    """The rows to fit."""
+
+    inputs: np.ndarray
+    bias_rows: np.ndarray  # in rising order
+    target: np.ndarray
+    importance: np.ndarray  # each step draws rows in proportion to this
+
+
+def fit(fitted: FittedRows, kinds: int, width: int, steps: int, random: np.random.Generator) -> Steps[Layers]:
+    """`kinds` is the number of rows of biases."""
+    inputs, bias_rows, target, importance = fitted
     cumulative = np.cumsum(importance)
 
     def draw(count: int) -> np.ndarray:
@@ -52,15 +54,15 @@ def fit(
 
     typical = draw(8 * BATCH_ROWS)
     centre, whitening = _whitening(inputs[typical])
-    counts = np.bincount(bias_rows, importance)
-    offsets = np.bincount(bias_rows, importance * target) / np.where(counts, counts, 1)
+    counts, sums = (np.bincount(bias_rows, each, kinds) for each in (importance, importance * target))
+    offsets = np.divide(sums, counts, out=np.full(kinds, sums.sum() / counts.sum()), where=counts > 0)
     target = (target - offsets[bias_rows]).astype(np.float32)
     white = np.ones((len(inputs), len(whitening) + 1), np.float32)  # the last column carries the bias
     for start in range(0, len(inputs), stretch := _STEPS_AT_ONCE * BATCH_ROWS):
         white[start : start + stretch, :-1] = (inputs[start : start + stretch] - centre) @ whitening
         yield Progress()
 
-    weights = _initial(white[typical], target[typical], width, len(offsets), random)
+    weights = _initial(white[typical], target[typical], width, kinds, random)
     optimisers = [_Optimiser(part, rotates=part is not weights.cases) for part in weights]
     for step in range(steps):
         rows = draw(BATCH_ROWS)

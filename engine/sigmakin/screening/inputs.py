@@ -27,7 +27,9 @@ class Inputs(NamedTuple):
     def values(self, invariants: np.ndarray, event_legs: int, incoming: int) -> np.ndarray:
         coefficients = input_coefficients(self.legs, event_legs, incoming).astype(np.float32)
         offsets, spreads = self.poles.astype(np.float32).T
-        return np.log(np.square(invariants @ coefficients.T + offsets) + spreads)
+        with np.errstate(all="ignore"):  # beyond 1e9 GeV the kernel gives no estimate, so any value will do
+            values = np.log(np.square(invariants @ coefficients.T + offsets) + spreads)
+        return np.nan_to_num(values, copy=False, posinf=0)
 
 
 def invariants_of(momenta: np.ndarray, strong_squared: np.ndarray, alike: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sigmakin.api.results import Request
-from sigmakin.api.screen import BIASES, MOST_LEGS, MOST_NETWORKS, Network, screen_data
+from sigmakin.api.screen import MOST_LEGS, MOST_NETWORKS, Network, screen_data
 from sigmakin.api.steps import Progress, Steps
 from sigmakin.errors import BatchError
 from sigmakin.process.rules import Mass
 from sigmakin.runtime.evaluator import Evaluator
 from sigmakin.screening.examples import Examples, coupling_power, evaluated_examples, interchangeable_legs
-from sigmakin.screening.fitting import BATCH_ROWS, fit
+from sigmakin.screening.fitting import BATCH_ROWS, FittedRows, fit
 from sigmakin.screening.inputs import choose_inputs, invariants_of
 
 EXCESS = 1e-3  # the share of the cross section that may lie above the margin
@@ -25,6 +25,7 @@ _PASSES = 16  # over the rows
 _STEPS = 100, 3000  # the fewest for one network, and the most for all together
 _ROWS_FOR_INPUTS, _ROWS_AT_ONCE = 4096, 16384
 _BELIEVED_BELOW = 1e-3  # times the smallest matrix elements; it leaves room for a smaller α_s
+_SPARE = 0.02  # on the margin, or a very good network would make many events overweight by a hair
 _CAUTION = 6  # standard errors that are added to the margin's logarithm, for the tail that few rows miss
 
 
@@ -110,18 +111,13 @@ def _network(
         yield Progress(2 * (values.nbytes + examples.momenta.nbytes))
         part = slice(start, start + _ROWS_AT_ONCE)
         values[part] = inputs.values(invariants(examples[part]), structure.legs, structure.incoming)
-    np.nan_to_num(values, copy=False, posinf=0)
 
     width = 64 if len(examples) >= _WIDE_FROM else 16
-    rest = slice(held, None)
-    layers = yield from fit(
-        values[rest], bias_rows[rest], target[rest], importance[rest], width, steps, random
-    )
-    known = bias_rows[:held] < len(layers.biases)
-    errors = target[:held][known] - layers.log_estimates(values[:held][known], bias_rows[:held][known])
-    margin, mean_ratio = _margin(errors, np.sign(examples.me[:held][known]), size[:held][known])
+    learnt = (each[held:] for each in (values, bias_rows, target, importance))
+    layers = yield from fit(FittedRows(*learnt), int(bias_rows.max()) + 1, width, steps, random)
+    errors = target[:held] - layers.log_estimates(values[:held], bias_rows[:held])
+    margin, mean_ratio = _margin(errors, np.sign(examples.me[:held]), size[:held])
     layers.first_layer[0, width:] += power / 2  # the first input is the logarithm of the coupling's square
-    cases = cases[cases[:, BIASES] < len(layers.biases)]
     lowest = _BELIEVED_BELOW * float(np.quantile(np.abs(examples.me), 1e-3))
     return Network(width, margin, mean_ratio, lowest, cases, alike, *inputs, *layers)
 
@@ -171,5 +167,5 @@ def _margin(errors: np.ndarray, signs: np.ndarray, sizes: np.ndarray) -> tuple[f
         excess = shares @ np.maximum(-np.expm1(middle - errors), 0)
         low, high = (middle, high) if excess > EXCESS else (low, middle)
     spread = math.sqrt(np.sqrt(shares) @ np.square(errors) / np.sqrt(shares).sum())
-    margin = math.exp(min(high + _CAUTION * spread * math.sqrt(shares @ shares), 30))
+    margin = math.exp(min(high + _SPARE + _CAUTION * spread * math.sqrt(shares @ shares), 30))
     return margin, float(shares @ signs / (shares @ np.exp(-errors)))

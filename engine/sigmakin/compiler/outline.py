@@ -18,9 +18,9 @@ from sigmakin.process.rules import RuleBook, Traits
 from sigmakin.process.size import family_effort
 from sigmakin.stopwatch import Stopwatch
 
-# Like families share about half of their routines if they are in one module. But more units keep more
-# cores busy, and each takes less memory.
-_UNIT_EFFORT = 3.0
+# Like families share about half of their routines if they are in one module, but more units keep more cores
+# busy. So a process is cut into about so many units, as far as their effort stays between these bounds.
+_UNITS, _LEAST_EFFORT, _MOST_EFFORT = 8, 1.0, 3.0
 # What a worker is expected to need: so many bytes, and so many more for an effort of 1.
 _WORKER_BYTES, _BYTES_PER_EFFORT = 500 << 20, 60 << 20
 
@@ -52,7 +52,7 @@ class Unit(NamedTuple):
     @property
     def is_small(self) -> bool:
         """False only for a single family, which cannot be divided further."""
-        return self.effort <= _UNIT_EFFORT
+        return self.effort <= _MOST_EFFORT
 
     @property
     def memory(self) -> int:
@@ -91,10 +91,13 @@ def find_units(
 
 
 def _pack(outlines: Sequence[FamilyOutline]) -> list[list[FamilyOutline]]:
-    """Crossings of one amplitude have as many diagrams as each other, so this order brings them together."""
+    if (total := sum(family.effort for family in outlines)) <= _MOST_EFFORT:
+        return [list(outlines)]  # workers would take longer to start than they save
+    capacity = min(max(total / _UNITS, _LEAST_EFFORT), _MOST_EFFORT)
     packed: list[list[FamilyOutline]] = []
+    # Crossings of one amplitude have as many diagrams as each other, so this order brings them together.
     for family in sorted(outlines, key=lambda family: -family.channels):
-        if not packed or sum(each.effort for each in packed[-1]) + family.effort > _UNIT_EFFORT:
+        if not packed or sum(each.effort for each in packed[-1]) + family.effort > capacity:
             packed.append([])
         packed[-1].append(family)
     return packed

@@ -46,6 +46,10 @@ class Unit(NamedTuple):
         return cls(sorted(family for unit in units for family in unit.families), units[0].subprocesses)
 
     @property
+    def numbers(self) -> list[int]:
+        return [family.number for family in self.families]
+
+    @property
     def effort(self) -> float:
         return sum(family.effort for family in self.families)
 

@@ -73,16 +73,16 @@ class Products:
 
         def in_order(pieces: list[list[FamilyDiagrams]]) -> list[FamilyDiagrams]:
             found = {
-                family.number: diagrams
+                number: diagrams
                 for unit, piece in zip(self._units, pieces, strict=True)
-                for family, diagrams in zip(unit.families, piece, strict=True)
+                for number, diagrams in zip(unit.numbers, piece, strict=True)
             }
             return [found[number] for number in sorted(found)]
 
         return self._whole(CHANNEL_LISTS, in_order)
 
     def kernels(self, observable: str) -> list[UnitKernels]:
-        numbers = [[family.number for family in unit.families] for unit in self._units]
+        numbers = [unit.numbers for unit in self._units]
         return self._whole(observable, lambda pieces: list(map(UnitKernels, numbers, pieces)))
 
     def has(self, part: str = STRUCTURE) -> bool:
@@ -100,33 +100,33 @@ class Products:
         """
         wanted = {*parts, *[STRUCTURE] * any(part in OBSERVABLES for part in parts)}
         wanted = {part for part in wanted if self._key(part) not in _recent}
-        units = self._units
         if CHANNEL_LISTS in wanted:
-            check_channel_count(max(unit.most_channels for unit in units))
-        if len(units) == 1 and units[0].is_small:
-            return  # `_compilation` shares the work
-        missing = {
-            number: own
-            for number in range(len(units))
-            if (own := sorted(part for part in wanted if not self._is_stored(part, number)))
-        }
+            check_channel_count(max(unit.most_channels for unit in self._units))
         cores = cores or available_cores()
-        share = sum(units[number].effort for number in missing) / cores
-        orders = [
-            (number, some)
-            for number, own in missing.items()
-            for some in (
-                _apart(own) if units[number].effort > share and not units[number].is_small else [own]
-            )
-        ]
+        orders = self._orders(wanted, cores)
+        if len(self._units) == 1 and len(orders) <= 1:
+            return  # the parts are compiled as they are asked for, and `_compilation` shares the work
         results = run_jobs([self._job(*order) for order in orders], cores)
         with without_garbage_collection(), contextlib.closing(results):
             for count, (position, pieces) in enumerate(results, start=1):
                 for part in pieces:
                     self._piece(part, orders[position][0], functools.partial(pieces.get, part))
-                _logger.info(
-                    "compiling %s: %d of %d jobs are done", self._resolved.process, count, len(orders)
-                )
+                _logger.info("%s: %d of %d jobs are compiled", self._resolved.process, count, len(orders))
+
+    def _orders(self, parts: Collection[str], cores: int) -> list[tuple[int, list[str]]]:
+        """The unit and the parts of each job that is needed."""
+        missing = {
+            number: own
+            for number in range(len(self._units))
+            if (own := sorted(part for part in parts if not self._is_stored(part, number)))
+        }
+        fair_share = sum(self._units[number].effort for number in missing) / cores
+        orders = []
+        for number, own in missing.items():
+            unit = self._units[number]
+            is_whole = unit.is_small or unit.effort <= fair_share
+            orders += [(number, some) for some in ([own] if is_whole else _apart(own))]
+        return orders
 
     def _key(self, part: str) -> str:
         """Of the whole part, in memory."""
@@ -141,7 +141,8 @@ class Products:
         source = self._resolved.source
         has_widths = part != CHANNEL_LISTS and self._units[unit].has_t_channel_width
         machine = (self._target, source.precision.real) if part in OBSERVABLES else None
-        return cache_key(part, self._resolved.trees_id, unit, has_widths and source.widths, machine)
+        families = self._units[unit].numbers
+        return cache_key(part, self._resolved.trees_id, families, has_widths and source.widths, machine)
 
     def _is_stored(self, part: str, unit: int) -> bool:
         return (part, unit) in self._pieces or cache.read(self._piece_key(part, unit)) is not None

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +55,7 @@ class LoadedCode:
     def __init__(self, resolved: Resolved, backend: Backend) -> None:
         self.backend, self._resolved = backend, resolved
         products = Products(resolved, backend.target)
-        if not resolved.spec.numbering:  # a caller's table that does not fit is refused before the long work
-            products.prepare(first_parts(resolved))
+        self._prepare(products, first_parts(resolved))
         self.structure = structure = products.structure()
         self.numberings = number_subprocesses(structure, resolved.spec.numbering)
         self.programs: dict[str, list[LoadedProgram]] = {}  # by observable, then by family
@@ -79,7 +78,7 @@ class LoadedCode:
         """Load these parts, compiling those that are not in the cache."""
         with self._loading:
             products = products or Products(self._resolved, self.backend.target)
-            products.prepare(self.missing(parts))
+            self._prepare(products, self.missing(parts))
             # The channels come first, since a caller's table that does not fit is found quickly.
             for part in sorted(self.missing(parts), key=lambda part: (part != CHANNEL_LISTS, part)):
                 if part == CHANNEL_LISTS:
@@ -117,13 +116,16 @@ class LoadedCode:
         """For each subprocess and each channel, the entries of `flow_me` that the channel allows."""
 
         def build() -> np.ndarray:
-            lists: list[Sequence[Sequence[int]]] = []
-            width = self.width("amp2")
-            for tables, entries in zip(self.numberings, self._entries("flow_me"), strict=True):
-                slot_of = dict(entries.tolist())
-                lists += [[(flow, slot_of[flow]) for flow in each.color_flows] for each in tables.channels]
-                lists += [[]] * (width - len(tables.channels))
-            return encode_lists(lists)
+            width, empty = self.width("amp2"), np.empty(0, np.int32)
+            known: dict[Hashable, list[np.ndarray]] = {}  # flavours make no difference to the flows
+            keys = [(own.family, own.order) for own in self.structure.subprocesses]
+            for key, tables, entries in zip(keys, self.numberings, self._entries("flow_me"), strict=True):
+                if key not in known:
+                    slot_of = dict(entries.tolist())
+                    pairs = ([(flow, slot_of[flow]) for flow in each.color_flows] for each in tables.channels)
+                    known[key] = [np.array(own, np.int32) for own in pairs]
+                    known[key] += [empty] * (width - len(tables.channels))
+            return encode_lists([own for key in keys for own in known[key]])
 
         return self._table("channel flows", build)
 
@@ -133,13 +135,18 @@ class LoadedCode:
         def rows(tables: Numbering) -> np.ndarray:
             if table == "helicities":
                 return np.arange(len(tables.helicities))
-            return np.flatnonzero([channel.diagram != NO_DIAGRAM for channel in tables.channels])
+            return np.sort([row for diagram, row in tables.channel_index.items() if diagram != NO_DIAGRAM])
 
         def build() -> np.ndarray:
             valid = [np.column_stack([own, 0 * own]) for own in map(rows, self.numberings)]
             return encode_slots(valid, 1 + max(int(own.max(initial=EMPTY)) for own in valid))
 
         return self._table(("valid", table), build)
+
+    def _prepare(self, products: Products, parts: Collection[str]) -> None:
+        """Compile the parts in one go, unless the caller's tables are to be checked before the long work."""
+        if not (self._resolved.spec.numbering and summed.OBSERVABLE.name in parts):
+            products.prepare(parts)
 
     def _entries(self, output: str) -> list[np.ndarray]:
         """For each subprocess, rows of (index in the caller's table, the kernel's slot), sorted by index."""

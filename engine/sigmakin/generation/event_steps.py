@@ -109,6 +109,7 @@ class EventSteps:
 
     def add_before_phase_space(self, pipeline: Pipeline) -> None:
         if not self._conditions.scales:
+            pipeline.share({"rapidity": None})
             return
         pipeline.declare("rapidity", np.float64)
         pipeline.declare("fractions", _PAIR)

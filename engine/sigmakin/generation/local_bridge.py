@@ -37,4 +37,8 @@ class LocalBridge(Protocol):
     def operations(self) -> float:
         """The arithmetic operations for one event."""
 
+    @property
+    def idle_samplers(self) -> list[Any]:
+        """Where `recent_sampler` keeps them."""
+
     def channels(self) -> list[list[dict[str, Any]]]: ...

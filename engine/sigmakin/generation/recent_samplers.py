@@ -39,7 +39,7 @@ def recent_sampler(
     bridge: LocalBridge, integral: Integral, sampler: Any, variations: object, bound: float | None
 ) -> Iterator[Sampler]:
     """No other caller gets it meanwhile."""
-    idle = vars(bridge).setdefault("_idle_samplers", [])
+    idle = bridge.idle_samplers
     wanted = integral, bound, variations, sampler
     with _lock:
         found = next((idle.pop(place) for place, (made_of, _) in enumerate(idle) if made_of == wanted), None)

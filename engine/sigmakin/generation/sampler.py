@@ -13,7 +13,6 @@ from sigmakin.generation.cuts.card_kernel import card_cuts_in_use, card_tables, 
 from sigmakin.generation.event import collision_table, uniforms
 from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.event_steps import EventSteps
-from sigmakin.generation.flat import FlatPhaseSpace
 from sigmakin.generation.integral import Integral, once_for_each_integral
 from sigmakin.generation.phase_space import PhaseSpace, Site
 from sigmakin.kernel.ir import GROUP, Module
@@ -53,18 +52,13 @@ class Sampler:
         self,
         evaluator: Evaluator,
         integral: Integral,
-        phase_space: PhaseSpace | None,
-        steps: EventSteps | None = None,
+        phase_space: PhaseSpace,
+        steps: EventSteps,
         screening: Screening | None = None,
         accepted_share: float = 1.0,
     ) -> None:
-        phase_space = phase_space or FlatPhaseSpace(integral)
-        self._evaluator, self._integral, self._phase_space, self._steps = (
-            evaluator,
-            integral,
-            phase_space,
-            steps,
-        )
+        self._evaluator, self._integral = evaluator, integral
+        self._phase_space, self._steps = phase_space, steps
         self._screening, self._accepted_share = screening, accepted_share
         self._backend = backend = evaluator.backend
         self._chooses = len(evaluator.point.subprocesses) > 1
@@ -129,11 +123,6 @@ class Sampler:
             source = Pipeline()
             source.share({"event_numbers": None})
             self._add_phase_space(source, Role.RESULT if job is Action.SEQUENCE else Role.WORK, with_path)
-            if self._steps is None:
-                self._pipelines[key] = self._evaluator.build(
-                    Recipe(job, frozenset(["weight", *["subprocess"] * self._chooses])), source
-                )
-                return self._pipelines[key]
             self._steps.add_after_cuts(source)
             columns = frozenset(["weight", *["subprocess"] * self._chooses, *self._steps.columns])
             screening = self._screening if job is Action.UNWEIGHT else None
@@ -169,9 +158,7 @@ class Sampler:
                 library = load_module(backend, trace_card_cuts, *legs, self._card_cuts)
                 pipeline.add("phase_space", library.kernel("card_cuts", operations), own=own)
 
-        pipeline.share({"rapidity": None})
-        if self._steps:
-            self._steps.add_before_phase_space(pipeline)
+        self._steps.add_before_phase_space(pipeline)
         self._phase_space.add_steps(Site(pipeline, backend, own, add_cuts, with_path))
         pipeline.operations += self._phase_space.operations
 

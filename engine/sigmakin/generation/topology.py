@@ -11,6 +11,8 @@ from sigmakin.generation.collision import Collision
 from sigmakin.generation.cuts.limits import CutLimits
 from sigmakin.model.model import FERMION, Particle
 
+_LAST_FERMION = 16  # PDG code
+
 
 class Line(NamedTuple):
     """A particle, with the numbers of the parameter point."""
@@ -78,6 +80,13 @@ class Topology:
     @property
     def pdg_ids(self) -> list[int]:
         return [leg.particle.pdg for leg in self.final]
+
+    def flavour(self, line: Line) -> int:
+        """Its PDG code. Between hadrons there are many subprocesses, so massless fermions count by kind."""
+        particle = line.particle
+        if not self.collision.varies or line.mass or abs(particle.pdg) > _LAST_FERMION:
+            return particle.pdg
+        return 1 if particle.color != 1 else 12 - particle.pdg % 2
 
     def within(self, limits: CutLimits) -> "Topology":
         """The same diagrams under other cuts."""

@@ -61,8 +61,8 @@ class SplittingGraph:
         return self._signature(splitting.first), self._signature(splitting.second), splitting.exchanged_mass
 
     def _signature(self, node: Node) -> tuple[bool, bool, bool, tuple[int, ...], tuple[int, ...]]:
-        particles = sorted(self.topology.final[leg].particle.pdg for leg in members(node.legs))
-        lines = tuple(line.particle.pdg for line in self.lines(node))
+        particles = sorted(self.topology.flavour(self.topology.final[leg]) for leg in members(node.legs))
+        lines = tuple(self.topology.flavour(line) for line in self.lines(node))
         return not self.resonances(node), not node.is_leaf, node.chain, tuple(particles), lines
 
     def _add(self, tree: frozenset[Propagator], found: set[Splitting]) -> None:

@@ -46,9 +46,15 @@ class CascadeTables:
         splittings: list[SplittingRow] = []
         spectra, ranges, parents = [], [], []
         groups: dict[tuple[int, Hashable], int] = {}
+        owners: dict[Hashable, int] = {}  # the first of the subprocesses that share their groups
         all_peaks = [list(forward_peaks(topology)) for topology in topologies]
         for subprocess, (topology, peaks) in enumerate(zip(topologies, all_peaks, strict=True)):
             graph = SplittingGraph(topology)
+            owner = (
+                owners.setdefault(_likeness(topology), subprocess)
+                if topology.collision.varies
+                else subprocess
+            )
             leaves = [Node(1 << leg) for leg in range(len(topology.final))]
             composites = list(graph.splittings)
             numbers = {node: len(nodes) + place for place, node in enumerate(leaves + composites)}
@@ -62,7 +68,7 @@ class CascadeTables:
                 nodes.append(NodeRow(node.legs, lowest_leg, slot, len(splittings), len(own), lightest, span))
                 spectra.append(_spectrum(graph, node, peaks))
                 for each in own:
-                    group = groups.setdefault((subprocess, graph.signature(each)), len(groups))
+                    group = groups.setdefault((owner, graph.signature(each)), len(groups))
                     exchanged, mass = each.exchanged_mass is not None, each.exchanged_mass or 0.0
                     row = numbers[each.first], numbers[each.second], group, exchanged
                     splittings.append(SplittingRow(*row, mass**2, _cutoff(topology, each, peaks) ** 2))
@@ -70,7 +76,7 @@ class CascadeTables:
             if topology.collision.varies:
                 # The beams' fractions are trained like one more splitting, which follows those of the root.
                 # It has a mass and an angle, and a final leg stands in as the parent that it alone has.
-                group = groups.setdefault((subprocess, "beams"), len(groups))
+                group = groups.setdefault((owner, "beams"), len(groups))
                 splittings.append(SplittingRow(numbers[graph.root], numbers[leaves[0]], group, False, 0, 0))
                 parents.append(numbers[leaves[0]])
         self.slots = 1 + max(node.slot for node in nodes)
@@ -92,6 +98,17 @@ class CascadeTables:
             "beam_masses": np.array([topology.collision.masses for topology in topologies]),
             **rounding_tables(topologies[0].collision, all_peaks),
         }
+
+
+def _likeness(topology: Topology) -> Hashable:
+    """Equal for subprocesses with the same kinds of partons and the same peaks, which are trained as one."""
+    partons = tuple(
+        0 if abs(pdg) < 6 and pdg not in (1, 2) else pdg for pdg in topology.initial
+    )  # 0 is the sea
+    peaks = frozenset(
+        (legs, exchanged, topology.lines[pdg].mass) for legs, exchanged, pdg in topology.propagators
+    )
+    return partons, tuple(map(topology.flavour, topology.final)), peaks, topology.limits.key
 
 
 def _cutoff(topology: Topology, splitting: Splitting, peaks: Sequence[ForwardPeak]) -> float:

@@ -44,12 +44,12 @@ _REMEMBERED = 3  # rounds
 _MOST_KEPT = 1 << 19  # events of a round
 _BATCH, _BATCHES_PER_STEP = 512, 16
 _EPOCHS = 4  # of a round
-_BATCHES_PER_PERCENT = 3.5  # at most, times the squared number of final legs
+_BATCHES_PER_PERCENT = 2.5  # at most, times the squared number of final legs
 _UNIFORM = 0.02  # mixed into the subprocesses' shares
 _DOUBT = 3.0  # events' worth of belief that a share is right as it is
 
-_EVENTS_FOR_ONE_LEG, _GROWTH_PER_LEG = 50_000, 3
-_FEWEST_EVENTS, _MOST_EVENTS, _MOST_SECONDS = 100_000, 60_000_000, 60.0
+_EVENTS_FOR_ONE_LEG, _GROWTH_PER_LEG = 50_000, 2.7
+_FEWEST_EVENTS, _MOST_EVENTS, _MOST_SECONDS = 100_000, 30_000_000, 40.0
 
 
 class _Examples(NamedTuple):

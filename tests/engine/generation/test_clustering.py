@@ -24,7 +24,7 @@ from sigmakin.kernel.trace import Tracer
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.pipeline import Pipeline, Role
 from sigmakin.runtime.recipes import Action, Recipe
-from support import dot, random_events, resolve
+from support import dot, random_events, resolve, scattering
 
 REFERENCE = json.loads(Path(__file__).with_name("clustered_events.json").read_text())
 Z_JET, Z_JETS, ENERGY, TOY = "g u > e+ e- u", "g u > e+ e- u g", 13600.0, load_pdf("toy")
@@ -105,6 +105,16 @@ def test_channels_are_drawn_by_their_squared_diagrams(bridge_of):
     assert set(scales.round(6)) == {ENERGY, pt(event[4]).round(6)}
     assert 0.05 < expected < 0.95
     assert (scales == ENERGY).mean() == pytest.approx(expected, abs=0.015)
+
+
+def test_the_s_channel_of_a_massive_vector_and_a_jet_is_as_frequent_as_in_madevent(bridge_of):
+    """Its longitudinal vectors do not count, so it vanishes where the quark is thrown straight back."""
+    bridge = bridge_of("u g > z u")
+    events = np.repeat(scattering(bridge.subprocesses[0].masses, 200.0, [0.1, 3.04]), 2000, axis=0)
+    backward, forward = np.isclose(cluster(bridge, protons(), events)["mu_r"], 200.0).reshape(2, -1).mean(1)
+    squares = bridge.sequence(events[-1:], outputs=["amp2"]).outputs["amp2"][0]
+    assert backward < 0.002
+    assert forward == pytest.approx(squares.min() / squares.sum(), abs=0.04)
 
 
 def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of):

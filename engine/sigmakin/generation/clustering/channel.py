@@ -7,6 +7,7 @@ the shares in which its particle is on shell.
 
 import math
 
+from sigmakin.generation.clustering import compton
 from sigmakin.generation.clustering.event import ClusteredEvent, any_of, magnitude
 from sigmakin.generation.clustering.graph import DECAYED, FIRST_PROPAGATOR, VETOED, CurrentRow
 from sigmakin.generation.event import uniforms
@@ -55,6 +56,8 @@ def _draw_by_amplitudes(event: ClusteredEvent, uniform: Value) -> None:
     """In proportion to the squared diagrams, which is MadEvent's SDE_strategy = 1."""
     squares = EntryList(event.tracer, "channel_lists", event.subprocess, event.row)
     channel = apply("max", squares.pick(uniform, squares.totals()[1]), 0)
+    if event.legs == compton.LEGS:
+        channel = compton.compton_channel(event, squares, uniform, channel)
     table, length = event.tracer.buffer("channel_diagrams", "i32"), event.legs - 1
     for place in range(length):
         event.memory.channel[place] = table[table[event.subprocess] + channel * length + place]

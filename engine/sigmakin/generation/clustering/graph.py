@@ -52,8 +52,8 @@ class CurrentRow(NamedTuple):
 class SubprocessGraph:
     def __init__(self, index: VertexIndex, flavours: Flavours, masses: Mapping[str, float]) -> None:
         trees = grow(index, flavours)
-        self._masses, self._legs = masses, len(trees.legs)
-        self._beams, self._everything = (1 << len(flavours.initial)) - 1, (1 << self._legs) - 1
+        self.legs, self._masses = trees.legs, masses
+        self._beams, self._everything = (1 << len(flavours.initial)) - 1, (1 << len(self.legs)) - 1
         self._decays = list(_decays(flavours, len(flavours.initial)))
         self._definition = flavours.definition
         self._known: dict[Current, dict[int, int]] = {}
@@ -101,7 +101,7 @@ class SubprocessGraph:
 
     def _add(self, row: CurrentRow, joins: Sequence[Parts]) -> int:
         self.rows.append(row._replace(first_join=len(self.joins), joins=len(joins)))
-        self.joins += [(*parts, self._legs)[:3] for parts in joins]
+        self.joins += [(*parts, len(self.legs))[:3] for parts in joins]
         return len(self.rows) - 1
 
     def _variants(self, current: Current) -> dict[int, int]:

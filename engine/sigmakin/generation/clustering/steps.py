@@ -18,6 +18,7 @@ from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import InputError
 from sigmakin.generation.clustering import mlm
 from sigmakin.generation.clustering.channel import trace_channel
+from sigmakin.generation.clustering.compton import compton_legs
 from sigmakin.generation.clustering.durham import durham_limits, durham_table, trace_durham
 from sigmakin.generation.clustering.graph import SubprocessGraph, graph_tables, subprocess_graphs
 from sigmakin.generation.clustering.memory import Memory, Settings
@@ -106,6 +107,7 @@ class Clustering:
         if self._by_amplitudes:
             bridge.evaluator.load({_DIAGRAMS, CHANNEL_LISTS})
             self._upload({"channel_diagrams": self._channel_diagrams()})
+            self._upload({"compton_legs": np.array([compton_legs(graph) for graph in self._graphs])})
         if merging.is_mlm:
             self._upload(_density_tables(setup))
 

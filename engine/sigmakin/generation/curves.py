@@ -20,7 +20,7 @@ COLUMNS = 4  # of an interval: its start, the density there, its slope, and the 
 _STEPS = np.linspace(0, 2, GRID_INTERVALS + 1)
 GRID_KNOTS = np.where(_STEPS < 1, _STEPS**2 / 2, 1 - (2 - _STEPS) ** 2 / 2)
 
-_SOFTEST = 1e-4  # of the energy of the beams
+_SOFTEST = 1e-4  # of the beams' energy; the scale of a spectrum that has no threshold
 _PEAK_OVER_CONTINUUM = 3.0  # in probability, before adaptation
 
 
@@ -60,7 +60,7 @@ def spectrum(lightest: float, heaviest: float, softness: float, resonances: Sequ
 
 def broad_spectrum(topology: Topology, legs: int, lightest: float) -> np.ndarray:
     """For a mass whose range, from `lightest` on, only the energy of the beams limits."""
-    softness = max(lightest / 3, _SOFTEST * topology.collision.energy)
+    softness = lightest / 3 or _SOFTEST * topology.collision.energy
     return spectrum(lightest, topology.heaviest(legs), softness, topology.resonances(legs))
 
 

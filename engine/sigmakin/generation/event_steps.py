@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sigmakin.backends.interface import Library
 from sigmakin.backends.library import load_module
@@ -25,13 +26,9 @@ from sigmakin.runtime.kernels.control import Header
 from sigmakin.runtime.pipeline import Binding, Pipeline, Role, Table
 
 _DENSITY_OPERATIONS = 1500
-_PAIR = np.float64, (2,)
-_SCALE_BUFFERS: dict[str, Any] = {
-    "mu_r": np.float64,
-    "mu_f": _PAIR,
-    "scale": np.float64,
-    "alpha_s": np.float64,
-}
+_PAIR = np.dtype((np.float64, (2,)))
+_SCALE_BUFFERS: dict[str, DTypeLike] = {"mu_r": float, "mu_f": _PAIR, "scale": float, "alpha_s": float}
+_VARIATION_BUFFERS: dict[str, DTypeLike] = {"partons": (np.int32, (2,)), "strong_power": np.int32}
 
 
 def trace_scales_and_densities(incoming: int, outgoing: int, contents: tuple[Content, ...]) -> Module:
@@ -42,51 +39,24 @@ class EventSteps:
     """Scales, clustering, densities and frames. It holds their tables, so one serves many samplers."""
 
     def __init__(self, bridge: LocalBridge, integral: Integral, variations: Any = None) -> None:
-        self._backend, self._conditions = bridge.backend, (conditions := integral.conditions)
-        self._incoming, self._outgoing = integral.incoming, integral.outgoing
-        collider, scales, card = conditions.collider, conditions.scales or Scales(), conditions.card
+        conditions, collider = integral.conditions, integral.conditions.collider
+        self._backend, self._conditions = bridge.backend, conditions
+        self._legs = integral.incoming, integral.outgoing
         self._beams = beams = collider.beams if collider else (Beam(conditions.energy / 2),) * 2
-        pdf, coupling = collider.pdf if collider else None, None
-        initial = [each.pdg_ids[: self._incoming] for each in bridge.subprocesses]
-        beam_ids = [
-            beam.particle or initial[integral.subprocesses[0]][-(side > 0)] for side, beam in enumerate(beams)
-        ]
-        tables = {"frame_legs": np.array([conditions.frame], np.int32)}
+        initial, pdf = integral.initial_states[0], collider.pdf if collider else None
+        beam_ids = beams[0].particle or initial[0], beams[1].particle or initial[-1]
+        tables, coupling = {"frame_legs": np.array([conditions.frame], np.int32)}, None
         if conditions.scales:
             coupling = pdf.coupling if pdf else madevent_coupling(bridge.resolved.point.alpha_s)
-            facts = [
-                [own[0], own[-1], max(powers)]
-                for own, powers in zip(initial, integral.strong_powers, strict=True)
-            ]
-            tables |= density_tables(beams, initial) | {
-                "coupling": coupling,
-                "scales": scales.table(),
-                "subprocess_facts": np.array(facts, np.int32),
-                "beam_rapidity": np.array(
-                    [collider.rapidity(integral.collision.masses) if collider else 0.0]
-                ),
-            }
+            tables |= _subprocess_tables(bridge, integral, beams)
+            tables |= {"coupling": coupling, "scales": conditions.scales.table()}
         self.weighs_helicities = bool(collider and collider.is_polarized)
         if self.weighs_helicities:
             tables["helicity_weights"] = _helicity_weights(bridge, beams)
         self._tables: dict[str, Binding] = {
             name: Table.upload(table, bridge.backend, bridge.counters) for name, table in tables.items()
         }
-        setup = ClusteringSetup(
-            conditions.merging,
-            conditions.energy,
-            is_clustered=scales.is_clustered and self._incoming == 2,
-            scale_factor=scales.factor,
-            is_fixed=tuple(map(bool, scales.fixed[1:])),
-            jet_flavours=card["maxjetflavor"],
-            widths=card["bwcutoff"],
-            cuts_decays=card["cut_decays"],
-            has_densities=tuple(bool(beam.content) for beam in beams),
-            pdfs=tuple(beam.pdf for beam in beams),
-            beam_ids=tuple(beam_ids),
-            coupling=coupling,
-        )
-        self._clustering = Clustering(bridge, setup)
+        self._clustering = Clustering(bridge, _clustering_setup(integral, beams, beam_ids, coupling))
         self._variations = self._series = None
         if variations is not None:
             if coupling is None:
@@ -119,16 +89,10 @@ class EventSteps:
     def add_after_cuts(self, pipeline: Pipeline) -> None:
         own = self._tables | ({} if "subprocess" in pipeline.buffers else {"subprocess": None})
         if self._conditions.scales:
-            for name, dtype in {
-                **_SCALE_BUFFERS,
-                "partons": (np.int32, (2,)),
-                "strong_power": np.int32,
-            }.items():
+            for name, dtype in (_SCALE_BUFFERS | _VARIATION_BUFFERS).items():
                 pipeline.declare(name, dtype)
             contents = tuple(sorted({beam.content for beam in self._beams if beam.content}))
-            library = load_module(
-                self._backend, trace_scales_and_densities, self._incoming, self._outgoing, contents
-            )
+            library = load_module(self._backend, trace_scales_and_densities, *self._legs, contents)
             pipeline.add("phase_space", library.kernel("scales"), own=own)
         self._clustering.add_to(pipeline)
         if self._conditions.scales:
@@ -161,10 +125,48 @@ class EventSteps:
             "copy_out", self._frames(*outputs).kernel("to_laboratory"), Header.ACCEPTED, dict.fromkeys(absent)
         )
         if self._variations and not is_for_screen:
-            self._variations.add_to(pipeline, self._incoming, self._outgoing)
+            self._variations.add_to(pipeline, *self._legs)
 
     def _frames(self, *outputs: Output) -> Library:
-        return load_module(self._backend, trace_frames, self._incoming + self._outgoing, outputs)
+        return load_module(self._backend, trace_frames, sum(self._legs), outputs)
+
+
+def _subprocess_tables(
+    bridge: LocalBridge, integral: Integral, beams: Sequence[Beam]
+) -> dict[str, np.ndarray]:
+    """For the scales and the densities, which know a subprocess by its number in the bridge."""
+    initial, collider = (
+        [each.pdg_ids[: integral.incoming] for each in bridge.subprocesses],
+        integral.conditions.collider,
+    )
+    rows = [
+        [own[0], own[-1], max(powers)] for own, powers in zip(initial, integral.strong_powers, strict=True)
+    ]
+    return density_tables(beams, initial) | {
+        "partons_and_powers": np.array(rows, np.int32),
+        "beam_rapidity": np.array([collider.rapidity(integral.collision.masses) if collider else 0.0]),
+    }
+
+
+def _clustering_setup(
+    integral: Integral, beams: Sequence[Beam], beam_ids: tuple[int, int], coupling: np.ndarray | None
+) -> ClusteringSetup:
+    conditions = integral.conditions
+    scales, card = conditions.scales or Scales(), conditions.card
+    return ClusteringSetup(
+        conditions.merging,
+        conditions.energy,
+        is_clustered=scales.is_clustered and integral.incoming == 2,
+        scale_factor=scales.factor,
+        is_fixed=tuple(map(bool, scales.fixed[1:])),
+        jet_flavours=card["maxjetflavor"],
+        widths=card["bwcutoff"],
+        cuts_decays=card["cut_decays"],
+        has_densities=tuple(bool(beam.content) for beam in beams),
+        pdfs=tuple(beam.pdf for beam in beams),
+        beam_ids=beam_ids,
+        coupling=coupling,
+    )
 
 
 def _helicity_weights(bridge: LocalBridge, beams: Sequence[Beam]) -> np.ndarray:

@@ -104,10 +104,10 @@ class Sampler:
             pipeline.declare("event_numbers", np.int64, Role.INPUT)
             self._add_phase_space(pipeline, Role.WORK, with_path=True)
             pipeline.phases["copy_out"] = []
-        inputs = {"event_numbers": event_numbers}
-        return self._run(Batch(self._pipelines["paths"], len(event_numbers), inputs, False, seed)).results[
-            "path"
-        ]
+        batch = Batch(
+            self._pipelines["paths"], len(event_numbers), {"event_numbers": event_numbers}, False, seed
+        )
+        return self._run(batch).results["path"]
 
     def _run(self, batch: Batch) -> Batch:
         self._evaluator.executor.run([batch])
@@ -151,9 +151,8 @@ class Sampler:
         def add_cuts() -> None:
             operations = _CUTS_PER_PARTICLE * integral.outgoing
             if "cuts" in own:
-                pipeline.add(
-                    "phase_space", load_module(backend, trace_cuts, *legs).kernel("cuts", operations), own=own
-                )
+                library = load_module(backend, trace_cuts, *legs)
+                pipeline.add("phase_space", library.kernel("cuts", operations), own=own)
             if self._card_cuts:
                 library = load_module(backend, trace_card_cuts, *legs, self._card_cuts)
                 pipeline.add("phase_space", library.kernel("card_cuts", operations), own=own)

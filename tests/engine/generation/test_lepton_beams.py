@@ -89,3 +89,22 @@ def test_a_lepton_on_a_proton(bridge_of):
     assert_agrees(
         estimate(bridge, 30_000, sampler=adapt(bridge, events=30_000, **options), **options), expected
     )
+
+
+def test_photons_from_two_leptons(bridge_of):
+    def flux(x):  # x·f, of Frixione, Mangano, Nason and Ridolfi
+        ratio = (0.511e-3 * x) ** 2 / (1 - x) / 10**2
+        return (
+            0.0072992701 / (2 * math.pi) * (-(1 + (1 - x) ** 2) * np.log(ratio) + 2 * (1 - x) * (ratio - 1))
+        )
+
+    pt = 5
+    depth, share = np.meshgrid(math.log(200**2 / (4 * pt**2)) * midpoints(400), midpoints(100))
+    s = 200**2 * np.exp(-depth)
+    reach = np.sqrt(1 - 4 * pt**2 / s)  # of cos θ
+    partonic = 3 * POINT_LIKE / s * (np.log((1 + reach) / (1 - reach)) - reach)
+    fluxes = flux(np.exp(-depth * share)) * flux(np.exp(-depth * (1 - share)))
+    expected = (partonic * fluxes * depth).mean() * math.log(200**2 / (4 * pt**2))
+    beams = [{"particle": name, "energy": 100, "pdf": "iww"} for name in ("e+", "e-")]
+    options = {"beams": beams, "scales": {"factorization": 10}, "cuts": {"pt_min": pt}}
+    assert_agrees(estimate(bridge_of("a a > mu+ mu-"), 40_000, **options), expected, precision=0.02)

@@ -1,4 +1,4 @@
-"""The folder `samplers` holds what the first release's `adapt` returned, with its arguments.
+"""The folder `samplers` holds what `adapt` returned in each format version, with its arguments.
 
 A sampler holds a digest of the bridge's id, so these tests also fail if the id of a released bridge changes.
 """
@@ -39,6 +39,13 @@ def test_a_sampler_of_version_1_keeps_to_the_default_window(backend, name):
     bridge, settings, sampler = stored(name, backend)
     expected = estimate(bridge, 100_000, seed=2, **settings)
     assert_agrees(estimate(bridge, 100_000, sampler=sampler, **settings), *expected)
+
+
+def test_the_networks_of_version_3_keep_their_meaning(backend):
+    bridge, settings, sampler = stored("jets", backend)
+    summary = generate(bridge, events=10_000, seed=1, sampler=sampler, **settings).summary
+    assert summary.accepted / 10_000 == pytest.approx(sampler["efficiency"], abs=0.02)
+    assert summary.sum_weights / 10_000 == pytest.approx(sampler["cross_section"], rel=0.02)
 
 
 def test_a_new_sampler_has_a_version_and_knows_its_window(backend):

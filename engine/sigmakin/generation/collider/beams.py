@@ -116,20 +116,19 @@ class Collider:
 
     def collision(self, masses: Sequence[float]) -> Collision:
         """Of incoming particles with these masses. If its energy varies, this is the highest."""
-        own = self._masses(masses)
-        reaches = self._reaches(own)
-        energy = math.sqrt(
-            math.prod(
-                r + m * m / other for r, m, other in zip(reaches, own[::-1], reaches[::-1], strict=True)
-            )
-        )
-        return Collision.of(masses, energy, self.varies)
+        plus, minus = self._total(masses)
+        return Collision.of(masses, math.sqrt(plus * minus), self.varies)
 
     def rapidity(self, masses: Sequence[float]) -> float:
         """Of the two whole beams together, in the laboratory."""
+        plus, minus = self._total(masses)
+        return math.log(plus / minus) / 2
+
+    def _total(self, masses: Sequence[float]) -> tuple[float, float]:
+        """E + pz and E − pz of the two whole beams together."""
         own = self._masses(masses)
         forward, backward = self._reaches(own)
-        return math.log((forward + own[1] ** 2 / backward) / (backward + own[0] ** 2 / forward)) / 2
+        return forward + own[1] * own[1] / backward, backward + own[0] * own[0] / forward
 
     def _masses(self, masses: Sequence[float]) -> list[float]:
         """A proton's mass counts only against a beam of fixed energy, as in a fixed target."""

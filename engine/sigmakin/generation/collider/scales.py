@@ -78,9 +78,9 @@ def trace_scales(incoming: int, outgoing: int) -> Function:
         tracer.buffer("mu_r", writable=True)[row] = mu_r
         tracer.buffer("scale", writable=True)[row] = select(mu_f[0] > mu_f[1], *mu_f)
         subprocess = tracer.buffer("subprocess", "i32").get(row, 0)
-        facts = [tracer.buffer("subprocess_facts", "i32")[3 * subprocess + n] for n in range(3)]
+        *partons, power = (tracer.buffer("partons_and_powers", "i32")[3 * subprocess + n] for n in range(3))
         for beam in (0, 1):
             tracer.buffer("mu_f", writable=True)[2 * row + beam] = mu_f[beam]
-            tracer.buffer("partons", "i32", writable=True)[2 * row + beam] = facts[beam]
-        tracer.buffer("strong_power", "i32", writable=True)[row] = facts[2]
+            tracer.buffer("partons", "i32", writable=True)[2 * row + beam] = partons[beam]
+        tracer.buffer("strong_power", "i32", writable=True)[row] = power
     return tracer.finish("scales")

@@ -65,11 +65,19 @@ def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
 
 
 def in_standard_order(index: VertexIndex, flavours: Flavours) -> tuple[Flavours, list[int]]:
-    """Reorder the legs so that like subprocesses look alike. Also returns where each leg came from."""
+    """Reorder the legs so that like subprocesses look alike. Also returns where each leg came from.
+
+    Flavours are ranked by the part that they play, so `u g > u d d~` and `d g > d u u~` get the same order.
+    """
     if any(leg.decay for leg in flavours.final):
         return flavours, list(range(len(flavours.initial) + len(flavours.stable)))
     legs = (*flavours.initial, *flavours.final)
     incoming = len(flavours.initial)
+
+    def part_played(flavour: int) -> list[tuple[bool, int]]:
+        return sorted(
+            (n >= incoming, leg.pdg // flavour) for n, leg in enumerate(legs) if abs(leg.pdg) == flavour
+        )
 
     def rank(position: int) -> tuple[object, ...]:
         particle = index.interactions.particles[legs[position].pdg]
@@ -78,6 +86,8 @@ def in_standard_order(index: VertexIndex, flavours: Flavours) -> tuple[Flavours,
             particle.spin,
             particle.mass is None,
             -particle.color,
+            part_played(abs(particle.pdg)),
+            particle.pdg % 2,  # up-type or down-type
             abs(particle.pdg),
             particle.pdg,
         )

@@ -59,13 +59,13 @@ class HelicityAmplitudes:
         others = math.prod(len(leg.helicities) for leg in self.legs if not is_chiral(leg))
         return len(self._linear.configurations) * others * (1 + self.mirrored)
 
-    def axes(self, looped: Sequence[int] = (), by_helicity: bool = False) -> HelicityAxes:
+    def axes(self, looped: Sequence[int] = (), circular: bool = False) -> HelicityAxes:
         """The states of each leg, for a kernel that takes those of the `looped` legs in separate passes.
 
-        Linear polarisations are turned into helicities within a pass. So a looped leg must have circular
-        ones from the start, if helicities are to be told apart.
+        Linear polarisations are turned into helicities within a pass. To tell a looped leg's helicities
+        apart without parking amplitudes, that leg must have `circular` ones from the start.
         """
-        states = [_states(leg, not (by_helicity and n in looped)) for n, leg in enumerate(self.legs)]
+        states = [_states(leg, not (circular and n in looped)) for n, leg in enumerate(self.legs)]
         return HelicityAxes(self.legs, states, looped)
 
     def along(self, axes: HelicityAxes) -> Amplitudes:

@@ -48,7 +48,7 @@ class ProgramSet:
         self._layout = layout
         self._machine = target.machine(layout.real)
         self._stage = stopwatch.stage
-        self._routines = Routines(layout, self._machine.cell)
+        self._routines = Routines(layout, self._machine)
         self._tuner = Tuner(target, layout, self._routines)
         self._module = Module([], self._routines.routines, layout.real)
         self._programs: list[Program] = []

@@ -23,7 +23,11 @@ class Tuner:
         self._budget -= plan.amplitudes.operations
         usual = self._target.machine(self._layout.real)
         others = self._target.variations(usual) if self._budget > 0 else []
-        if not others:
+        # Settings that differ only in the preferred scratch, and lead to the same passes, are tried once.
+        distinct: dict[object, Machine] = {}
+        for each in (usual, *others) if others else ():
+            distinct.setdefault((each._replace(preferred_reals=0), next(plan.fitting(each), None)), each)
+        if not (others := list(distinct.values())[1:]):
             return usual
         durations = {other: self._duration(plan, other) for other in others}
         durations[usual] = self._duration(plan, usual) * _CLEAR_GAIN

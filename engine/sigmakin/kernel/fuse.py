@@ -5,6 +5,7 @@ compilers may not reorder sums. Doing it here fixes the rounding once, for every
 """
 
 from collections import Counter
+from contextlib import ExitStack
 
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, apply
@@ -15,7 +16,10 @@ _AT_FIRST_USE = ("constant", "immediate", "read", "flip", "mul", "neg")
 
 
 def fuse(function: Function) -> Function:
-    """Fuse a branch-free function. Each term is added where it was traced, to keep few values alive."""
+    """Each term is added where it was traced, to keep few values alive.
+
+    The function may have `when` regions, but none within another, and no loop.
+    """
     instructions = function.instructions
     is_sum = [each.operation in ("add", "sub") and each.type != "int" for each in instructions]
     uses = Counter(argument for instruction in instructions for argument in instruction.arguments)
@@ -34,6 +38,15 @@ def fuse(function: Function) -> Function:
             for term, sign in signed_terms(position, negated):
                 if is_inner[term]:
                     chain_of[term] = root, sign
+
+    # A variable's value is there from the start, so the chain that adds to it can begin with it.
+    first_sums = {root: position for position, (root, _) in sorted(chain_of.items(), reverse=True)}
+    seeds = {
+        root: (term, sign)
+        for position, (root, negated) in chain_of.items()
+        for term, sign in signed_terms(position, negated)
+        if instructions[term].operation == "recall" and uses[term] == 1 and term < first_sums[root]
+    }
 
     tracer = Tracer()
     tracer.parameters = function.parameters
@@ -55,10 +68,22 @@ def fuse(function: Function) -> Function:
         return addend if total is None else total + addend
 
     totals: dict[int, Value] = {}
+    region, outside = ExitStack(), 0
     for position, instruction in enumerate(instructions):
-        if is_sum[position]:
+        if instruction.operation == "when":
+            region.enter_context(tracer.when(value(instruction.arguments[0])))
+            outside = len(values)
+        elif instruction.operation == "end":
+            region.close()
+            while len(values) > outside:  # what was first used in the region is emitted anew after it
+                values.popitem()
+        elif is_sum[position]:
             root, negated = chain_of[position]
             terms = [(term, sign) for term, sign in signed_terms(position, negated) if not is_inner[term]]
+            if root in seeds:
+                if root not in totals:
+                    totals[root] = add_term(None, *seeds[root])
+                terms = [signed for signed in terms if signed != seeds[root]]
             # A product goes last, so that there is a total to fuse it with.
             terms.sort(key=lambda signed: instructions[signed[0]].operation == "mul")
             for term, sign in terms:

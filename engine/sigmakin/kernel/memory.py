@@ -6,10 +6,11 @@ overwrite their own inputs, `choose_banks` spreads the values over the banks of 
 """
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from sigmakin.kernel.schedule import Schedule
+from sigmakin.kernel.schedule import Schedule, TaskGroup
 
 _SPARE_ROOM = 64  # `allocate` maps a bank in stretches of twice the peak and this; only its speed is affected
 # In `choose_banks`, what a value of the same lifetime in a bank costs, beside 1 for a conflict. The fullest
@@ -38,28 +39,33 @@ def lifetimes(schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
 def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
     """Let a task with as many outputs as inputs overwrite the inputs that no other task still needs.
 
+    A task that makes one real of several, such as a running total, may likewise overwrite its last input.
     This is safe because a routine reads all its inputs before it writes. An output that overwrites an input
     takes that input's number. Returns the renumbered schedule, and the new number of each value.
     """
     _, dies = lifetimes(schedule)
     names = np.arange(len(schedule.lengths))
+    kinds = 2 * schedule.lengths + schedule.is_parked  # only values of one kind can share a place
     stages = []
     for number, stage in enumerate(schedule.stages):
-        if candidates := [group for group in stage if group.inputs.shape[1] == group.outputs.shape[1] > 1]:
+        if candidates := [group for group in stage if _may_overwrite(group, schedule.lengths)]:
             readers = np.bincount(
                 np.concatenate([group.inputs.ravel() for group in stage]), minlength=len(names)
             )
-            for _, _, inputs, outputs, _ in candidates:
-                free = (
-                    (dies[inputs] == number)
-                    & (readers[inputs] == 1)
-                    & (schedule.lengths[inputs] == schedule.lengths[outputs])
-                )
+            for group in candidates:
+                inputs, outputs = group.inputs[:, -group.outputs.shape[1] :], group.outputs
+                free = (dies[inputs] == number) & (readers[inputs] == 1) & (kinds[inputs] == kinds[outputs])
                 names[outputs[free]] = names[inputs[free]]
         stages.append(
             [group._replace(inputs=names[group.inputs], outputs=names[group.outputs]) for group in stage]
         )
-    return Schedule(stages, schedule.lengths), names
+    return replace(schedule, stages=stages), names
+
+
+def _may_overwrite(group: TaskGroup, lengths: np.ndarray) -> bool:
+    inputs, outputs = group.inputs.shape[1], group.outputs.shape[1]
+    is_total = outputs == 1 and lengths[group.inputs[0]].max(initial=0) == 1
+    return inputs > 1 and (inputs == outputs or is_total) and not group.is_matrix
 
 
 def peak(schedule: Schedule, sizes: np.ndarray) -> int:
@@ -75,7 +81,7 @@ def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[
     """Give each value the first free place in its bank. Also returns the size of the fullest bank."""
     born, dies = lifetimes(schedule)
     order = np.lexsort((-sizes, -dies, born))  # the longest-lived go lowest, which leaves few holes
-    order = order[born[order] >= 0]
+    order = order[(born[order] >= 0) & (sizes[order] > 0)]
     room = 2 * peak(schedule, sizes) + _SPARE_ROOM
     taken: dict[int, bytearray] = defaultdict(lambda: bytearray(room))  # for each bank, 1 where it is in use
     releases: dict[int, list[tuple[int, int, int]]] = defaultdict(list)  # what is freed after each stage
@@ -98,6 +104,20 @@ def allocate(schedule: Schedule, sizes: np.ndarray, banks: np.ndarray) -> tuple[
     return places, depth
 
 
+def allocate_parked(schedule: Schedule) -> tuple[np.ndarray, int]:
+    """Give each parked value one cell of its own, and also return their number.
+
+    They lie in the order in which they are first written, so that neighbouring tasks write adjacent cells.
+    A GPU is slow to write less than a whole line of its memory.
+    """
+    written = np.concatenate([group.outputs.T.ravel() for stage in schedule.stages for group in stage])
+    values, when = np.unique(written[schedule.is_parked[written]], return_index=True)
+    order = values[np.argsort(when)]
+    places = np.zeros(len(schedule.lengths), np.int64)
+    places[order] = np.arange(len(order))
+    return places, len(order)
+
+
 def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int, neighbours: int) -> np.ndarray:
     """Give each value a bank, so that values which are accessed at the same time seldom lie in the same one.
 
@@ -117,7 +137,7 @@ def choose_banks(schedule: Schedule, sizes: np.ndarray, banks: int, neighbours: 
     born, dies = lifetimes(schedule)
     fill: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * banks)  # by lifetime
     bank_of: dict[int, int] = {}
-    rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes])[born >= 0].tolist()
+    rows = np.column_stack([np.arange(len(sizes)), born, dies, sizes])[(born >= 0) & (sizes > 0)].tolist()
     for _ in range(_ROUNDS if len(rows) < _MOST_VALUES_FOR_ROUNDS else 1):
         for value, birth, death, size in rows:
             filled = fill[birth, death]

@@ -4,10 +4,15 @@ The tasks of one stage do not depend on one another, so a device may run them in
 They pass their values on through scratch memory: shared memory on a GPU, and the cache on a CPU.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+
+from sigmakin.kernel.ir import Routine
+
+# A GPU's matrix unit multiplies weights of so many rows and columns by the inputs of so many tasks at once.
+MATRIX_ROWS, MATRIX_COLUMNS, MATRIX_TASKS = 16, 4, 8
 
 
 class Machine(NamedTuple):
@@ -28,6 +33,36 @@ class Machine(NamedTuple):
     # Neighbouring threads that load the same value pay for it once. This many legs of two states tell such
     # neighbours apart; see `lowering.tiles`.
     neighbour_axes: int
+    # Where the vertex routines of a program have more operations than this, similar ones are merged; see
+    # `lowering.merging`. It is 0 if they never are.
+    most_unmerged_code: int
+    parks: bool  # whether amplitudes may wait in slow memory; see `lowering.parking`
+    matrix_units: bool  # whether a `MatrixRoutine` is faster than its instructions
+
+
+@dataclass
+class ParkingRoutine(Routine):
+    """A routine some of whose ports hold parked values. A device with one kind of memory need not know."""
+
+    parked: tuple[int, ...]
+
+
+@dataclass
+class MatrixRoutine(Routine):
+    """A routine that multiplies its inputs by a matrix, and writes the sum of the results' squares.
+
+    The matrix has MATRIX_ROWS rows. It lies in the buffer `numbers`, from four times the one immediate on, in
+    the order of `matrix_place`. A device may run the instructions, or use matrix units in their place.
+    """
+
+    parts: int  # the reals of each input, which are multiplied alike
+
+
+def matrix_place(row: int, column: int) -> int:
+    """Where a weight lies in its table, so that the lanes of a warp read theirs from consecutive places."""
+    step, column = divmod(column, MATRIX_COLUMNS)
+    half, row = divmod(row, MATRIX_ROWS // 2)
+    return step * MATRIX_ROWS * MATRIX_COLUMNS + (row * MATRIX_COLUMNS + column) * 2 + half
 
 
 class TaskGroup(NamedTuple):
@@ -38,11 +73,17 @@ class TaskGroup(NamedTuple):
     inputs: np.ndarray  # value numbers
     outputs: np.ndarray
     immediates: np.ndarray
+    is_matrix: bool = False  # whether the routine is a `MatrixRoutine`
 
     @property
     def ports(self) -> np.ndarray:
         """The inputs, then the outputs."""
         return np.hstack([self.inputs, self.outputs])
+
+    def rows(self, chosen: np.ndarray) -> "TaskGroup":
+        return self._replace(
+            inputs=self.inputs[chosen], outputs=self.outputs[chosen], immediates=self.immediates[chosen]
+        )
 
 
 @dataclass
@@ -51,3 +92,10 @@ class Schedule:
 
     stages: list[list[TaskGroup]]
     lengths: np.ndarray  # the reals in each value
+    parked: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # the values in slow memory
+
+    @property
+    def is_parked(self) -> np.ndarray:
+        flags = np.zeros(len(self.lengths), bool)
+        flags[self.parked] = True
+        return flags

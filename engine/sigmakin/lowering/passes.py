@@ -27,7 +27,8 @@ from sigmakin.amplitude.helicity_currents import (
 )
 from sigmakin.fields.algebra import ONE
 from sigmakin.kernel.schedule import Machine
-from sigmakin.lowering.reduction import Reduction
+from sigmakin.lowering.helicities import AmplitudeTable, states_of
+from sigmakin.lowering.reduction import Parked, Reduction
 from sigmakin.lowering.sums import OutputEntry, Sum
 from sigmakin.lowering.tiles import Tiling, tile
 from sigmakin.model.model import FERMION, SCALAR
@@ -55,11 +56,12 @@ def lower(
     sums: Sequence[Sum],
     layout: Layout,
     machine: Machine,
+    parked: Parked,
 ) -> Lowered:
     """Build the task graph, with a pass for each combination of the `looped` legs' states."""
     everything = needed(current for row in amplitudes.configurations.values() for current in row)
     lowering = _Lowering(axes, symbols, layout, machine, everything)
-    reduction = Reduction(lowering.graph, axes, sums, machine)
+    reduction = Reduction(lowering.graph, axes, sums, machine, parked)
     passes = _passes(axes, amplitudes, looped)
     states = np.arange(axes.size(axes.everything))
     stage = _CURRENTS
@@ -70,11 +72,13 @@ def lower(
         stage = lowering.add_pass(stage, list(itertools.chain(*rows.values())), looped_states)
         for configuration, row in rows.items():
             firsts = np.array([lowering.first_value[current] if current else 0 for current in row])
-            sparsities = [current.sparsity if current else ABSENT for current in row]
-            reduction.add(stage, configuration, firsts[:, None] + states, sparsities)
+            sparsities = tuple(current.sparsity if current else ABSENT for current in row)
+            reduction.add(
+                AmplitudeTable(stage, firsts[:, None] + states, sparsities, states_of(axes, configuration))
+            )
         # Partial sums would otherwise hold their memory through the later passes.
         if number < len(passes) - 1 or (number and reduction.by_helicity):
-            reduction.condense(1)
+            reduction.condense()
     factor = amplitudes.factor
     # An amplitude with n legs has mass dimension 4 − n, which the event's unit has divided out.
     dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * layout.precision.uses_event_unit

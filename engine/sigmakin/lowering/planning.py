@@ -9,11 +9,15 @@ from typing import NamedTuple
 
 from sigmakin.amplitude.amplitudes import HelicityAmplitudes
 from sigmakin.amplitude.helicity_currents import is_chiral, needed
-from sigmakin.kernel.schedule import Machine
+from sigmakin.kernel.schedule import MATRIX_TASKS, Machine
 from sigmakin.lowering.passes import Lowered, footprint, lower
+from sigmakin.lowering.reduction import Parked
 from sigmakin.lowering.sums import Sum
 from sigmakin.model.model import FERMION
 from sigmakin.tasks.graph import Layout
+
+# The colour sum of so many components is worth parking amplitudes for, if a pass has few spin states.
+_MANY_COMPONENTS = 100
 
 
 class Plan(NamedTuple):
@@ -31,26 +35,49 @@ class Plan(NamedTuple):
 
         Each comes with whether its scratch must overflow into slower memory, which holds only for the last.
         """
+        smaller = machine
+        for looped in self.fitting(machine):
+            yield self._lower(looped, layout, smaller), False
+            # The graph did not fit, perhaps because of its batches of parked amplitudes.
+            smaller = smaller._replace(scratch_reals=smaller.scratch_reals // 2)
+        *_, (everything, _) = self._looped_legs()
+        yield self._lower(everything, layout, machine), True
+
+    def fitting(self, machine: Machine) -> Iterator[tuple[int, ...]]:
+        """Ever larger sets of legs to loop over, for which the currents of a pass should fit the scratch."""
         for looped, is_cheap_to_go_on in self._looped_legs():
-            if self._fits(looped, machine.preferred_reals if is_cheap_to_go_on else machine.scratch_reals):
-                yield self._lower(looped, layout, machine), False
-        yield self._lower(looped, layout, machine), True
+            reals = machine.preferred_reals if is_cheap_to_go_on else machine.scratch_reals
+            if self._fits(looped, machine, reals):
+                yield looped
 
     @property
     def _by_helicity(self) -> bool:
         return any(each.by_helicity for each in self.sums)
 
-    def _fits(self, looped: tuple[int, ...], reals: int) -> bool:
+    def _parked(self, looped: tuple[int, ...], machine: Machine) -> Parked:
+        axes = self.amplitudes.axes(looped)
+        if not machine.parks or all(is_chiral(axes.legs[leg]) for leg in looped):
+            return Parked.NEVER
+        components = max(map(len, self.amplitudes.along(axes).configurations.values()), default=0)
+        if axes.size(axes.everything) < MATRIX_TASKS and components > _MANY_COMPONENTS:
+            return Parked.AT_ONCE
+        is_linear = any("x" in axes.states[leg] for leg in looped)
+        return Parked.ROTATED if self._by_helicity and is_linear else Parked.NEVER
+
+    def _fits(self, looped: tuple[int, ...], machine: Machine, reals: int) -> bool:
         """Whether a pass needs no more than so many reals of scratch memory.
 
         Linear polarisations are tried first: they never need more room, and their currents are already built.
         """
-        return all(self._footprint(looped, circular) <= reals for circular in (False, self._by_helicity))
+        parked = self._parked(looped, machine)
+        bases = {False, self._by_helicity and parked is Parked.NEVER}
+        return all(self._footprint(looped, circular, parked) <= reals for circular in sorted(bases))
 
     def _lower(self, looped: tuple[int, ...], layout: Layout, machine: Machine) -> Lowered:
-        amplitudes = self.amplitudes
-        axes = amplitudes.axes(looped, self._by_helicity)
-        return lower(axes, amplitudes.symbols, amplitudes.along(axes), looped, self.sums, layout, machine)
+        parked = self._parked(looped, machine)
+        axes = self.amplitudes.axes(looped, self._by_helicity and parked is Parked.NEVER)
+        amplitudes = self.amplitudes.along(axes)
+        return lower(axes, self.amplitudes.symbols, amplitudes, looped, self.sums, layout, machine, parked)
 
     def _looped_legs(self) -> Iterator[tuple[tuple[int, ...], bool]]:
         """Ever larger sets of legs to loop over, and whether looping over one more would cost little.
@@ -68,10 +95,12 @@ class Plan(NamedTuple):
             if fermions and count < len(bosons):  # as many passes, in less memory
                 yield fermions[:-1] + bosons[: count + 1], False
 
-    def _footprint(self, looped: tuple[int, ...], by_helicity: bool) -> int:
+    def _footprint(self, looped: tuple[int, ...], circular: bool, parked: Parked) -> int:
         """The reals that the currents of the first pass take."""
-        axes = self.amplitudes.axes(looped, by_helicity)
+        axes = self.amplitudes.axes(looped, circular)
         configurations = self.amplitudes.along(axes).configurations
         first = next(iter(configurations))
         rows = [row for own, row in configurations.items() if all(own[leg] == first[leg] for leg in looped)]
-        return footprint(axes, needed(itertools.chain(*rows)))
+        roots = set(itertools.chain(*rows))
+        aside = roots if parked is Parked.AT_ONCE else ()
+        return footprint(axes, [current for current in needed(roots) if current not in aside])

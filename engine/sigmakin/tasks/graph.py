@@ -149,6 +149,7 @@ class TaskGraph:
     def __init__(self) -> None:
         self.tasks: list[TaskRows] = []
         self.lengths: list[int] = []  # the reals in each value
+        self.parked: list[int] = []  # the values that wait in slow memory
         self.constants: list[Constant] = []
         self.numbers: list[float] = []  # which no parameter changes
         self._places: dict[Coefficient | Constant, int] = {}
@@ -167,11 +168,20 @@ class TaskGraph:
         arrays = [array if len(array) == count else array.repeat(count, axis=0) for array in arrays]
         self.tasks.append(TaskRows(stage, formula, *arrays))
 
+    def park(self, values: np.ndarray) -> None:
+        """Keep these values out of the scratch, since they are not needed for a long time."""
+        self.parked += values.ravel().tolist()
+
     def table(self, numbers: list[float]) -> int:
         """Store numbers that no parameter changes. Returns the name by which a task reads them."""
         start = len(self.numbers)
         self.numbers += numbers + [0.0] * (-len(numbers) % _TABLE_ALIGNMENT)
         return start // _TABLE_ALIGNMENT
+
+    def zeros(self, table: int, length: int) -> int:
+        """How many of a table's first `length` numbers are zero."""
+        start = table * _TABLE_ALIGNMENT
+        return self.numbers[start : start + length].count(0.0)
 
     def constant(self, coefficient: Coefficient, is_complex: bool = False) -> int:
         """The place of a coefficient's real part in the constants block; an imaginary part follows it."""

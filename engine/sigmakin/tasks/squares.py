@@ -5,9 +5,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from sigmakin.color.matrix import Butterfly, Square
 from sigmakin.fields.algebra import ZERO, Complex, Reals, Sparsity, pack, parts_of, unpack
 from sigmakin.fields.wavefunctions import circular_phase
+from sigmakin.kernel.schedule import MATRIX_ROWS, matrix_place
 from sigmakin.kernel.trace import Integer, Real, cast, is_finite, select
 from sigmakin.tasks.graph import Formula, TracedEvent
 
@@ -34,15 +37,25 @@ class ToHelicities(Formula):
     """Turns amplitudes of linear polarisations into amplitudes of helicities, for a few legs at once.
 
     For each of these legs, the states (x, y, 0) become (−1, +1, 0). The results are too large by √2 for each
-    leg, which saves multiplications and is made up for in the normalisation.
+    leg, which saves multiplications and is made up for in the normalisation. The inputs are one or more whole
+    sets of these legs' states.
     """
 
     sparsity: Sparsity
     axes: tuple[tuple[int, bool], ...]  # the number of states, and whether the leg is incoming
+    halved: bool  # there are outputs only for the first leg's first state
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
+        count = math.prod(size for size, _ in self.axes)
+        return [
+            out
+            for start in range(0, len(inputs), count)
+            for out in self._turned(inputs[start : start + count])
+        ]
+
+    def _turned(self, inputs: Sequence[Reals]) -> list[Reals]:
         states = itertools.product(*(range(size) for size, _ in self.axes))
         amplitudes = dict(zip(states, _amplitudes(inputs, [self.sparsity] * len(inputs)), strict=True))
         for axis, (_, incoming) in enumerate(self.axes):
@@ -54,7 +67,18 @@ class ToHelicities(Formula):
                     amplitudes[state] = x + y * circular_phase(helicity, incoming)
                 else:
                     amplitudes[state] = before[state] * math.sqrt(2)
-        return [pack([amplitude], COMPLEX) for amplitude in amplitudes.values()]
+        outputs = [pack([amplitude], COMPLEX) for amplitude in amplitudes.values()]
+        return outputs[: len(outputs) // (1 + self.halved)]
+
+
+@dataclass(frozen=True)
+class Copy(Formula):
+    """Passes its inputs on unchanged, which brings parked values back into the scratch."""
+
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
+        return list(inputs)
 
 
 @dataclass(frozen=True)
@@ -131,9 +155,38 @@ class TabledSquareSum(Formula):
         for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
             for row in range(min(column + 1, TABLED_ROWS)):
                 projections[row] += amplitude * event.number(immediates[0], next(places))
-        size, inverse = event.precision.scale(parts_of(projections))
-        total = sum((part * inverse) * (part * inverse) for part in parts_of(projections))
-        return [[event.precision.packed_square(total, size)]]
+        return [[_sum_of_squares(event, projections)]]
+
+
+@dataclass(frozen=True)
+class MatrixSquareSum(Formula):
+    """Evaluates MATRIX_ROWS squares of a `QuadraticForm`, in the shape that suits a GPU's matrix units.
+
+    The immediate names the weights, which `matrix_table` has put in order. See `MatrixRoutine`.
+    """
+
+    sparsity: Sparsity
+
+    def apply(
+        self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
+    ) -> list[Reals]:
+        projections = [ZERO] * MATRIX_ROWS
+        for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
+            for row in range(MATRIX_ROWS):
+                projections[row] += amplitude * event.number(immediates[0], matrix_place(row, column))
+        return [[_sum_of_squares(event, projections)]]
+
+
+def matrix_table(weights: np.ndarray) -> tuple[float, ...]:
+    table = np.zeros(weights.size)
+    table[[matrix_place(row, column) for row, column in np.ndindex(weights.shape)]] = weights.ravel()
+    return tuple(table.tolist())
+
+
+def _sum_of_squares(event: TracedEvent, projections: list[Complex]) -> Real:
+    size, inverse = event.precision.scale(parts_of(projections))
+    total = sum((part * inverse) * (part * inverse) for part in parts_of(projections))
+    return event.precision.packed_square(total, size)
 
 
 @dataclass(frozen=True)

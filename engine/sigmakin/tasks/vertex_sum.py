@@ -23,7 +23,7 @@ from sigmakin.fields.algebra import (
     parts_of,
     unpack,
 )
-from sigmakin.fields.contraction import Contraction
+from sigmakin.fields.contraction import Contraction, identity_contraction
 from sigmakin.fields.polarized_propagators import propagate_polarized
 from sigmakin.fields.wavefunctions import propagate
 from sigmakin.kernel.fuse import fuse
@@ -50,6 +50,14 @@ class TermKind(NamedTuple):
     coefficient_kinds: tuple[CoefficientKind, ...]
     sparsities: tuple[Sparsity, ...]
 
+    @property
+    def signs(self) -> int:
+        """The number of coefficients that are ±1, each of which takes an immediate."""
+        return sum(not coefficient.parts for coefficient in self.coefficient_kinds)
+
+
+Term = tuple[TermKind, OperandAxes]
+
 
 @dataclass(frozen=True)
 class VertexSum(Formula):
@@ -61,7 +69,7 @@ class VertexSum(Formula):
 
     spin: int
     sparsity: Sparsity
-    terms: tuple[tuple[TermKind, OperandAxes], ...]
+    terms: tuple[Term, ...]
     tile: tuple[int, ...]  # the number of states along each axis
     pole: Denominator | None  # None for a current without a propagator
 
@@ -74,31 +82,73 @@ class VertexSum(Formula):
         self, event: TracedEvent, inputs: Iterator[Reals], immediates: Iterator[Integer]
     ) -> list[Field]:
         """The current in each spin state of the tile, with all its components."""
-        states = list(itertools.product(*map(range, self.tile)))
-        totals = [[ZERO] * (1 if self.spin == SCALAR else 4) for _ in states]
-        for (contraction, coefficient_kinds, sparsities), axes in self.terms:
-            operands = [
-                {
-                    state: unpack(next(inputs) if sparsity != ONE else (), sparsity)
-                    for state in itertools.product(*(range(self.tile[axis]) for axis in own))
-                }
-                for sparsity, own in zip(sparsities, axes, strict=True)
-            ]
-            momenta = {
-                vertex_leg: [Complex(part) for part in next(inputs)] for vertex_leg in contraction.momenta
+        totals = [[ZERO] * (1 if self.spin == SCALAR else 4)] * math.prod(self.tile)
+        for term in self.terms:
+            totals = self.with_term(event, totals, term, inputs, immediates)
+        return self.propagated(totals, inputs)
+
+    @property
+    def operations(self) -> int:
+        """An estimate for one task, which spares tracing it."""
+        unchanged = TermKind(
+            identity_contraction(self.spin), (CoefficientKind(0, False),), (self.source_sparsity,)
+        )
+        of_pole = probe(unchanged, self.pole)[1] if self.pole else 0
+        return (sum(probe(kind)[1] for kind, _ in self.terms) + of_pole) * math.prod(self.tile)
+
+    @property
+    def source_sparsity(self) -> Sparsity:
+        """That of the sum of vertices, before the propagator acts on it."""
+        return tuple(map(any, zip(*(probe(kind)[0] for kind, _ in self.terms), strict=True)))
+
+    @property
+    def all_input_lengths(self) -> tuple[int, ...]:
+        of_terms = (length for term in self.terms for length in self.input_lengths(term))
+        return (*of_terms, *((4, self.pole.length) if self.pole else ()))
+
+    def input_lengths(self, term: Term) -> list[int]:
+        """The reals in each input of one term."""
+        kind, axes = term
+        states = [math.prod(self.tile[axis] for axis in own) for own in axes]
+        operands = zip(kind.sparsities, states, strict=True)
+        lengths = [sum(sparsity) for sparsity, count in operands if sparsity != ONE for _ in range(count)]
+        lengths += [4] * len(kind.contraction.momenta)
+        return lengths + [coefficient.parts for coefficient in kind.coefficient_kinds if coefficient.parts]
+
+    def with_term(
+        self,
+        event: TracedEvent,
+        totals: list[Field],
+        term: Term,
+        inputs: Iterator[Reals],
+        immediates: Iterator[Integer],
+    ) -> list[Field]:
+        """The totals of each spin state, plus one vertex."""
+        (contraction, coefficient_kinds, sparsities), axes = term
+        states, totals = list(itertools.product(*map(range, self.tile))), list(totals)
+        operands = [
+            {
+                state: unpack(next(inputs) if sparsity != ONE else (), sparsity)
+                for state in itertools.product(*(range(self.tile[axis]) for axis in own))
             }
-            # The coefficient multiplies the operand that has the fewest reals.
-            smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(sparsities[n]))
-            for structure, coefficient_kind in enumerate(coefficient_kinds):
-                coefficient = next(inputs) if coefficient_kind.parts else next(immediates)
-                scaled = list(operands)
-                scaled[smallest] = _scaled(event, operands[smallest], coefficient_kind, coefficient)
-                for n, state in enumerate(states):
-                    fields = [
-                        operand[tuple(state[axis] for axis in own)]
-                        for operand, own in zip(scaled, axes, strict=True)
-                    ]
-                    totals[n] = contraction.accumulate(totals[n], structure, fields, momenta)
+            for sparsity, own in zip(sparsities, axes, strict=True)
+        ]
+        momenta = {vertex_leg: [Complex(part) for part in next(inputs)] for vertex_leg in contraction.momenta}
+        # The coefficient multiplies the operand that has the fewest reals.
+        smallest = min(range(len(operands)), key=lambda n: len(operands[n]) * sum(sparsities[n]))
+        for structure, coefficient_kind in enumerate(coefficient_kinds):
+            coefficient = next(inputs) if coefficient_kind.parts else next(immediates)
+            scaled = list(operands)
+            scaled[smallest] = _scaled(event, operands[smallest], coefficient_kind, coefficient)
+            for n, state in enumerate(states):
+                fields = [
+                    operand[tuple(state[axis] for axis in own)]
+                    for operand, own in zip(scaled, axes, strict=True)
+                ]
+                totals[n] = contraction.accumulate(totals[n], structure, fields, momenta)
+        return totals
+
+    def propagated(self, totals: list[Field], inputs: Iterator[Reals]) -> list[Field]:
         if self.pole is None:
             return totals
         momentum = [Complex(part) for part in next(inputs)]
@@ -140,13 +190,9 @@ def probe(kind: TermKind, pole: Denominator | None = None) -> tuple[Sparsity, in
     spin = kind.contraction.spins[0]
     memory = tracer.buffer("memory", writable=True)
     addresses = itertools.count()
-    lengths = [sum(sparsity) for sparsity in kind.sparsities if sparsity != ONE]
-    lengths += [4] * len(kind.contraction.momenta)
-    lengths += [coefficient.parts for coefficient in kind.coefficient_kinds if coefficient.parts]
-    lengths += [4, pole.length] if pole else []
-    inputs = [[memory[next(addresses)] for _ in range(length)] for length in lengths]
     no_axes = ((),) * len(kind.sparsities)
     formula = VertexSum(spin, ONE, terms=((kind, no_axes),), tile=(), pole=pole)
+    inputs = [[memory[next(addresses)] for _ in range(length)] for length in formula.all_input_lengths]
     event = TracedEvent(tracer, Layout(legs=0, incoming=0, subprocesses=1, order=(), precision=Double()))
     (field,) = formula.fields(event, iter(inputs), itertools.repeat(0))
     for part in parts_of(field):

@@ -5,6 +5,7 @@ import pytest
 
 import sigmakin
 from sigmakin.kernel.ir import STAGED
+from sigmakin.kernel.schedule import MatrixRoutine, ParkingRoutine
 from support import assert_close, compile_again, random_events
 
 
@@ -45,3 +46,54 @@ def test_every_form_gives_the_same_values_and_choices(shared_bridge, backend, mo
         assert (result.helicity_index == expected.helicity_index).all()
         assert (result.color_index == expected.color_index).all()
     assert operations[-1] > operations[0]  # passes repeat some work
+
+
+def compiled_for(monkeypatch, backend, process, changes):
+    """A bridge in stages for a changed machine, and the routines that are compiled for it."""
+    target = Reshaped(backend.target, {"straight_line": 0, **changes})
+    routines, compile_module = [], backend.target.compile
+    target.compile = lambda module: routines.extend(module.routines) or compile_module(module)
+    compile_again(monkeypatch)
+    monkeypatch.setattr(backend, "target", target)
+    return sigmakin.Bridge(process, backend=backend), routines
+
+
+@pytest.mark.parametrize(
+    ("process", "changes"),
+    [
+        pytest.param("g g > g g g", {"scratch_reals": 500}, id="real amplitudes"),
+        pytest.param("e+ e- > w+ w-", {"scratch_reals": 1}, id="three states, and no room for a batch"),
+        pytest.param(
+            "g g > t t~ g",
+            {"scratch_reals": 400, "accumulators": 2, "tabled_colors": 0, "matrix_units": True},
+            id="matrix routines",
+        ),
+    ],
+)
+def test_parked_amplitudes_give_the_same_terms(shared_bridge, backend, monkeypatch, process, changes):
+    usual, outputs = shared_bridge(process), ["helicity_me", "flow_me"]
+    momenta = random_events(usual, 20)
+    expected = usual.sequence(momenta, outputs=outputs)
+
+    bridge, routines = compiled_for(
+        monkeypatch, backend, process, {"preferred_reals": 1, "parks": True, **changes}
+    )
+    result = bridge.sequence(momenta, outputs=outputs)
+    assert ParkingRoutine in map(type, routines)
+    assert (MatrixRoutine in map(type, routines)) == ("matrix_units" in changes)
+    assert_close(result.me, expected.me)
+    for name in outputs:
+        scale = expected.outputs[name].max(axis=1, keepdims=True)
+        np.testing.assert_allclose(result.outputs[name] / scale, expected.outputs[name] / scale, atol=1e-11)
+
+
+def test_merged_routines_give_the_same_values(shared_bridge, backend, monkeypatch):
+    usual = shared_bridge(process := "u u~ > t t~ g g")
+    momenta = random_events(usual, 20)
+    expected = usual.sequence(momenta).me
+
+    if backend.name == "cpu":  # only single events can skip terms, and not whole vectors of them
+        backend = sigmakin.open_backend("cpu", simd_bits=64)
+    bridge, routines = compiled_for(monkeypatch, backend, process, {"most_unmerged_code": 1})
+    assert any(routine.function.uses("when") for routine in routines)
+    assert_close(bridge.sequence(momenta).me, expected)

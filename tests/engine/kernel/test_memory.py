@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from sigmakin.kernel.memory import allocate, choose_banks, in_place, lifetimes, peak
+from sigmakin.kernel.memory import allocate, allocate_parked, choose_banks, in_place, lifetimes, peak
 from sigmakin.kernel.schedule import Schedule, TaskGroup
 
 
@@ -112,3 +112,20 @@ def test_the_rows_and_the_columns_of_a_matrix_are_both_read_without_conflict():
     sizes = np.ones(16, int)
     banks = choose_banks(Schedule(stages, sizes), sizes, 4, 1)[matrix]
     assert all(sorted(line) == [0, 1, 2, 3] for line in (*banks, *banks.T))
+
+
+def test_a_running_total_keeps_its_place():
+    stages = [[group([[]], [[0, 1]])], [group([[0, 1]], [[2]])], [group([[2]], [[]])]]
+    assert in_place(Schedule(stages, np.ones(3, int)))[1].tolist() == [0, 1, 1]
+
+
+def test_parked_values_lie_as_they_are_written_and_take_no_scratch_from_others():
+    stages = [
+        [group([[]] * 2, [[0, 1], [2, 3]])],
+        [group([[3, 0], [1, 2]], [[4, 5], [6, 7]])],
+        [group([[4, 5, 6, 7]], [[]])],
+    ]
+    schedule, names = in_place(Schedule(stages, np.full(8, 2), parked=np.arange(4)))
+    assert names.tolist() == list(range(8))
+    places, count = allocate_parked(schedule)
+    assert (places[[0, 2, 1, 3]].tolist(), count) == ([0, 1, 2, 3], 4)

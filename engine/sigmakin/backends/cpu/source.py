@@ -94,16 +94,18 @@ def _routine(number: int, routine: Routine, names: list[str], lanes: int, body: 
     fields = [
         _field(f"buffer.{name}", "ptr", BUFFERS + names.index(name)) for name in routine.function.parameters
     ]
-    entry, lines = "\n".join(fields), "\n".join(body.lines)
+    entry, lines = "\n".join([*body.allocations, *fields]), "\n".join(body.lines)
     parameters = f"ptr %frame, ptr %scratch, ptr %rows, i32 %count, {_index_type(lanes)} %index"
     return f"""define internal fastcc ptr @routine{number}({parameters}) #0 {{
 entry:
 {entry}
 br label %task
 task:
-%row = phi ptr [%rows, %entry], [%following, %task]
-%left = phi i32 [%count, %entry], [%fewer, %task]
+%row = phi ptr [%rows, %entry], [%following, %finished]
+%left = phi i32 [%count, %entry], [%fewer, %finished]
 {lines}
+br label %finished
+finished:
 %following = getelementptr i32, ptr %row, i64 {routine.ports + routine.immediates}
 %fewer = sub i32 %left, 1
 %more = icmp ne i32 %fewer, 0

@@ -54,6 +54,9 @@ class CpuTarget(Target):
             code_budget=8000,  # larger tiles save loads, until their code outgrows the instruction cache
             common_tasks=32,
             neighbour_axes=0,
+            most_unmerged_code=0,
+            parks=False,
+            matrix_units=False,
         )
 
     def target_machine(self) -> llvm.TargetMachine:

@@ -88,6 +88,7 @@ class _CudaKernel(Kernel):
                 self.shared = table.scratch_bytes
                 limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 driver.funcSetAttribute(self.function.ptr, limit, binary.largest_scratch)
+            self.overflow += table.parked_bytes
         self.resident = driver.occupancyMaxActiveBlocksPerMultiprocessor(
             self.function.ptr, self.threads, self.shared
         )
@@ -157,7 +158,7 @@ class _CudaStream(Stream):
             arguments += [
                 kernel.table_data.data.ptr,
                 np.int32(kernel.indices),
-                np.int32(kernel.table.scratch_bytes),
+                np.int32(kernel.overflow),
                 overflow,
             ]
         arguments += addresses

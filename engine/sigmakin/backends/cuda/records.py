@@ -10,12 +10,14 @@ from collections import defaultdict
 
 import numpy as np
 
+from sigmakin.backends.cuda.matrix import by_lanes, writing_lanes
 from sigmakin.backends.cuda.source import CHUNK_WORDS, HEADER_WORDS, LAST_RECORD, WARP
 from sigmakin.errors import ComplexityError
-from sigmakin.kernel.schedule import Schedule, TaskGroup
+from sigmakin.kernel.schedule import MATRIX_COLUMNS, MATRIX_TASKS, Schedule, TaskGroup
 
 _RECORD_COST = 40  # the instructions that fetching and dispatching a record is worth
 _BARRIER_COST = 20  # and those that the barrier after a stage is worth
+_MATRIX_STEP_COST = 10  # and one step of the tensor cores, with its loads
 # A bundle that could wait may lengthen a stage by this factor. That fills idle warps now, and spares a
 # crowded stage later.
 _STAGE_SLACK = 1.15
@@ -38,13 +40,15 @@ def assign_warps(schedule: Schedule, tasks: int, warps: int) -> tuple[Assignment
     for number, stage in reversed(list(enumerate(schedule.stages))):
         for group in stage:
             due[group.inputs] = number - 1
+    due[schedule.parked] = 0  # to put off parking would keep the scratch from the next pass
 
     assigned: Assignment = []
-    waiting: dict[int, list[TaskGroup]] = defaultdict(list)
+    waiting: dict[object, list[TaskGroup]] = defaultdict(list)
     length = 0
     for number, stage in enumerate(schedule.stages):
         for group in stage:
-            waiting[group.routine].append(group)
+            for part in _by_weights(group) if group.is_matrix else [group]:
+                waiting[_kind(part)].append(part)
         bundles = [item for groups in waiting.values() for item in _bundles(groups, tasks, due, last)]
         bundles.sort(key=lambda item: (item[0], -item[1].cost))
         waiting = defaultdict(list)
@@ -60,20 +64,33 @@ def assign_warps(schedule: Schedule, tasks: int, warps: int) -> tuple[Assignment
             fills_first_round = before == 0 and len(bundles) >= warps
             if is_due or fits or fills_first_round:
                 heapq.heapreplace(loads, (load, warp))
-                assigned[-1].append((warp, bundle))
+                assigned[-1].append((warp, by_lanes(bundle, WARP // tasks) if bundle.is_matrix else bundle))
                 if is_due or not fits:
                     end = max(end, load)
             else:
-                waiting[bundle.routine].append(bundle)
+                waiting[_kind(bundle)].append(bundle)
         length += max(loads)[0] + _BARRIER_COST
     # The first stage overlaps with the last stage of the events before, which keeps the first warps busy.
     assigned[0] = [(warps - 1 - warp, bundle) for warp, bundle in assigned[0]]
     return assigned, length
 
 
+def _kind(group: TaskGroup) -> object:
+    """What the tasks of a bundle must have in common. On the tensor cores they also share their weights."""
+    return (group.routine, int(group.immediates[0, 0])) if group.is_matrix else group.routine
+
+
+def _by_weights(group: TaskGroup) -> list[TaskGroup]:
+    cost = _MATRIX_STEP_COST * group.inputs.shape[1] // MATRIX_COLUMNS + _RECORD_COST
+    tables = np.unique(group.immediates)
+    return [group.rows(group.immediates[:, 0] == table)._replace(cost=cost) for table in tables]
+
+
 def _bundles(groups: list[TaskGroup], tasks: int, due: np.ndarray, last: int) -> list[tuple[int, TaskGroup]]:
     """Bundle the tasks of one routine, the most urgent first, each with the last stage it may run in."""
-    routine, cost = groups[0].routine, groups[0].cost
+    routine, is_matrix = groups[0].routine, groups[0].is_matrix
+    costs = np.repeat([group.cost for group in groups], [len(group.inputs) for group in groups])
+    tasks = tasks * MATRIX_TASKS // WARP if is_matrix else tasks
     inputs = np.vstack([group.inputs for group in groups])
     outputs = np.vstack([group.outputs for group in groups])
     immediates = np.vstack([group.immediates for group in groups])
@@ -87,12 +104,17 @@ def _bundles(groups: list[TaskGroup], tasks: int, due: np.ndarray, last: int) ->
     bundles = []
     for start in range(0, len(order), tasks):
         rows = order[start : start + tasks]
-        bundle = TaskGroup(routine, cost, inputs[rows], outputs[rows], immediates[rows])
+        # Tasks of a merged routine differ in their terms, and the warp runs every term that any of them has.
+        distinct = set(costs[rows].tolist())
+        cost = (max(distinct) + sum(distinct)) // 2
+        bundle = TaskGroup(routine, cost, inputs[rows], outputs[rows], immediates[rows], is_matrix)
         bundles.append((deadlines[rows[0]], bundle))
     return bundles
 
 
-def records(assigned: Assignment, addresses: np.ndarray, warps: int, lanes: np.ndarray) -> np.ndarray:
+def records(
+    assigned: Assignment, addresses: np.ndarray, is_parked: np.ndarray, warps: int, lanes: np.ndarray
+) -> np.ndarray:
     """The task table, in 16-bit words: a header, then the records of each warp.
 
     Chunk n of the header holds the three numbers `lanes[n]`, and where the records of warp n start. Those
@@ -102,7 +124,7 @@ def records(assigned: Assignment, addresses: np.ndarray, warps: int, lanes: np.n
     reached = [0] * warps
     for number, stage in enumerate(assigned):
         for warp, bundle in stage:
-            rows = np.hstack([addresses[bundle.ports], bundle.immediates])
+            rows = _rows(bundle, addresses, is_parked, events=lanes[:, 0].max() + 1)
             lists[warp].append(_record(bundle.routine, number - reached[warp], rows))
             reached[warp] = number
     for own, stage_number in zip(lists, reached, strict=True):
@@ -111,6 +133,16 @@ def records(assigned: Assignment, addresses: np.ndarray, warps: int, lanes: np.n
     starts = np.cumsum([WARP * CHUNK_WORDS, *map(len, flat)])[:-1] // CHUNK_WORDS
     header = np.column_stack([lanes, np.resize(starts, WARP)]).astype(np.uint32)
     return np.concatenate([header.ravel().view(np.uint16), *flat])
+
+
+def _rows(bundle: TaskGroup, addresses: np.ndarray, is_parked: np.ndarray, events: int) -> np.ndarray:
+    """What follows the header in each row of a bundle's record."""
+    ports = bundle.ports
+    own = addresses[ports]
+    if bundle.is_matrix:
+        first_chunk = np.pad(bundle.immediates, ((0, 0), (0, CHUNK_WORDS - HEADER_WORDS - 1)))
+        return np.column_stack([first_chunk, own, writing_lanes(bundle.outputs, events)])
+    return np.hstack([own & 0xFFFF, bundle.immediates, own[:, is_parked[ports[0]]] >> 16])
 
 
 def _record(routine: int, barriers: int, rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ a few events, whose values lie in shared memory; `cuda.records` writes the table
 import math
 import struct
 
+from sigmakin.backends.cuda import matrix, ptx
 from sigmakin.kernel.ir import (
     FUNCTIONS,
     GROUP,
@@ -18,6 +19,7 @@ from sigmakin.kernel.ir import (
     Routine,
     Type,
 )
+from sigmakin.kernel.schedule import MATRIX_COLUMNS, MatrixRoutine, ParkingRoutine
 
 WARP = 32
 STRAIGHT_LINE_THREADS = 128  # in a block; these kernels take many registers, and small blocks waste fewer
@@ -164,6 +166,7 @@ def _signature(parameters: dict[str, BufferSpec]) -> tuple[str, str]:
 def _kernel(function: Function) -> str:
     declarations, promises = _signature(function.parameters)
     threads = STRAIGHT_LINE_THREADS if function.lanes else GROUP
+    body = "\n".join(_statements(function))
     return f"""
 extern "C" __global__ void __launch_bounds__({threads})
 {function.name}_kernel(const i64* count_at, i64* stamp{declarations}) {{
@@ -171,7 +174,7 @@ write_time(stamp);
 {promises}const i64 count = *count_at;
 #pragma unroll 1
 for (i64 index = blockIdx.x * {threads} + threadIdx.x; index < count; index += gridDim.x * {threads}) {{
-{_body(function)}
+{body}
 }}
 }}"""
 
@@ -181,23 +184,33 @@ def _staged(module: Module, registers: int) -> str:
 
     A record gives the warp tasks of one routine. Each task takes `events` lanes, one for each event of the
     block. The record's first word is the routine. Its second is the number of barriers to wait at first, with
-    the top bit set if the lane has a task. The task's ports and immediates follow.
+    the top bit set if the lane has a task. The task's ports and immediates follow, and then the upper
+    half of each parked port's address.
+
+    Each block has `slow_bytes` of global memory: first for parked values, then for a scratch that overflows.
     """
     declarations, promises = _signature(module.routine_parameters)
     real = _TYPES[module.real]
     numbers = {0.0: 0}
-    cases = "\n".join(_case(number, routine, numbers) for number, routine in enumerate(module.routines))
-    memory = "(overflow + (i64)blockIdx.x * scratch_bytes)" if module.overflows else "shared"
-    return f"""
+    cases = "\n".join(
+        _matrix_case(number, routine)
+        if isinstance(routine, MatrixRoutine)
+        else _case(number, routine, numbers, module.overflows)
+        for number, routine in enumerate(module.routines)
+    )
+    memory = "SLOW" if module.overflows else "shared"
+    return f"""{matrix.PRELUDE * any(isinstance(routine, MatrixRoutine) for routine in module.routines)}
 typedef {real}2 Cell;
 const int COLUMNS = {line_cells(module.real, module.overflows)};
 __constant__ double numbers[] = {{{", ".join(map(repr, numbers))}}};
+#define SLOW (slow_memory + (i64)blockIdx.x * slow_bytes)
+#define PARKED(lower, upper) ((Cell*)SLOW + event + ((lower) | (upper) << 16))
 // One instruction takes a word out of its pair, scales it and adds the event's place.
 #define LOW(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell), origin)))
 #define HIGH(pair) ((Cell*)({memory} + __dp2a_lo(pair, (unsigned)sizeof(Cell) << 8, origin)))
 extern __shared__ __align__({LINE_BYTES}) char shared[];
 extern "C" __global__ void __maxnreg__({registers}) {STAGED}_kernel(const i64* count_at, i64* stamp,
-    const uint4* __restrict__ table, int events, int scratch_bytes, char* overflow{declarations}) {{
+    const uint4* __restrict__ table, int events, int slow_bytes, char* slow_memory{declarations}) {{
 write_time(stamp);
 {promises}const uint4 lane = table[threadIdx.x % 32];
 const int count = *count_at, event = lane.x;
@@ -221,24 +234,68 @@ default: __builtin_unreachable();
 }}"""
 
 
-def _case(number: int, routine: Routine, numbers: dict[float, int]) -> str:
+def _case(number: int, routine: Routine, numbers: dict[float, int], overflows: bool) -> str:
     """The code of one routine. It first loads the next record's header, which arrives while it runs."""
-    chunks = math.ceil((HEADER_WORDS + routine.ports + routine.immediates) / CHUNK_WORDS)
+    parked = routine.parked if isinstance(routine, ParkingRoutine) else ()
+    uppers = {port: routine.ports + routine.immediates + n for n, port in enumerate(parked)}
+    chunks = math.ceil((HEADER_WORDS + routine.ports + routine.immediates + len(parked)) / CHUNK_WORDS)
     loads = "".join(f"const uint4 chunk{n} = record[{n * WARP}];\n" for n in range(1, chunks))
     offsets = {"index": "0", "upcoming": "gridDim.x * events"}
     indices = [
         f"const i64 {name} = min(first + event + (int)({offset}), count - 1);"
         for name, offset in offsets.items()
     ]
+    statements = _statements(routine.function, routine.ports, numbers, uppers)
+    record = ptx.Record(_word, routine.ports, range(routine.ports) if overflows else parked, LINE_BYTES)
     return f"""case {number}: {{
 const uint4 ahead = record[{chunks * WARP}];
 if (has_task) {{
 {loads}{"".join(indices)}
-{_body(routine.function, routine.ports, numbers)}
+{ptx.with_blocks(routine.function, record, statements)}
 }}
 __syncwarp();
 record += {chunks * WARP}; chunk0 = ahead;
 break; }}"""
+
+
+def _matrix_case(number: int, routine: MatrixRoutine) -> str:
+    """The code of a routine for the tensor cores; see `cuda.matrix`.
+
+    Its record has a row for each lane, whatever the number of events. The first chunk holds only the
+    immediate. The lane's inputs follow, then its output, and whether it is to write that.
+    """
+    steps = (routine.ports - 1) // MATRIX_COLUMNS
+    first = CHUNK_WORDS - HEADER_WORDS
+    chunks = 1 + math.ceil((steps + 2) / CHUNK_WORDS)
+    lines = [f"const uint4 chunk{n} = own[{n * WARP}];" for n in range(1, chunks)]
+    for step in range(steps):
+        products = ["multiply(re, w, x.x);", "multiply(im, w, x.y);"][: routine.parts]
+        loads = f"const double2 w = weights[{step * WARP}], x = *{_address(first + step)};"
+        lines.append(f"{{ {loads} {' '.join(products)} }}")
+    body = "\n".join(lines)
+    return f"""case {number}: {{
+const uint4 ahead = record[{chunks * WARP}];
+const uint4* own = record + (threadIdx.x % 32 - lane.y);
+const unsigned origin = __shfl_sync(~0u, lane.z, threadIdx.x % 32 / {MATRIX_COLUMNS});
+const double2* weights = (const double2*)b_numbers + 2 * ({_number(0)}) + threadIdx.x % 32;
+Products re = {{}}, im = {{}};
+{body}
+const double total = sum_of_squares(re, im);
+if ({_number(first + steps + 1)}) {_address(first + steps)}->x = total;
+__syncwarp();
+record += {chunks * WARP}; chunk0 = ahead;
+break; }}"""
+
+
+def _address(column: int) -> str:
+    """The cell of the scratch that a column of the record names."""
+    pair, upper = _word(column)
+    return f"{'HIGH' if upper else 'LOW'}({pair})"
+
+
+def _number(column: int) -> str:
+    pair, upper = _word(column)
+    return f"{pair} >> 16" if upper else f"{pair} & 0xffff"
 
 
 def _word(column: int) -> tuple[str, bool]:
@@ -247,12 +304,20 @@ def _word(column: int) -> tuple[str, bool]:
     return f"chunk{chunk}.{'xyzw'[place // 2]}", bool(place % 2)
 
 
-def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int] | None = None) -> str:
-    """The statements of a function. `numbers` collects the doubles that go into constant memory."""
+def _statements(
+    function: Function,
+    first_immediate: int = 0,
+    numbers: dict[float, int] | None = None,
+    uppers: dict[int, int] | None = None,
+) -> list[str]:
+    """The C++ of each instruction. `numbers` collects the doubles that go into constant memory.
+
+    `uppers` gives, for each parked port, the column that holds the upper half of its address.
+    """
     lines = []
     cells = set()
     for position, (operation, type, arguments, detail) in enumerate(function.instructions):
-        name = f"v{position}"
+        name, load = f"v{position}", ""
         operands = [f"v{argument}" for argument in arguments]
         if operation in _STATEMENTS:
             if operation == "loop":
@@ -264,8 +329,9 @@ def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int
         if operation in ("read", "write"):
             port, component = detail
             cell, half = divmod(component, 2)
-            pair, upper = _word(port)
-            place = f"{'HIGH' if upper else 'LOW'}({pair})[{cell} * COLUMNS]"
+            place = f"{_address(port)}[{cell} * COLUMNS]"
+            if uppers and port in uppers:  # a parked value is one cell
+                place = f"PARKED({_number(port)}, {_number(uppers[port])})[0]"
             if operation == "write":
                 is_whole = len(operands) > 1
                 lines.append(
@@ -274,18 +340,17 @@ def _body(function: Function, first_immediate: int = 0, numbers: dict[float, int
                 continue
             if (port, cell) not in cells:
                 cells.add((port, cell))
-                lines.append(f"const Cell c{port}_{cell} = {place};")
+                load = f"const Cell c{port}_{cell} = {place};\n"
             expression = f"c{port}_{cell}.{'xy'[half]}"
         elif operation == "immediate":
-            pair, upper = _word(first_immediate + detail)
-            expression = f"{pair} >> 16" if upper else f"{pair} & 0xffff"
+            expression = _number(first_immediate + detail)
         elif operation == "constant":
             expression = _constant(detail, type, numbers)
         else:
             template = _UNSIGNED.get(operation) if type == "int" else None
             expression = (template or _TEMPLATES[operation]).format(*operands, detail=detail)
-        lines.append(f"const {_TYPES[type]} {name} = {expression};")
-    return "\n".join(lines)
+        lines.append(f"{load}const {_TYPES[type]} {name} = {expression};")
+    return lines
 
 
 def _constant(number: float, type: Type, numbers: dict[float, int] | None) -> str:

@@ -1,17 +1,18 @@
 """Compiles IR for a GPU architecture, and turns schedules into task tables. Needs NVRTC but no GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sigmakin.backends.cuda.matrix import OLDEST_WITH_MATRIX_UNITS
 from sigmakin.backends.cuda.records import NEIGHBOURS, Assignment, assign_warps, records
-from sigmakin.backends.cuda.source import WARP, line_cells, render
+from sigmakin.backends.cuda.source import LINE_BYTES, WARP, line_cells, render
 from sigmakin.backends.interface import Binary, Target, TaskTable
 from sigmakin.errors import CompilerError, ComplexityError, DeviceError, InputError
 from sigmakin.kernel.ir import REAL_BYTES, Module, Type
-from sigmakin.kernel.memory import allocate, choose_banks, in_place, peak
-from sigmakin.kernel.schedule import Machine, Schedule
+from sigmakin.kernel.memory import allocate, allocate_parked, choose_banks, in_place, peak
+from sigmakin.kernel.schedule import MATRIX_TASKS, Machine, Schedule
 
 # The shared memory that one block can have, in KiB (CUDA C++ Programming Guide, "Compute Capabilities").
 # It serves to compile ahead of time; a device that is at hand is asked instead.
@@ -28,6 +29,9 @@ _MOST_CELLS = 1 << 16  # of one event's scratch, since a record gives an address
 # These, and the figures in `machine`, are the best of sweeps on an H100. With more registers a thread
 # spills less, but fewer warps are resident.
 _REGISTERS = {"f32": 96, "f64": 128}
+# With routines of so many instructions in all, each further resident block adds this share to the time.
+_LONG_CODE, _FETCHING_PER_BLOCK = 5000, 0.12
+_FULLEST = 0.95  # of the shared memory, for a single block of several events
 
 
 class _Block(NamedTuple):
@@ -61,6 +65,9 @@ class CudaTarget(Target):
             code_budget=2400,  # warps run different routines at once, through one instruction cache
             common_tasks=64,
             neighbour_axes=2,  # two legs of two states tell the NEIGHBOURS apart
+            most_unmerged_code=7000,  # merged routines are slower, unless they spare misses of the cache
+            parks=True,
+            matrix_units=real == "f64" and self.capability >= OLDEST_WITH_MATRIX_UNITS,
         )
 
     def variations(self, machine: Machine) -> list[Machine]:
@@ -93,9 +100,9 @@ class CudaTarget(Target):
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
         cell_bytes = 2 * REAL_BYTES[real]
-        cells = (schedule.lengths + 1) // 2
+        cells = _cells(schedule)
         _, events, warps, assigned = self._block(schedule, real)
-        as_run = Schedule([[bundle for _, bundle in stage] for stage in assigned], schedule.lengths)
+        as_run = replace(schedule, stages=[[bundle for _, bundle in stage] for stage in assigned])
         schedule, names = in_place(as_run)
 
         # Scratch is a stack of lines of `columns` cells. A few events lie side by side in each bank of a
@@ -107,30 +114,45 @@ class CudaTarget(Target):
         area = lines * columns * cell_bytes
         if lines * columns > _MOST_CELLS:
             raise ComplexityError(f"one helicity of the process needs {area >> 10} KiB of currents")
-        addresses = (places * columns + banks * abreast)[names]
+        parked_places, parked_cells = allocate_parked(schedule)
+        parked_bytes = -(-parked_cells * events * cell_bytes // LINE_BYTES) * LINE_BYTES
+        is_parked = schedule.is_parked
+        addresses = np.where(is_parked, parked_places * events, places * columns + banks * abreast)[names]
 
         task, event = np.divmod(np.arange(WARP), events)
-        origin = event // abreast * area + event % abreast * cell_bytes
-        words = records(assigned, addresses, warps, np.column_stack([event, task, origin]))
-        return TaskTable(words, area * events // abreast, events, warps * WARP)
+        origin = event // abreast * area + event % abreast * cell_bytes + overflows * parked_bytes
+        words = records(assigned, addresses, is_parked, warps, np.column_stack([event, task, origin]))
+        return TaskTable(words, area * events // abreast, events, warps * WARP, parked_bytes)
 
     def _block(self, schedule: Schedule, real: Type) -> _Block:
         """Choose the number of events in a block, by the estimated time for each event.
 
         More events in a block fill its warps better, and more resident blocks cover each other's barriers.
+        But each block fetches the instructions for itself, which counts where the code is long.
         """
         renumbered, _ = in_place(schedule)
-        event_bytes = 2 * REAL_BYTES[real] * peak(renumbered, (schedule.lengths + 1) // 2)
+        event_bytes = 2 * REAL_BYTES[real] * peak(renumbered, _cells(schedule))
         most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * _SCHEDULERS) * _SCHEDULERS
         options: list[_Block] = []
-        for events in (1, 2, 4, 8, 16, 32):
+        groups = [group for stage in schedule.stages for group in stage]
+        has_matrices = any(group.is_matrix for group in groups)
+        is_long = (
+            sum({group.routine: group.cost for group in groups if not group.is_matrix}.values()) > _LONG_CODE
+        )
+        for events in (n for n in (1, 2, 4, 8, 16, 32) if n <= MATRIX_TASKS or not has_matrices):
             size = _ALLOCATION_OVERHEAD * events * event_bytes + _RESERVED_BYTES
             resident = int(np.clip((self.shared_bytes + _RESERVED_BYTES) // size, 1, most_warps // 2))
-            if resident > 1 or not options:
+            if resident > 1 or not options or (is_long and size <= _FULLEST * self.shared_bytes):
                 warps = most_warps // resident
                 assigned, length = assign_warps(schedule, WARP // events, warps)
-                options.append(_Block(length / (events * resident), events, warps, assigned))
+                slowdown = 1 + is_long * _FETCHING_PER_BLOCK * (resident - 1)
+                options.append(_Block(slowdown * length / (events * resident), events, warps, assigned))
         return min(options)
+
+
+def _cells(schedule: Schedule) -> np.ndarray:
+    """The cells of scratch that each value takes."""
+    return np.where(schedule.is_parked, 0, (schedule.lengths + 1) // 2)
 
 
 def _nvrtc() -> Any:

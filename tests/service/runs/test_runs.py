@@ -1,4 +1,6 @@
+import gzip
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -9,13 +11,14 @@ from sigmakin.errors import InputError
 from sigmakin_service.cli import main
 from sigmakin_service.runs import each_run, prepare, run
 
+# The processes of the guide, so that the two compile only once.
 HADRONS = """
-generate u u~ > e+ e- @0
-add process u g > e+ e- u @1
+define q = g u u~
+generate q q > e+ e- @0
+add process q q > e+ e- q @1
 launch
 set pdlabel lhapdf
 set lhaid toy
-set dynamical_scale_choice 3
 set mmll 60
 """
 LEPTONS = "generate e+ e- > mu+ mu-\nlaunch\nset lep 200\nset dynamical_scale_choice 4\n"
@@ -43,7 +46,7 @@ def test_several_processes_make_one_sample(script, backend, capsys):
     report, lhe = json.loads(capsys.readouterr().out), pylhe.LHEFile.fromfile("a.lhe.gz")
     events = list(lhe.events)
     assert len(events) == report["events"] == pq.read_table("a.parquet").num_rows == 1500
-    assert 1400 < report["effective_events"] <= 1500
+    assert 750 < report["effective_events"] <= 1500
     assert set(report["seconds"]) == {"compile", "train", "generate"}
     weights, numbers = np.array([(each.eventinfo.weight, each.eventinfo.pid) for each in events]).T
     assert weights.mean() == pytest.approx(report["cross_section"], rel=1e-6)
@@ -51,11 +54,13 @@ def test_several_processes_make_one_sample(script, backend, capsys):
     share = report["processes"][1]["cross_section"] / report["cross_section"]
     for stretch in np.split(numbers, 3):
         assert abs(stretch.mean() - share) < 4 * np.sqrt(share * (1 - share) / len(stretch))
+    assert "pt_clust" in gzip.decompress(Path("a.lhe.gz").read_bytes()).decode()
     assert (lhe.init.initInfo.beamA, lhe.init.initInfo.energyB) == (2212, 6500)
 
 
 def test_a_prepared_run_and_a_service_give_the_events_of_the_script(script, quick, backend, service):
-    (direct,) = run(script(HADRONS), "direct.parquet", events=200, seed=7, **quick)
+    text = LEPTONS.replace("launch", "add process e+ e- > u u~\nlaunch")
+    (direct,) = run(script(text), "direct.parquet", events=200, seed=7, **quick)
     (state,) = prepare("script.mg5", "state.run", **quick)
     assert state.cross_section == pytest.approx(direct.cross_section, abs=5 * direct.cross_section_error)
     run("state.run", "job.parquet", events=200, seed=7, backend=backend.name)

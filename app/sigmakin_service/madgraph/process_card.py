@@ -31,6 +31,7 @@ _ENDS_LAUNCH = re.compile(
     r"|ignore_six_quark_processes))\b",
     re.IGNORECASE,
 )
+_LAUNCH_VALUES = re.compile(r"(?<!\S)(-n|--name|--nb_core) ")  # the flags whose value is the next word
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # development versions write these into their cards
 _FIRST_WITHOUT_TCHANNEL_WIDTHS = (2, 8)
 _UNLIMITED_ORDER = "99"
@@ -78,7 +79,8 @@ class Launch:
     """One `launch`, with the answers that edit the run card and the param card before it runs."""
 
     output: ProcessCard  # as it stood at its `output`. Launches of one output share it, and their cards
-    arguments: list[str] = field(default_factory=list)
+    folder: str = ""  # if it names one
+    flags: list[str] = field(default_factory=list)
     answers: list[str] = field(default_factory=list)
 
 
@@ -165,11 +167,14 @@ class _Reader:
         return copy.deepcopy(replace(self.card, launches=[]))
 
     def _launch(self, arguments: list[str]) -> None:
-        folder = _folder_name(arguments[0]) if arguments and not arguments[0].startswith("-") else ""
+        words = _LAUNCH_VALUES.sub(r"\1=", " ".join(arguments)).split()
+        flags = [word for word in words if word.startswith("-")]
+        folder = next((word for word in words if word not in flags), "")
         latest = self._outputs.get("")
         if not self.card.outputs and not folder and (not latest or latest.processes != self.card.processes):
             self._outputs[""] = self._snapshot()  # a script for sigmakin may leave `output` out
-        self.card.launches.append(Launch(self._outputs.get(folder) or ProcessCard(), arguments))
+        output = self._outputs.get(_folder_name(folder)) or ProcessCard()
+        self.card.launches.append(Launch(output, folder, flags))
         self._launching = True
 
     def _import(self, arguments: list[str]) -> None:

@@ -18,7 +18,7 @@ from sigmakin_service.madgraph.sections import section
 
 _OWN_UFO = Path("bin/internal/ufomodel")  # its default restriction is the one that the output used
 _LAUNCH_FLAGS = re.compile(
-    r"-f|--force|-m|--multicore|-c|--cluster|-n|--name(=.*)?|--nb_core(=.*)?|--laststep=parton"
+    r"-f|--force|-m|--multicore|-c|--cluster|(-n|--name|--nb_core)=.*|--laststep=parton"
 )
 
 
@@ -48,24 +48,24 @@ def read_launches(path: Path, models: Path | None) -> list[tuple[Output, list[st
     outputs: dict[object, Output] = {}
     launches = []
     for launch in card.launches or [Launch(card)]:
-        _check_flags(launch.arguments)
+        _check_flags(launch.flags)
         if launch.output.processes:
             key: object = id(launch.output)
             outputs.setdefault(key, _with_model(Output(launch.output, models, files=[path]), path.parent))
-        elif launch.arguments and (folder := _find(launch.arguments[0], path.parent)):
+        elif launch.folder and (folder := _find(launch.folder, path.parent)):
             outputs.setdefault(key := folder.resolve(), _folder(folder, models))
             outputs[key].files.append(path)
-        elif launch.arguments and not launch.arguments[0].startswith("-"):
-            raise InputError(f"{path} launches {launch.arguments[0][:80]}, which is no output and no folder")
+        elif launch.folder:
+            raise InputError(f"{path} launches {launch.folder[:80]}, which is no output and no folder")
         else:
             raise InputError(f"{path} has no process to run; expected a line such as `generate p p > t t~`")
         launches.append((outputs[key], launch.answers))
     return launches
 
 
-def _check_flags(arguments: list[str]) -> None:
-    for word in arguments:
-        if word.startswith("-") and not _LAUNCH_FLAGS.fullmatch(word):
+def _check_flags(flags: list[str]) -> None:
+    for word in flags:
+        if not _LAUNCH_FLAGS.fullmatch(word):
             raise InputError(f"the option {word[:40]} of `launch` is not supported")
 
 

@@ -69,7 +69,7 @@ def test_launches_of_one_output_keep_their_changes(plans):
 
 
 def test_a_launch_runs_the_output_that_it_names(plans):
-    (plan,) = plans("generate g g > t t~\noutput a\ngenerate u u~ > z z\noutput b\nlaunch a")
+    (plan,) = plans("generate g g > t t~\noutput a\ngenerate u u~ > z z\noutput b\nlaunch -n b ./a/ -f")
     assert plan.processes[0].text == "g g > t t~"
 
 

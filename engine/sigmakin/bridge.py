@@ -69,6 +69,7 @@ class Bridge(BridgeLike):
         }
 
     def channels(self) -> list[list[dict[str, Any]]]:
+        self.evaluator.code.check_listable()
         self.evaluator.load([CHANNEL_LISTS])
         return [[each.describe() for each in tables.channels] for tables in self.evaluator.code.numberings]
 

@@ -106,6 +106,7 @@ class Bridges:
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)
+        await self._in_thread(loaded.bridge.evaluator.code.check_listable)
         await self.load_parts(loaded, [CHANNEL_LISTS])
         return await self._in_thread(loaded.bridge.channels)
 

@@ -104,7 +104,7 @@ class Forms:
     def _tabled(self, squares: tuple[Square, ...], sparsity: Sparsity) -> FormTask:
         """A task that reads the triangular weights of `squares` from a table."""
         last = _last_rows(squares)
-        columns, matrix = _padded(squares, sorted(last, key=last.__getitem__), TABLED_ROWS)
+        columns, matrix = _padded(squares, sorted(last, key=last.__getitem__), TABLED_ROWS, TABLED_ROWS)
         table = self._table(tuple(matrix.T[np.tril_indices(len(columns), m=TABLED_ROWS)].tolist()))
         return FormTask(TabledSquareSum(sparsity), columns, (table,))
 
@@ -113,7 +113,8 @@ class Forms:
     ) -> FormTask:
         """A task for the device's matrix units."""
         present = sorted(number for number in _last_rows(squares) if sparsities[number] != ABSENT)
-        columns, matrix = _padded(squares, present, MATRIX_ROWS)
+        step = _WIDE_STEP if len(present) > _WIDE_STEP else MATRIX_ROWS
+        columns, matrix = _padded(squares, present, MATRIX_ROWS, step)
         return FormTask(MatrixSquareSum(sparsity), columns, (self._table(matrix_table(matrix)),))
 
     def _square_sum(
@@ -157,9 +158,10 @@ def _packed(pieces: list[tuple[Square, ...]]) -> list[tuple[Square, ...]]:
     return matrices
 
 
-def _padded(squares: Sequence[Square], columns: list[int], rows: int) -> tuple[list[int], np.ndarray]:
+def _padded(
+    squares: Sequence[Square], columns: list[int], rows: int, step: int
+) -> tuple[list[int], np.ndarray]:
     """The columns and the weights of `squares` in them, padded with zeros so that few routines are needed."""
-    step = _WIDE_STEP if rows == MATRIX_ROWS and len(columns) > _WIDE_STEP else rows
     width = math.ceil(len(columns) / step) * step
     position = {number: place for place, number in enumerate(columns)}
     matrix = np.zeros((rows, width))

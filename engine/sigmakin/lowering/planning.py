@@ -28,7 +28,7 @@ class Plan(NamedTuple):
 
     def inlined(self, layout: Layout, machine: Machine) -> Lowered:
         """The graph for straight-line code. It needs no tiles, since tracing finds common operands."""
-        return self._lower((), layout, machine._replace(accumulators=0))
+        return self._lower((), layout, machine._replace(accumulators=0, matrix_units=False))
 
     def staged(self, layout: Layout, machine: Machine) -> Iterator[tuple[Lowered, bool]]:
         """Task graphs for the staged kernel, in ever more passes. The caller takes the first that fits.

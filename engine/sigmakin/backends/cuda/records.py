@@ -11,7 +11,8 @@ from collections import defaultdict
 import numpy as np
 
 from sigmakin.backends.cuda.matrix import by_lanes, writing_lanes
-from sigmakin.backends.cuda.source import CHUNK_WORDS, HEADER_WORDS, LAST_RECORD, WARP
+from sigmakin.backends.cuda.source import LAST_RECORD, WARP
+from sigmakin.backends.cuda.statements import CHUNK_WORDS, HEADER_WORDS
 from sigmakin.errors import ComplexityError
 from sigmakin.kernel.schedule import MATRIX_COLUMNS, MATRIX_TASKS, Schedule, TaskGroup
 

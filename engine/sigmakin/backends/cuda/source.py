@@ -5,11 +5,18 @@ a few events, whose values lie in shared memory; `cuda.records` writes the table
 """
 
 import math
-import struct
 
 from sigmakin.backends.cuda import matrix, ptx
+from sigmakin.backends.cuda.statements import (
+    CHUNK_WORDS,
+    HEADER_WORDS,
+    TYPES,
+    address_in,
+    number_in,
+    statements,
+    word_of,
+)
 from sigmakin.kernel.ir import (
-    FUNCTIONS,
     GROUP,
     REAL_BYTES,
     STAGED,
@@ -24,58 +31,7 @@ from sigmakin.kernel.schedule import MATRIX_COLUMNS, MatrixRoutine, ParkingRouti
 WARP = 32
 STRAIGHT_LINE_THREADS = 128  # in a block; these kernels take many registers, and small blocks waste fewer
 LINE_BYTES = 128  # one access to all banks of shared memory
-HEADER_WORDS, CHUNK_WORDS = 2, 8  # a record is 16-bit words, read 8 at a time
 LAST_RECORD = 0xFFFF  # in place of a routine's number
-_MOST_NUMBERS = 8000  # doubles in constant memory, which holds 64 KiB
-
-_UNROLL = "#pragma unroll 16\n"  # more turns at once overlap more loads, but take more registers
-_TYPES = {"f32": "float", "f64": "double", "int": "i64", "bool": "bool", "i32": "int", "i64": "i64"}
-_INFIX = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "mod": "%",
-    "and": "&",
-    "or": "|",
-    "xor": "^",
-    "lt": "<",
-    "le": "<=",
-    "eq": "==",
-}
-_TEMPLATES = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _INFIX.items()},
-    **{name: f"{name}({{0}})" for name in (*FUNCTIONS, "abs")},
-    **{name: f"{name}({{0}}, {{1}})" for name in ("atan2", "flip")},
-    "min": "{1} < {0} ? {1} : {0}",
-    "max": "{0} < {1} ? {1} : {0}",
-    "shl": "(u64){0} << {1}",
-    "shr": "(u64){0} >> {1}",
-    "neg": "-{0}",
-    "not": "!{0}",
-    "cast": "{0}",
-    "recall": "{0}",
-    "fma": "fma({0}, {1}, {2})",
-    "select": "{0} ? {1} : {2}",
-    "index": "index",
-    "upcoming": "upcoming",
-    "present": "b_{detail} != nullptr",
-    "load": "b_{detail}[{0}]",
-    "load_or": "b_{detail} ? b_{detail}[{0}] : {1}",
-    "claim": "claim(b_{detail}, {0})",
-    "scan": "scan({0}, {detail}_of())",
-}
-_UNSIGNED = {name: f"(u64){{0}} {_INFIX[name]} (u64){{1}}" for name in ("add", "sub", "mul", "div", "mod")}
-_STATEMENTS = {
-    "store": "b_{detail}[{0}] = {1};",
-    "lower": "atomicMin(b_{detail} + {0}, {1});",
-    "prefetch": 'asm volatile("prefetch.global.L2 [%0];" :: "l"(b_{detail} + {0}));',
-    "variable": "{type} {name} = {0};",
-    "assign": "{0} = {1};",
-    "when": "if ({0}) {{",
-    "loop": "{detail}for (i64 {name} = 0; {name} < {0}; ++{name}) {{",
-    "end": "}}",
-}
 
 _PRELUDE = f"""
 typedef long long i64;
@@ -157,7 +113,7 @@ def _signature(parameters: dict[str, BufferSpec]) -> tuple[str, str]:
     """The parameters' declarations, and the statements that promise their alignment."""
     declarations, promises = "", ""
     for name, (storage, writable, aligned, _) in parameters.items():
-        type = f"{_TYPES[storage]}*" if writable else f"const {_TYPES[storage]}*"
+        type = f"{TYPES[storage]}*" if writable else f"const {TYPES[storage]}*"
         declarations += f", {type} {'' if writable else '__restrict__ '}b_{name}"
         promises += f"b_{name} = ({type})__builtin_assume_aligned(b_{name}, 16);\n" * aligned
     return declarations, promises
@@ -166,7 +122,7 @@ def _signature(parameters: dict[str, BufferSpec]) -> tuple[str, str]:
 def _kernel(function: Function) -> str:
     declarations, promises = _signature(function.parameters)
     threads = STRAIGHT_LINE_THREADS if function.lanes else GROUP
-    body = "\n".join(_statements(function))
+    body = "\n".join(statements(function))
     return f"""
 extern "C" __global__ void __launch_bounds__({threads})
 {function.name}_kernel(const i64* count_at, i64* stamp{declarations}) {{
@@ -190,7 +146,7 @@ def _staged(module: Module, registers: int) -> str:
     Each block has `slow_bytes` of global memory: first for parked values, then for a scratch that overflows.
     """
     declarations, promises = _signature(module.routine_parameters)
-    real = _TYPES[module.real]
+    real = TYPES[module.real]
     numbers = {0.0: 0}
     cases = "\n".join(
         _matrix_case(number, routine)
@@ -245,13 +201,13 @@ def _case(number: int, routine: Routine, numbers: dict[float, int], overflows: b
         f"const i64 {name} = min(first + event + (int)({offset}), count - 1);"
         for name, offset in offsets.items()
     ]
-    statements = _statements(routine.function, routine.ports, numbers, uppers)
-    record = ptx.Record(_word, routine.ports, range(routine.ports) if overflows else parked, LINE_BYTES)
+    in_cpp = statements(routine.function, routine.ports, numbers, uppers)
+    record = ptx.Record(word_of, routine.ports, range(routine.ports) if overflows else parked, LINE_BYTES)
     return f"""case {number}: {{
 const uint4 ahead = record[{chunks * WARP}];
 if (has_task) {{
 {loads}{"".join(indices)}
-{ptx.with_blocks(routine.function, record, statements)}
+{ptx.with_blocks(routine.function, record, in_cpp)}
 }}
 __syncwarp();
 record += {chunks * WARP}; chunk0 = ahead;
@@ -270,101 +226,18 @@ def _matrix_case(number: int, routine: MatrixRoutine) -> str:
     lines = [f"const uint4 chunk{n} = own[{n * WARP}];" for n in range(1, chunks)]
     for step in range(steps):
         products = ["multiply(re, w, x.x);", "multiply(im, w, x.y);"][: routine.parts]
-        loads = f"const double2 w = weights[{step * WARP}], x = *{_address(first + step)};"
+        loads = f"const double2 w = weights[{step * WARP}], x = *{address_in(first + step)};"
         lines.append(f"{{ {loads} {' '.join(products)} }}")
     body = "\n".join(lines)
     return f"""case {number}: {{
 const uint4 ahead = record[{chunks * WARP}];
 const uint4* own = record + (threadIdx.x % 32 - lane.y);
 const unsigned origin = __shfl_sync(~0u, lane.z, threadIdx.x % 32 / {MATRIX_COLUMNS});
-const double2* weights = (const double2*)b_numbers + 2 * ({_number(0)}) + threadIdx.x % 32;
+const double2* weights = (const double2*)b_numbers + 2 * ({number_in(0)}) + threadIdx.x % 32;
 Products re = {{}}, im = {{}};
 {body}
 const double total = sum_of_squares(re, im);
-if ({_number(first + steps + 1)}) {_address(first + steps)}->x = total;
+if ({number_in(first + steps + 1)}) {address_in(first + steps)}->x = total;
 __syncwarp();
 record += {chunks * WARP}; chunk0 = ahead;
 break; }}"""
-
-
-def _address(column: int) -> str:
-    """The cell of the scratch that a column of the record names."""
-    pair, upper = _word(column)
-    return f"{'HIGH' if upper else 'LOW'}({pair})"
-
-
-def _number(column: int) -> str:
-    pair, upper = _word(column)
-    return f"{pair} >> 16" if upper else f"{pair} & 0xffff"
-
-
-def _word(column: int) -> tuple[str, bool]:
-    """The pair of words that holds a column of the record, and whether it is the upper one."""
-    chunk, place = divmod(HEADER_WORDS + column, CHUNK_WORDS)
-    return f"chunk{chunk}.{'xyzw'[place // 2]}", bool(place % 2)
-
-
-def _statements(
-    function: Function,
-    first_immediate: int = 0,
-    numbers: dict[float, int] | None = None,
-    uppers: dict[int, int] | None = None,
-) -> list[str]:
-    """The C++ of each instruction. `numbers` collects the doubles that go into constant memory.
-
-    `uppers` gives, for each parked port, the column that holds the upper half of its address.
-    """
-    lines = []
-    cells = set()
-    for position, (operation, type, arguments, detail) in enumerate(function.instructions):
-        name, load = f"v{position}", ""
-        operands = [f"v{argument}" for argument in arguments]
-        if operation in _STATEMENTS:
-            if operation == "loop":
-                detail = _UNROLL if detail else ""
-            lines.append(
-                _STATEMENTS[operation].format(*operands, name=name, type=_TYPES.get(type), detail=detail)
-            )
-            continue
-        if operation in ("read", "write"):
-            port, component = detail
-            cell, half = divmod(component, 2)
-            place = f"{_address(port)}[{cell} * COLUMNS]"
-            if uppers and port in uppers:  # a parked value is one cell
-                place = f"PARKED({_number(port)}, {_number(uppers[port])})[0]"
-            if operation == "write":
-                is_whole = len(operands) > 1
-                lines.append(
-                    f"{place} = Cell{{{', '.join(operands)}}};" if is_whole else f"{place}.x = {operands[0]};"
-                )
-                continue
-            if (port, cell) not in cells:
-                cells.add((port, cell))
-                load = f"const Cell c{port}_{cell} = {place};\n"
-            expression = f"c{port}_{cell}.{'xy'[half]}"
-        elif operation == "immediate":
-            expression = _number(first_immediate + detail)
-        elif operation == "constant":
-            expression = _constant(detail, type, numbers)
-        else:
-            template = _UNSIGNED.get(operation) if type == "int" else None
-            expression = (template or _TEMPLATES[operation]).format(*operands, detail=detail)
-        lines.append(f"{load}const {_TYPES[type]} {name} = {expression};")
-    return lines
-
-
-def _constant(number: float, type: Type, numbers: dict[float, int] | None) -> str:
-    """An instruction holds only the upper half of a double. Others go into `numbers`, while it has room."""
-    is_long = type == "f64" and math.isfinite(number) and any(struct.pack("<d", number)[:4])
-    if numbers and is_long and (number in numbers or len(numbers) < _MOST_NUMBERS):
-        return f"numbers[{numbers.setdefault(number, len(numbers))}]"
-    return _literal(number)
-
-
-def _literal(number: float) -> str:
-    if isinstance(number, int):
-        return f"{number}ull"
-    if math.isfinite(number):
-        return repr(number)
-    upper_bits = "0x7ff8" if math.isnan(number) else "0x7ff0"
-    return f"__longlong_as_double({upper_bits}ll << 48)"

@@ -7,13 +7,14 @@ against them and then decays in a fixed cascade. That cascade must hold every pe
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sigmakin.generation.topology import Line, Topology, members
 from sigmakin.generation.windows import Resonance
 
 _LIGHT = 10.0  # GeV
+_MANY_JETS = 3  # with these, a cascade that follows the diagrams is worse at any rate
 
 
 class JetLayout(NamedTuple):
@@ -32,21 +33,19 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
         return sum(1 << leg for leg in range(outgoing) if all(has_it(each.final[leg]) for each in topologies))
 
     light = in_all(lambda line: line.mass < _LIGHT)
-    clusters = {resonance.legs for chain in chains for resonance in chain}
-    jets = (
-        in_all(lambda line: line.particle.color != 1) & light & ~functools.reduce(operator.or_, clusters, 0)
-    )
-    for topology in topologies:
-        for legs, exchanged, pdg in topology.propagators:
-            if not exchanged and legs not in clusters:
-                line, is_light_pair = (
-                    topology.lines[pdg],
-                    legs.bit_count() == 2 and legs & light & ~jets == legs,
-                )
-                if (is_light_pair and line.mass < _LIGHT) or topology.can_resonate(line, legs):
-                    clusters.add(legs)
+    in_chains = {resonance.legs for chain in chains for resonance in chain}
+    decay_products = functools.reduce(operator.or_, in_chains, 0)
+    jets = in_all(lambda line: line.particle.color != 1) & light & ~decay_products
+    peaks = {legs for topology in topologies for legs in _peaks(topology, light & ~jets)} - in_chains
+    clusters = in_chains | peaks
     overlap = any(one & other not in (0, one, other) for one, other in itertools.combinations(clusters, 2))
-    if overlap or any(cluster & jets for cluster in clusters):
+    # As in Z → 4 leptons, a peak within another has rival cascades, of which only the diagrams know.
+    is_nested = any(inner & outer == inner for inner, outer in itertools.permutations(peaks, 2))
+    if (
+        overlap
+        or any(cluster & jets for cluster in clusters)
+        or (is_nested and jets.bit_count() < _MANY_JETS)
+    ):
         return None
     core = everything ^ jets or 1 << outgoing - 1  # among jets alone, the last takes the recoil
 
@@ -60,3 +59,12 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
         return [*decays(legs ^ second), *decays(second), (legs ^ second, second)]
 
     return JetLayout(outgoing, tuple(members(everything ^ core)), core, tuple(decays(core)))
+
+
+def _peaks(topology: Topology, light: int) -> Iterator[int]:
+    """The sets of legs that a resonance decays into, and the pairs of `light` legs from a light particle."""
+    for legs, exchanged, pdg in topology.propagators:
+        line = topology.lines[pdg]
+        is_light_pair = legs.bit_count() == 2 and legs & light == legs and line.mass < _LIGHT
+        if not exchanged and (is_light_pair or topology.can_resonate(line, legs)):
+            yield legs

@@ -22,6 +22,7 @@ _ROUNDS = (2, 2, 2, 3, 3, 4, 5, 6, 8, 10, 12, 15)  # percent of the events; the 
 _EVENTS_PER_GRID = 25_000
 _DEFAULT_EVENTS = 100_000, 2_000_000
 _DEFAULT_OPERATIONS = 1e11
+_MORE_FOR_BEAMS = 4  # their events spread over all energies
 
 _POWER = 3.5  # of the weights; 2 would minimise their variance, but unweighting pays for the largest ones
 _STEP = 1.6 / _POWER
@@ -52,7 +53,8 @@ def cascade_training_events(integral: Integral, operations: float) -> int:
     """By default, enough to fill the bins of every grid, within a few seconds of a CPU."""
     fewest, most = _DEFAULT_EVENTS
     wanted = _EVENTS_PER_GRID * int(cascade_tables(integral).shaped.sum())
-    return max(fewest, min(wanted, most, int(_DEFAULT_OPERATIONS / max(operations, 1))))
+    affordable = min(most, int(_DEFAULT_OPERATIONS / max(operations, 1)))
+    return max(fewest, min(wanted, affordable * (_MORE_FOR_BEAMS if integral.collision.varies else 1)))
 
 
 def _training_round(

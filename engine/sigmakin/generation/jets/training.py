@@ -92,7 +92,7 @@ def train_jets(
             *examples[1 - _REMEMBERED :],
             _Examples(paths, weights * weights.sum() / np.square(weights).sum()),
         ]
-        most = _BATCHES_PER_PERCENT * max(plan.percent, 5) * state.layout.outgoing**2
+        most = _BATCHES_PER_PERCENT * max(plan.percent, 5) * max(state.layout.outgoing, 3) ** 2
         for _ in _fitting(fit, examples, plan.rate, most, random):
             yield held
         shares = _improved_shares(state.subprocesses, tried.subprocesses, sizes)

@@ -20,9 +20,10 @@ from sigmakin.stopwatch import Stopwatch
 
 # Like families share about half of their routines if they are in one module, but more units keep more cores
 # busy. So a process is cut into about so many units, as far as their effort stays between these bounds.
-_UNITS, _LEAST_EFFORT, _MOST_EFFORT = 8, 1.0, 3.0
+_UNITS, _LEAST_EFFORT, _MOST_EFFORT = 8, 2.0, 10.0
+_SMALL_EFFORT = 4.0  # with no more than this, workers take longer to start than they save
 # What a worker is expected to need: so many bytes, and so many more for an effort of 1.
-_WORKER_BYTES, _BYTES_PER_EFFORT = 500 << 20, 60 << 20
+_WORKER_BYTES, _BYTES_PER_EFFORT = 600 << 20, 40 << 20
 
 
 class FamilyOutline(NamedTuple):
@@ -55,8 +56,7 @@ class Unit(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """False only for a single family, which cannot be divided further."""
-        return self.effort <= _MOST_EFFORT
+        return self.effort <= _SMALL_EFFORT
 
     @property
     def memory(self) -> int:
@@ -95,8 +95,8 @@ def find_units(
 
 
 def _pack(outlines: Sequence[FamilyOutline]) -> list[list[FamilyOutline]]:
-    if (total := sum(family.effort for family in outlines)) <= _MOST_EFFORT:
-        return [list(outlines)]  # workers would take longer to start than they save
+    if (total := sum(family.effort for family in outlines)) <= _SMALL_EFFORT:
+        return [list(outlines)]
     capacity = min(max(total / _UNITS, _LEAST_EFFORT), _MOST_EFFORT)
     packed: list[list[FamilyOutline]] = []
     # Crossings of one amplitude have as many diagrams as each other, so this order brings them together.

@@ -27,11 +27,12 @@ MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
 MAX_COLORED_LEGS = 8
 MAX_HELICITIES = 20_000
 MAX_FINAL_STATES = 100_000
-MAX_EFFORT = 300
+MAX_EFFORT = 900
+MAX_FAMILY_EFFORT = 400  # cores can share the work of several families, but not that of one
 
-# The *effort* of a process is proportional to the work of compiling it, for any device and number of cores.
-# These are the weights of `_features` in the logarithm of one family's effort, from a least-squares fit.
-_EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402)
+# The *effort* of a process is roughly proportional to the work of compiling it, on any back end.
+# These are the weights of `_features` in the logarithm of one family's effort, fitted to measured times.
+_EXPONENTS = (-6.99, 0.727, -0.142, 0.13, 0.69, 0.605, 0.402, 0.7)
 _GROWTH_PER_DECAY_PRODUCT = 1.06  # the factor by which each raises the effort of the process above
 Particles = Mapping[int, Particle]
 
@@ -43,6 +44,7 @@ class ProcessSize(NamedTuple):
     helicities: int
     kernels: float  # the families of subprocesses, each weighted for the decay products that it carries
     effort: float
+    largest_effort: float  # of one family
 
 
 def check_size(interactions: Interactions, definition: ProcessDefinition) -> None:
@@ -60,6 +62,11 @@ def check_size(interactions: Interactions, definition: ProcessDefinition) -> Non
     if size.helicities > MAX_HELICITIES:
         raise ComplexityError(
             f"the process has {size.helicities} helicity combinations; the limit is {MAX_HELICITIES}"
+        )
+    if size.largest_effort > MAX_FAMILY_EFFORT:
+        raise ComplexityError(
+            f"one subprocess has a compile effort of {size.largest_effort:.0f}; "
+            f"the limit is {MAX_FAMILY_EFFORT}. Ask for fewer particles"
         )
     if size.effort > MAX_EFFORT:
         raise ComplexityError(
@@ -127,19 +134,19 @@ def _sizes(
         helicities = math.prod(part.helicities for part in parts)
         growth = _GROWTH_PER_DECAY_PRODUCT ** len(flavours.final)
         found[flavours.initial[0].pdg].append(
-            ProcessSize(legs, helicities, kernels * growth, kernels * effort)
+            ProcessSize(legs, helicities, kernels * growth, kernels * effort, effort * is_kept)
         )
     return {parent: _any_of(sizes) for parent, sizes in found.items()}
 
 
 def _stable(particles: Particles, leg: FlavouredLeg) -> ProcessSize:
-    return ProcessSize(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0)
+    return ProcessSize(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0, 0)
 
 
 def _any_of(sizes: Sequence[ProcessSize]) -> ProcessSize:
     """The size of a set of alternatives: each event is one of them, but all must be compiled."""
-    legs, helicities, kernels, effort = zip(ProcessSize(0, 0, 0, 0), *sizes, strict=True)
-    return ProcessSize(max(legs), max(helicities), sum(kernels), sum(effort))
+    legs, helicities, kernels, effort, largest = zip(ProcessSize(0, 0, 0, 0, 0), *sizes, strict=True)
+    return ProcessSize(max(legs), max(helicities), sum(kernels), sum(effort), max(largest))
 
 
 def _shape(flavours: Flavours, kinds: Mapping[int, Hashable]) -> Hashable:
@@ -199,8 +206,11 @@ def _features(particles: Particles, flavours: Flavours) -> list[float]:
     pairs = Counter(abs(leg.pdg) for leg in legs if leg.spin == FERMION).values()
     log_pairings = sum(math.lgamma(count // 2 + 1) for count in pairs)
     heavy_vectors = sum(leg.spin == VECTOR and leg.mass is not None for leg in legs)
+    # A second and a third massless quark line each double the helicity configurations, and the routines.
+    massless_lines = sum(abs(leg.color) == 3 and leg.mass is None for leg in legs) // 2
+    chiral = min(max(massless_lines - 1, 0), 2)
     mixed_lines = 0 if _has_lowest_order(flavours) else lines
-    return [1, len(legs), log_flows, log_flows**2, log_pairings, min(heavy_vectors, 2), mixed_lines]
+    return [1, len(legs), log_flows, log_flows**2, log_pairings, min(heavy_vectors, 2), mixed_lines, chiral]
 
 
 def family_effort(interactions: Interactions, flavours: Flavours) -> float:

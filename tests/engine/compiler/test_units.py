@@ -22,6 +22,7 @@ def fresh(tmp_path_factory, monkeypatch):
     def start():
         monkeypatch.setenv("SIGMAKIN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         monkeypatch.setattr(outline, "_MOST_EFFORT", 0)
+        monkeypatch.setattr(outline, "_SMALL_EFFORT", 0)
         forget_compiled(monkeypatch)
 
     return start

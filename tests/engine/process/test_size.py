@@ -20,7 +20,8 @@ def size_of(process):
         ("w+ w- > w+ w- w+ w- w+ w- w+ w-", "59049 helicity combinations; the limit is 20000"),
         ("e+ e- > 5z, z > w+ w-", "236196 helicity combinations"),
         ("e+ e- > 4z, z > e+ e- a a", "18 particles after its decays; the limit is 14"),
-        ("p p > 6j", r"compile effort of \d+; the limit is 300"),
+        ("p p > 6j", r"compile effort of \d+; the limit is 900"),
+        ("g g > z z 6g", r"one subprocess has a compile effort of \d+; the limit is 400"),
         ("p p > l+ l- l+ l- j j j j", "compile effort"),
         ("p p > w+ w- 4j, w+ > 4j", "compile effort"),
         ("e+ e- > z z" + ", z > 4j l+ l- vl vl~" * 6, "choices of final flavours; the limit is 100000"),
@@ -47,7 +48,7 @@ def test_refused_without_compiling(process, message):
     ],
 )
 def test_large_processes_stay_allowed(process):
-    assert 0 < size_of(process).effort < 300
+    assert 0 < size_of(process).effort < 900
 
 
 @pytest.mark.parametrize(

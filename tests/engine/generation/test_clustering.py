@@ -126,8 +126,11 @@ def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of):
     has_z = [any(line["pdg_id"] == 23 for line in own["propagators"]) for own in bridge.channels()[0]]
     kept = 1 - squares[is_near][:, has_z].sum(1) / squares[is_near].sum(1)
     weights = cluster(bridge, protons(is_clustered=False, widths=10.0), events)["weight"]
-    assert (weights[~is_near] == 1).all() and kept.sum() > 30
-    assert weights[is_near].sum() == pytest.approx(kept.sum(), abs=4 * np.sqrt((kept * (1 - kept)).sum()))
+    assert (weights[~is_near] == 1).all() and is_near.sum() > 30
+    np.testing.assert_allclose(weights[is_near], kept, rtol=1e-9)
+    second = protons({"sde_strategy": 2}, is_clustered=False, widths=10.0)
+    weights = cluster(bridge, second, events)["weight"]
+    np.testing.assert_allclose(weights, np.where(is_near, 0.5, 1), atol=0.01)  # it sees no peak
 
 
 def test_a_dollar_acts_only_in_the_step_that_it_follows():

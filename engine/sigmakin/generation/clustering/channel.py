@@ -1,8 +1,8 @@
 """The kernels that give an event an integration channel, as MadEvent would have.
 
 MadEvent shares each event among the diagrams, and clusters each share in the light of its diagram. Here an
-event draws one diagram, with the probability of its share, which gives the same distributions. A `$` vetoes
-the shares in which its particle is on shell.
+event draws one diagram, with the probability of its share, which gives the same distributions. A `$` takes
+from the weight the shares in which its particle is on shell, and the diagram is drawn from the others.
 """
 
 import math
@@ -13,10 +13,10 @@ from sigmakin.generation.clustering.graph import DECAYED, FIRST_PROPAGATOR, VETO
 from sigmakin.generation.event import uniforms
 from sigmakin.generation.kinematics import Vector, minkowski, root, summed
 from sigmakin.kernel.ir import Function, Module
-from sigmakin.kernel.trace import Real, Tracer, Value, apply, select
+from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply, cast, select
 from sigmakin.model.model import FERMION
 from sigmakin.runtime.kernels.control import Control, Header
-from sigmakin.runtime.kernels.lookup import EntryList
+from sigmakin.runtime.kernels.lookup import SlotTable, term
 
 _DRAW = 1 << 20  # beyond all the random numbers of phase space
 _NEAREST_POLE = 1e-30  # keeps the sums finite for an event that lies exactly on a pole
@@ -24,7 +24,7 @@ _NARROW = 0.1  # a particle whose width is more than this part of its mass is no
 _LEAST_WIDTH = 1e-6  # of the mass; MadEvent's small_width_treatment
 
 
-def trace_channel(incoming: int, outgoing: int, by_amplitudes: bool) -> Module:
+def trace_channel(incoming: int, outgoing: int, by_amplitudes: bool, has_veto: bool) -> Module:
     event = ClusteredEvent(incoming + outgoing)
     with event.tracer.when(event.weights[event.row] > 0):
         momenta = [event.momentum(leg) for leg in range(event.legs)]
@@ -32,9 +32,9 @@ def trace_channel(incoming: int, outgoing: int, by_amplitudes: bool) -> Module:
         uniform, coin = uniforms(event.tracer, _DRAW)
         event.memory.random_sign[0] = select(coin < 0.5, -1, 1)
         if by_amplitudes:
-            _draw_by_amplitudes(event, uniform)
+            _draw_by_amplitudes(event, momenta, uniform, has_veto)
         else:
-            _draw_by_propagators(event, momenta, uniform)
+            _draw_by_propagators(event, momenta, uniform, has_veto)
         _find_resonances(event, momenta)
     return Module([event.tracer.finish("draw_channel"), *([_sort_for_diagrams()] if by_amplitudes else [])])
 
@@ -52,18 +52,52 @@ def _sort_for_diagrams() -> Function:
     return tracer.finish("sort_for_diagrams")
 
 
-def _draw_by_amplitudes(event: ClusteredEvent, uniform: Value) -> None:
+def _draw_by_amplitudes(event: ClusteredEvent, momenta: list[Vector], uniform: Value, has_veto: bool) -> None:
     """In proportion to the squared diagrams, which is MadEvent's SDE_strategy = 1."""
-    squares = EntryList(event.tracer, "channel_lists", event.subprocess, event.row)
-    channel = apply("max", squares.pick(uniform, squares.totals()[1]), 0)
+    tracer = event.tracer
+    slots, table = (
+        SlotTable(tracer, "channel_slots", event.subprocess),
+        tracer.buffer("channel_diagrams", "i32"),
+    )
+
+    def diagram(channel: Value) -> list[Value]:
+        return [
+            table[table[event.subprocess] + channel * (event.legs - 1) + n] for n in range(event.legs - 1)
+        ]
+
+    def squares(channel: Integer) -> tuple[Value, Value]:
+        """The squared diagram, and what the veto leaves of it."""
+        channel = tracer.lift(channel, "int")
+        whole, kept = tracer.variable(0.0), tracer.variable(0.0)
+        with tracer.when(slots[channel] >= 0):
+            whole.value = kept.value = term(tracer, slots[channel], event.row)
+            for current in diagram(channel)[FIRST_PROPAGATOR:] if has_veto else ():
+                kept.value *= cast(event.is_used[current], "f64")
+        return whole.value, kept.value
+
+    if has_veto:
+        with event.composite_currents() as number:
+            event.is_used[number] = cast(~_is_vetoed(event, momenta, event.current(number)), "int")
+    total, allowed = tracer.variable(0.0), tracer.variable(0.0)
+    with tracer.loop(slots.width) as channel:
+        whole, kept = squares(channel)
+        total.value, allowed.value = total.value + whole, allowed.value + kept
+    if has_veto:
+        event.weights[event.row] *= select(total.value > 0, allowed.value / total.value, 1.0)
+    drawn, left = tracer.variable(0, "int"), tracer.variable(uniform * allowed.value)
+    with tracer.loop(slots.width) as channel:
+        _, kept = squares(channel)
+        drawn.value = select((left.value >= 0) & (kept > 0), channel, drawn.value)
+        left.value -= kept
     if event.legs == compton.LEGS:
-        channel = compton.compton_channel(event, squares, uniform, channel)
-    table, length = event.tracer.buffer("channel_diagrams", "i32"), event.legs - 1
-    for place in range(length):
-        event.memory.channel[place] = table[table[event.subprocess] + channel * length + place]
+        drawn.value = compton.compton_channel(event, [squares(n)[0] for n in range(2)], uniform, drawn.value)
+    for place, current in enumerate(diagram(drawn.value)):
+        event.memory.channel[place] = current
 
 
-def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: Value) -> None:
+def _draw_by_propagators(
+    event: ClusteredEvent, momenta: list[Vector], uniform: Value, has_veto: bool
+) -> None:
     """In proportion to a product of one factor for each propagator, which needs no list of diagrams."""
     unit = 4 * momenta[0][0] * momenta[0][0]  # in which the products stay within range
 
@@ -72,10 +106,8 @@ def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: 
         square, is_s_channel = minkowski(total, total), current.products > 0
         damping = select(is_s_channel, current.mass * current.width, 0.0)
         # An estimate of the squared diagram. Only a boson's exchange keeps its double pole.
-        numerator = (
-            select(is_s_channel | current.spin.equals(FERMION), abs(square), unit)
-            + current.mass * current.mass
-        )
+        numerator = select(is_s_channel | current.spin.equals(FERMION), abs(square), unit)
+        numerator += current.mass * current.mass
         estimate = numerator / unit * _pole(square - current.mass * current.mass, damping, unit)
         # SDE_strategy = 2, as MadEvent 3.5 computes it: it takes p² where the mass of the current belongs.
         second = _pole(square * square - current.mass * current.mass, damping, unit * unit)
@@ -83,6 +115,10 @@ def _draw_by_propagators(event: ClusteredEvent, momenta: list[Vector], uniform: 
 
     event.allow_all()
     event.add_up(factor)
+    if has_veto:
+        whole = event.sums[event.currents - 1]
+        event.add_up(lambda n, current: select(_is_vetoed(event, momenta, current), 0.0, factor(n, current)))
+        event.weights[event.row] *= event.sums[event.currents - 1] / whole
     event.draw_diagram(event.memory.channel, uniform)
 
 
@@ -90,19 +126,25 @@ def _pole(off_shell: Value, damping: Value, unit: Value) -> Value:
     return 1 / apply("max", (off_shell * off_shell + damping * damping) / (unit * unit), _NEAREST_POLE)
 
 
+def _distance_from_shell(event: ClusteredEvent, momenta: list[Vector], current: CurrentRow) -> Value:
+    """In GeV. It is infinite for a current that is not a resonance on its shell."""
+    total = summed(momenta, current.products)
+    distance = abs(root(minkowski(total, total)) - current.mass)
+    width = apply("max", current.width, _LEAST_WIDTH * current.mass)
+    is_narrow = (current.products > 0) & (current.width > 0) & (width < _NARROW * current.mass)
+    return select(is_narrow & (distance < event.settings.widths * width), distance, math.inf)
+
+
+def _is_vetoed(event: ClusteredEvent, momenta: list[Vector], current: CurrentRow) -> Value:
+    return current.role.equals(VETOED) & (_distance_from_shell(event, momenta, current) < math.inf)
+
+
 def _find_resonances(event: ClusteredEvent, momenta: list[Vector]) -> None:
-    """Note the channel's resonances that are on shell, and veto the event if a `$` names one of them."""
+    """Note the channel's resonances that are on shell. One that the process line decays always is."""
     lines = [event.current(event.memory.channel[n]) for n in range(FIRST_PROPAGATOR, event.legs - 1)]
-    distances = []  # from the mass shell; infinite for a line that is no resonance
-    for line in lines:
-        total = summed(momenta, line.products)
-        distance = abs(root(minkowski(total, total)) - line.mass)
-        width = apply("max", line.width, _LEAST_WIDTH * line.mass)
-        is_narrow = (line.products > 0) & (line.width > 0) & (width < _NARROW * line.mass)
-        is_on_shell = is_narrow & (distance < event.settings.widths * width)
-        with event.tracer.when(is_on_shell & line.role.equals(VETOED)):
-            event.weights[event.row] = 0.0
-        distances.append(select(line.role.equals(DECAYED), -1.0, select(is_on_shell, distance, math.inf)))
+    distances = [
+        select(line.role.equals(DECAYED), -1.0, _distance_from_shell(event, momenta, line)) for line in lines
+    ]
     # Before and after it radiates, a particle may be near its shell. Only the nearer of the two counts.
     final: list[tuple[CurrentRow, Real]] = [(event.current(leg), -2.0) for leg in range(event.legs)]
     for place, (line, distance) in enumerate(zip(lines, distances, strict=True)):

@@ -13,7 +13,6 @@ from sigmakin.generation.clustering.memory import NOTHING
 from sigmakin.generation.kinematics import dot
 from sigmakin.kernel.trace import Value, select
 from sigmakin.model.model import FERMION
-from sigmakin.runtime.kernels.lookup import EntryList
 
 LEGS = 4
 
@@ -32,7 +31,7 @@ def compton_legs(graph: SubprocessGraph) -> np.ndarray:
     return np.array(fermions if is_compton else [NOTHING] * 2, np.int32)
 
 
-def compton_channel(event: ClusteredEvent, squares: EntryList, uniform: Value, otherwise: Value) -> Value:
+def compton_channel(event: ClusteredEvent, squares: list[Value], uniform: Value, otherwise: Value) -> Value:
     """The channel of an event with four legs. One of another kind of subprocess gets `otherwise`."""
     tracer, channel = event.tracer, event.tracer.variable(otherwise, "int")
     incoming, outgoing = (tracer.buffer("compton_legs", "i32")[2 * event.subprocess + n] for n in range(2))
@@ -45,7 +44,7 @@ def compton_channel(event: ClusteredEvent, squares: EntryList, uniform: Value, o
         cosine = dot(before[1:], after[1:]) / (before[0] * after[0])
         # The s-channel decays as a top quark does, with s / 2m² times as many longitudinal vectors.
         longitudinal = 2 * before[0] * before[0] / (mass * mass) * (1 - cosine)
-        first, second = (squares.term_at(tracer.constant(n, "int")) for n in range(2))
+        first, second = squares
         table = tracer.buffer("channel_diagrams", "i32")
         first_is_s_channel = event.current(table[table[event.subprocess] + FIRST_PROPAGATOR]).products > 0
         omitted = select(first_is_s_channel, first, second) * longitudinal / (longitudinal + 1 + cosine)

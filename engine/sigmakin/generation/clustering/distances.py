@@ -1,6 +1,6 @@
 """The kT distances by which MadEvent clusters (ktscheme = 1), all squared."""
 
-from sigmakin.generation.clustering.memory import Settings
+from sigmakin.generation.clustering.memory import ClusteringSettings
 from sigmakin.generation.kinematics import Vector, dot, root
 from sigmakin.kernel.trace import Value, apply, select
 
@@ -11,7 +11,7 @@ TIE_BREAK = 1e-8  # times a leg's number and a random sign, for the last two lin
 _MASSLESS = 1.0  # GeV²; a lighter line counts as massless
 
 
-def from_beams(momentum: Vector, settings: Settings) -> Value:
+def from_beams(momentum: Vector, settings: ClusteringSettings) -> Value:
     """The transverse mass or, between lepton beams, the energy."""
     energy, along = momentum[0], momentum[3]
     return select(settings.has_beam_axis > 0, (energy - along) * (energy + along), energy * energy)
@@ -28,7 +28,7 @@ def pt_squared(momentum: Vector) -> Value:
     return momentum[1] * momentum[1] + momentum[2] * momentum[2]
 
 
-def between(momenta: list[Vector], masses_squared: list[Value], settings: Settings) -> Value:
+def between(momenta: list[Vector], masses_squared: list[Value], settings: ClusteringSettings) -> Value:
     """Of two outgoing lines: max(m₁², m₂²) + 2 min(pT₁², pT₂²) (cosh Δη − cos Δφ).
 
     A massless line is as far from a massive one as from the beams, since only a soft emission is singular

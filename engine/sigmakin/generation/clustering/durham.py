@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmakin.generation.clustering.distances import durham, pt_squared
-from sigmakin.generation.clustering.event import GLUON
-from sigmakin.generation.clustering.memory import Settings
+from sigmakin.generation.clustering.memory import ClusteringSettings
 from sigmakin.generation.clustering.merging import Merging
 from sigmakin.generation.kinematics import Vector, load
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Tracer, Value, apply, select
+from sigmakin.model.standard_model import GLUON
 
 _BOTTOM = 5
 
@@ -49,7 +49,7 @@ def trace_durham(incoming: int, outgoing: int) -> Module:
     row, weights = tracer.index, tracer.buffer("weight", writable=True)
     least, radius_squared = (tracer.buffer("durham")[n] for n in range(2))
     with tracer.when(weights[row] > 0):
-        has_beam_axis = Settings.traced(tracer).has_beam_axis > 0
+        has_beam_axis = ClusteringSettings.traced(tracer).has_beam_axis > 0
         legs = tracer.buffer("durham_legs", "i32")[tracer.buffer("subprocess", "i32").get(row, 0)]
         is_cut = [(legs & 1 << leg) > 0 for leg in range(outgoing)]
         first = row * (incoming + outgoing) + incoming

@@ -6,11 +6,10 @@ from functools import reduce
 from operator import and_, or_
 
 from sigmakin.generation.clustering.graph import CurrentRow
-from sigmakin.generation.clustering.memory import Memory, Settings, Words
+from sigmakin.generation.clustering.memory import ClusteringSettings, Memory, Words
 from sigmakin.generation.kinematics import Vector, load
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, cast, select
-
-GLUON = 21
+from sigmakin.model.standard_model import GLUON
 
 
 def all_of(conditions: Sequence[Value]) -> Value:
@@ -37,7 +36,11 @@ class ClusteredEvent:
     def __init__(self, legs: int) -> None:
         self.tracer = tracer = Tracer()
         self.legs, self.everything, self.last_step = legs, (1 << legs) - 1, legs - 3
-        self.row, self.memory, self.settings = tracer.index, Memory(tracer, legs), Settings.traced(tracer)
+        self.row, self.memory, self.settings = (
+            tracer.index,
+            Memory(tracer, legs),
+            ClusteringSettings.traced(tracer),
+        )
         self.weights = tracer.buffer("weight", writable=True)
         self._ranges = ranges = tracer.buffer("current_ranges", "i32")
         self.sums = Words(tracer.buffer("current_sums", writable=True), ranges[0])

@@ -9,14 +9,15 @@ stays a jet only if the line runs on into the radiation of the other beam.
 from typing import NamedTuple
 
 from sigmakin.generation.clustering.distances import pt_squared
-from sigmakin.generation.clustering.event import GLUON, ClusteredEvent, all_of, any_of
+from sigmakin.generation.clustering.event import ClusteredEvent, all_of, any_of
 from sigmakin.generation.clustering.memory import NOTHING
 from sigmakin.kernel.trace import Integer, Value, cast, select
+from sigmakin.model.standard_model import GLUON
 
 _TRIPLET, _OCTET = 3, 8
 
 
-class Step(NamedTuple):
+class Branching(NamedTuple):
     """The lines of a clustering step other than the last."""
 
     first: Value
@@ -24,15 +25,15 @@ class Step(NamedTuple):
     joined: Value
 
     @classmethod
-    def of(cls, event: ClusteredEvent, number: Value) -> "Step":
+    def of(cls, event: ClusteredEvent, number: Value) -> "Branching":
         return cls(event.memory.first[number], event.memory.second[number], number + event.legs)
 
 
-def is_strong(event: ClusteredEvent, step: Step) -> Value:
+def is_strong(event: ClusteredEvent, step: Branching) -> Value:
     return all_of([event.is_coloured(line) for line in step])
 
 
-def emits_jet(event: ClusteredEvent, step: Step) -> Value:
+def emits_jet(event: ClusteredEvent, step: Branching) -> Value:
     pdg = event.memory.pdg
     first, second = (
         event.is_jet(emitted) & (event.is_jet(step.joined) | pdg[step.joined].equals(pdg[other]))
@@ -61,7 +62,7 @@ class Jets:
                 steps[leg] = NOTHING
         if event.last_step:
             with tracer.loop(event.last_step) as number:
-                step = Step.of(event, number)
+                step = Branching.of(event, number)
                 with tracer.when(event.holds_beam(step.first)):
                     self._emission(number, (memory.legs[step.first] & 2) >> 1, step)
                 with tracer.when(~event.holds_beam(step.first)):
@@ -69,7 +70,7 @@ class Jets:
                     self._splitting(step)
             with tracer.loop(2) as beam:
                 lines = memory.line_at[beam], memory.outgoing_line[0], memory.line_at[1 - beam]
-                self._emission(event.last_step, beam, Step(*lines))
+                self._emission(event.last_step, beam, Branching(*lines))
         radiating, jets = self._radiating.value, tracer.variable(0, "int")
         highest = select(radiating.equals(3), 1, self._code.value - cast(radiating > 0, "int"))
         with tracer.loop(event.legs) as leg:
@@ -78,7 +79,7 @@ class Jets:
             jets.value += cast(memory.jet_codes[leg] > 0, "int")
         return jets.value
 
-    def _emission(self, number: Integer, beam: Value, step: Step) -> None:
+    def _emission(self, number: Integer, beam: Value, step: Branching) -> None:
         """A vertex on a beam's line: `first` comes in, `second` leaves, and `joined` goes on."""
         event, memory, tracer = self._event, self._memory, self._tracer
         is_radiation, bit = memory.is_radiation[step.second] > 0, beam + 1
@@ -98,7 +99,7 @@ class Jets:
             is_sure = ((self._radiating.value & bit) > 0) | memory.pdg[step.second].equals(GLUON)
             memory.jet_codes[memory.leading[step.second]] = select(is_sure, 1, self._code.value)
 
-    def _inherit_legs(self, step: Step) -> None:
+    def _inherit_legs(self, step: Branching) -> None:
         """A quark line keeps its quark, a gluon takes the harder daughter, and a pair keeps both legs."""
         event, memory = self._event, self._memory
         color, pdg, daughters = memory.color[step.joined], memory.pdg[step.joined], step[:2]
@@ -121,7 +122,7 @@ class Jets:
         memory.leading[step.joined] = memory.leading[lead]
         memory.partner[step.joined] = select(is_pair, memory.leading[other], inherited)
 
-    def _splitting(self, step: Step) -> None:
+    def _splitting(self, step: Branching) -> None:
         event, memory, tracer = self._event, self._memory, self._tracer
         codes, is_jet_vertex = memory.jet_codes, emits_jet(event, step)
         pure = [memory.is_radiation[line] > 0 for line in step[:2]]

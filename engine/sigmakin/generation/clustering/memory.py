@@ -13,7 +13,7 @@ NOTHING = -1  # in place of a leg or a step
 _TILE = 32  # events whose words lie side by side, so that a warp reads them at once
 
 
-class Settings(NamedTuple):
+class ClusteringSettings(NamedTuple):
     """Numbers on the host, and traced reals in a kernel. A switch is 0 or 1."""
 
     has_beam_axis: Any  # some beam has parton densities, so distances are those of a hadron collider
@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     reweights_densities: Any
 
     @classmethod
-    def traced(cls, tracer: Tracer) -> "Settings":
+    def traced(cls, tracer: Tracer) -> "ClusteringSettings":
         return cls(*(tracer.buffer("clustering_settings")[n] for n in range(len(cls._fields))))
 
 

@@ -6,12 +6,13 @@ its first emission, and ratios of densities then carry it up to the factorisatio
 
 from sigmakin.beams.coupling import alpha_s
 from sigmakin.beams.density import DensityPoint
-from sigmakin.generation.clustering.event import GLUON, ClusteredEvent, lowest_leg
-from sigmakin.generation.clustering.jets import Step, emits_jet, is_strong
+from sigmakin.generation.clustering.event import ClusteredEvent, lowest_leg
+from sigmakin.generation.clustering.jets import Branching, emits_jet, is_strong
 from sigmakin.generation.clustering.memory import NOTHING
 from sigmakin.generation.kinematics import root
 from sigmakin.kernel.ir import Module
 from sigmakin.kernel.trace import Integer, Real, Value, apply, cast, select
+from sigmakin.model.standard_model import GLUON
 
 PARTONS = (*range(-6, 0), GLUON, *range(1, 7))  # the order of each beam's columns in its grid
 STEP_COLUMNS = 5  # of MadEvent's <clus>: the scale, the two legs, the recoiling beam, and a resonance
@@ -84,7 +85,7 @@ def _note_jet_scales(event: ClusteredEvent) -> None:
     for final in range(2, event.legs):
         out[start + final] = 0.0
     with tracer.loop(event.last_step) as number, tracer.loop(2) as side:
-        step = Step.of(event, number)
+        step = Branching.of(event, number)
         line, scale = select(side.equals(0), step.first, step.second), root(memory.scale_squared[number])
         with tracer.when(~event.holds_beam(line)):
             is_jet = emits_jet(event, step) & (memory.is_radiation[line] > 0)
@@ -106,7 +107,7 @@ def _reweight_couplings(event: ClusteredEvent, emissions: _Emissions) -> None:
         is_other_parton = event.is_parton(leg) & ((leg < 2) | ~event.is_jet(leg))
         memory.is_radiation[leg] = cast(is_other_parton | (memory.jet_codes[leg] > 0), "int")
     with tracer.loop(event.last_step) as number:
-        step = Step.of(event, number)
+        step = Branching.of(event, number)
         first, second = (memory.is_radiation[line] > 0 for line in step[:2])
         is_radiation, from_beam = first & second & event.is_parton(step.joined), event.holds_beam(step.first)
         memory.is_radiation[step.joined] = cast(is_radiation, "int")

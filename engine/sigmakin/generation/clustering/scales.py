@@ -8,7 +8,7 @@ geometric mean of the two beams'.
 from sigmakin.generation.clustering import distances
 from sigmakin.generation.clustering.event import ClusteredEvent, all_of
 from sigmakin.generation.clustering.history import History
-from sigmakin.generation.clustering.jets import Jets, Step, is_strong
+from sigmakin.generation.clustering.jets import Branching, Jets, is_strong
 from sigmakin.generation.kinematics import root
 from sigmakin.kernel.ir import Function, Module
 from sigmakin.kernel.trace import Value, apply, select
@@ -40,7 +40,7 @@ def _cluster(legs: int) -> Function:
 def _apply_xqcut(event: ClusteredEvent) -> None:
     memory, least = event.memory, event.settings.xqcut
     with event.tracer.loop(event.last_step) as number:
-        for line in Step.of(event, number)[:2]:
+        for line in Branching.of(event, number)[:2]:
             with event.tracer.when((line < event.legs) & (least > 0)):
                 is_soft = memory.scale_squared[number] < least * least
                 with event.tracer.when(is_soft & (memory.jet_codes[line] > 0)):
@@ -69,7 +69,7 @@ def _set_scales(legs: int) -> Function:
 
 def _adjust_steps(event: ClusteredEvent) -> None:
     memory, tracer, last = event.memory, event.tracer, event.last_step
-    squares, step = memory.scale_squared, Step.of(event, tracer.constant(last - 1, "int"))
+    squares, step = memory.scale_squared, Branching.of(event, tracer.constant(last - 1, "int"))
     # Where two partons fuse into a strong s-channel, as in q q~ > t t~, its products set the scale.
     transverse = [
         distances.from_beams([component[line] for component in memory.momentum], event.settings)

@@ -4,6 +4,7 @@ They read `momenta` in the partonic centre-of-mass frame, and skip the rows whos
 `weight` to 0. Of `mu_r` and `mu_f` they fill those that are 0.
 """
 
+import functools
 import threading
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import cachetools
 import numpy as np
 
+from sigmakin.backends.interface import Library
 from sigmakin.backends.library import load_module
 from sigmakin.beams.sets import Pdf
 from sigmakin.compiler.resolution import Resolved
@@ -21,7 +23,7 @@ from sigmakin.generation.clustering.channel import trace_channel
 from sigmakin.generation.clustering.compton import compton_legs
 from sigmakin.generation.clustering.durham import durham_limits, durham_table, trace_durham
 from sigmakin.generation.clustering.graph import SubprocessGraph, graph_tables, subprocess_graphs
-from sigmakin.generation.clustering.memory import Memory, Settings
+from sigmakin.generation.clustering.memory import ClusteringSettings, Memory
 from sigmakin.generation.clustering.merging import Merging
 from sigmakin.generation.clustering.scales import trace_clustering
 from sigmakin.generation.local_bridge import LocalBridge
@@ -53,9 +55,9 @@ class ClusteringSetup(NamedTuple):
     beam_ids: tuple[int, ...] = (0, 0)
     coupling: np.ndarray | None = None  # the table of α_s; without one, the pipeline has no scales
 
-    def settings(self) -> Settings:
+    def settings(self) -> ClusteringSettings:
         merging = self.merging
-        return Settings(
+        return ClusteringSettings(
             has_beam_axis=any(self.has_densities),
             first_has_density=self.has_densities[0],
             second_has_density=self.has_densities[1],
@@ -89,7 +91,7 @@ class Clustering:
         self._legs, self._incoming = structure.legs, structure.incoming
         self._sets_scales = setup.is_clustered or merging.is_mlm
         self._clusters = self._sets_scales or merging.xqcut > 0
-        has_veto = bridge.resolved.source.definition.vetoes_resonances
+        self._has_veto = has_veto = bridge.resolved.source.definition.vetoes_resonances
         self._needs_channel, self._by_amplitudes = self._clusters or has_veto, False
         self._check(setup)
         self.outputs = ("clustering_scales", "clustering_steps")[: merging.is_mlm * (1 + merging.clusinfo)]
@@ -124,9 +126,10 @@ class Clustering:
         pipeline.declare("clustering_integers", (np.int32, (Memory.INTEGER_WORDS * self._legs,)))
         pipeline.declare("clustering_reals", (np.float64, (Memory.REAL_WORDS * self._legs,)))
         one_pass = _PER_JOIN * max(len(graph.joins) for graph in self._graphs) + _PER_LEG * self._legs
+        library = load_module(backend, trace_channel, *legs, self._by_amplitudes, self._has_veto)
         if self._by_amplitudes:
-            own |= self._square_diagrams(pipeline, own)
-        steps = [(load_module(backend, trace_channel, *legs, self._by_amplitudes), "draw_channel", one_pass)]
+            own |= self._square_diagrams(pipeline, library, own)
+        steps = [(library, "draw_channel", one_pass)]
         if self._clusters:
             library = load_module(backend, trace_clustering, self._legs)
             steps.append((library, "cluster", one_pass * self._legs))
@@ -148,7 +151,9 @@ class Clustering:
         if self._merging.is_mlm and setup.jet_flavours > 5:
             raise InputError("merging: ickkw = 1 needs maxjetflavor to be at most 5")
 
-    def _square_diagrams(self, pipeline: Pipeline, own: Mapping[str, Binding]) -> dict[str, Binding]:
+    def _square_diagrams(
+        self, pipeline: Pipeline, library: Library, own: Mapping[str, Binding]
+    ) -> dict[str, Binding]:
         """Run the bridge's kernels for `amp2`, on buffers that leave its own to the matrix element."""
         code, point = self._bridge.evaluator.code, self._bridge.evaluator.point
         programs = code.programs[_DIAGRAMS]
@@ -157,14 +162,13 @@ class Clustering:
         pipeline.declare("channel_terms", (np.float64, (max(1, *(own.program.slots for own in programs)),)))
         tallies = pipeline.new_tallies(len(programs))
         shared = {**own, **code.subprocess_tables, "strong_squared": "channel_strong_squared"}
-        library = load_module(code.backend, trace_channel, self._incoming, self._legs - self._incoming, True)
         pipeline.add(_PHASE, library.kernel("sort_for_diagrams"), own=shared | {"counts": tallies[0]})
         for family, (loaded, constants) in enumerate(zip(programs, point.constants(_DIAGRAMS), strict=True)):
             rows = Stripe("channel_rows", family)
             bindings: dict[str, Binding] = {"constants": constants, "numbers": loaded.numbers, "rows": rows}
             pipeline.add(_PHASE, loaded.kernel, tallies[family], shared | bindings | {"out": "channel_terms"})
         pipeline.operations += max(own.program.operations for own in programs)
-        return {"terms": "channel_terms", "channel_lists": code.entry_lists("amp2")}
+        return {"terms": "channel_terms", "channel_slots": code.entry_slots("amp2")}
 
     def _channel_diagrams(self) -> np.ndarray:
         """Starts with the place of each subprocess's first diagram."""
@@ -177,9 +181,7 @@ class Clustering:
         chains = [] if setup.cuts_decays else chain_resonances(self._bridge.resolved.source)
         legs = np.zeros(len(self._bridge.subprocesses), np.int32)
         for index, own in enumerate(self._bridge.subprocesses):
-            exempt = int(
-                np.bitwise_or.reduce([0, *(each.legs for each in (chains[index] if chains else ()))])
-            )
+            exempt = functools.reduce(int.__or__, (each.legs for each in chains[index]), 0) if chains else 0
             final = own.pdg_ids[self._incoming :]
             legs[index] = durham_limits(self._merging, final, exempt, any(setup.has_densities)).legs
         return legs

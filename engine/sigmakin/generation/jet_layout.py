@@ -14,7 +14,6 @@ from sigmakin.generation.topology import Line, Topology, members
 from sigmakin.generation.windows import Resonance
 
 _LIGHT = 10.0  # GeV
-_MANY_JETS = 3  # with these, a cascade that follows the diagrams is worse at any rate
 
 
 class JetLayout(NamedTuple):
@@ -39,13 +38,9 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
     peaks = {legs for topology in topologies for legs in _peaks(topology, light & ~jets)} - in_chains
     clusters = in_chains | peaks
     overlap = any(one & other not in (0, one, other) for one, other in itertools.combinations(clusters, 2))
-    # As in Z → 4 leptons, a peak within another has rival cascades, of which only the diagrams know.
-    is_nested = any(inner & outer == inner for inner, outer in itertools.permutations(peaks, 2))
-    if (
-        overlap
-        or any(cluster & jets for cluster in clusters)
-        or (is_nested and jets.bit_count() < _MANY_JETS)
-    ):
+    if overlap or any(cluster & jets for cluster in clusters):
+        return None
+    if jets.bit_count() < _jets_needed(everything & ~jets & ~decay_products, in_chains, peaks):
         return None
     core = everything ^ jets or 1 << outgoing - 1  # among jets alone, the last takes the recoil
 
@@ -59,6 +54,17 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
         return [*decays(legs ^ second), *decays(second), (legs ^ second, second)]
 
     return JetLayout(outgoing, tuple(members(everything ^ core)), core, tuple(decays(core)))
+
+
+def _jets_needed(stable: int, in_chains: set[int], peaks: set[int]) -> int:
+    """A core of three particles or more has rival cascades, so the diagrams do better unless jets are many.
+
+    That holds all the more if one peak lies within another, as in Z → 4 leptons.
+    """
+    outermost = [legs for legs in in_chains if not any(legs & other == legs != other for other in in_chains)]
+    if any(inner & outer == inner for inner, outer in itertools.permutations(peaks, 2)):
+        return 3
+    return 2 if stable.bit_count() + len(outermost) > 2 else 0
 
 
 def _peaks(topology: Topology, light: int) -> Iterator[int]:

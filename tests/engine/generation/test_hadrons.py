@@ -169,8 +169,9 @@ def test_divergences_of_a_varying_energy(bridge_of, process, too_few, enough):
     assert integral.pose(bridge_of(process), None, {"run_card": enough}, None, beams=PROTONS).layout
 
 
-@pytest.mark.parametrize(("least_mass", "has_layout"), [(5, False), (60, True)])
-def test_peaks_within_a_peak_are_left_to_the_cascade(bridge_of, least_mass, has_layout):
-    cuts = {"run_card": {"ptl": 10, "mmll": least_mass}}
-    posed = integral.pose(bridge_of("u u~ > e+ e- mu+ mu-"), None, cuts, None, beams=PROTONS)
+@pytest.mark.parametrize(
+    ("process", "has_layout"), [("u u~ > e+ e- mu+ mu-", False), ("u u~ > z z, z > e+ e-", True)]
+)
+def test_a_core_with_rival_cascades_is_left_to_the_diagrams(bridge_of, process, has_layout):
+    posed = integral.pose(bridge_of(process), None, {"run_card": {"mmll": 5}}, None, beams=PROTONS)
     assert (posed.layout is not None) == has_layout

@@ -15,6 +15,7 @@ from sigmakin.runtime.evaluator import Evaluator
 from sigmakin.screening.examples import Examples, coupling_power, evaluated_examples, interchangeable_legs
 from sigmakin.screening.fitting import BATCH_ROWS, FittedRows, fit
 from sigmakin.screening.inputs import choose_inputs, invariants_of
+from sigmakin.screening.one_thread import on_one_thread
 
 EXCESS = 1e-3  # the share of the cross section that may lie above the margin
 FEWEST_ROWS = 50  # of a family; with fewer it gets no network, and all its rows are evaluated
@@ -61,7 +62,8 @@ def screen_steps(
     for family in np.argsort(-counts, kind="stable")[:MOST_NETWORKS]:
         if counts[family] >= FEWEST_ROWS:
             steps = max(round(passes * counts[family] / BATCH_ROWS), _STEPS[0])
-            networks.append((yield from _network(evaluator, examples[families == family], steps, random)))
+            training = _network(evaluator, examples[families == family], steps, random)
+            networks.append((yield from on_one_thread(training)))
     if not networks:
         return None
     has_channels = examples.channel is not None

@@ -9,12 +9,13 @@ import sigmakin
 from sigmakin.api.arrays import Array
 from sigmakin.generation.flat import flat_momenta
 from sigmakin.kernel.ir import GROUP
+from sigmakin.screening.examples import MOST_ROWS
 
 DeviceColumns = dict[str, Array]  # `momenta` is among them
 
 ENERGY = 1500.0  # GeV, as in CUDACPP's own benchmarks
 ACCEPTANCE = 0.01  # of unweighting; typical for a few jets
-TRAINING_EVENTS = {"cpu": 20_000, "cuda": 100_000}  # for a screen
+_TRAINING_EVENTS = {"cpu": 20_000, "cuda": 100_000}  # for a screen of up to seven legs
 SCREEN_GAIN = 32  # a screened batch must be about so much larger to keep a device as busy
 _ALPHA_S = 0.08, 0.16  # the range that it runs over at the LHC
 _MOST_EVENTS = 1 << 22  # in one batch
@@ -31,6 +32,11 @@ def batch_size(bridge: sigmakin.Bridge, seconds: float) -> int:
     in_time = seconds * backend.operations_per_second / max(bridge.operations, 1)
     in_memory = backend.workspace_bytes / event_bytes(bridge)
     return 1 << int(math.log2(max(min(in_time, in_memory, _MOST_EVENTS), GROUP)))
+
+
+def training_events(backend: str, legs: int) -> int:
+    """Each leg past seven doubles a screen's inputs, and so the events that it needs."""
+    return min(_TRAINING_EVENTS[backend] << max(legs - 7, 0), MOST_ROWS)
 
 
 def event_bytes(bridge: sigmakin.Bridge) -> int:

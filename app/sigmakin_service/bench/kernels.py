@@ -8,11 +8,11 @@ import sigmakin
 from sigmakin.ahead_of_time import USUAL_PARTS
 from sigmakin_service.bench.events import (
     SCREEN_GAIN,
-    TRAINING_EVENTS,
     EventPool,
     batch_size,
     bound_for_batch,
     event_bytes,
+    training_events,
 )
 from sigmakin_service.bench.timing import time_runs
 
@@ -94,5 +94,5 @@ def measure_batches(
 
 
 def _trained_screen(bridge: sigmakin.Bridge, energy: float | None, seed: int) -> dict[str, Any]:
-    events = TRAINING_EVENTS[bridge.backend.name]
+    events = training_events(bridge.backend.name, bridge.structure.legs)
     return bridge.train_screen(**EventPool(bridge, events, energy, seed).take(events))

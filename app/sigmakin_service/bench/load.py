@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 import sigmakin
-from sigmakin_service.bench.events import ENERGY, TRAINING_EVENTS, bound_for_acceptance
+from sigmakin_service.bench.events import ENERGY, bound_for_acceptance, training_events
 from sigmakin_service.client.bridge import RemoteBridge
 from sigmakin_service.client.client import Client
 from sigmakin_service.errors import ServiceError
@@ -100,7 +100,8 @@ def _measure(
     else:
         reference = _in_process_rate(load.process, call, settings.runs * settings.seconds / 2)
     if load.screened:
-        others, other_weights = bridge.flat_momenta(TRAINING_EVENTS[bridge.describe()["backend"]], ENERGY, 1)
+        events = training_events(bridge.describe()["backend"], momenta.shape[1])
+        others, other_weights = bridge.flat_momenta(events, ENERGY, 1)
         options["screen"] = bridge.train_screen(others, weight=other_weights)
     expected = bridge.unweight(**call | options)
     np.savez(path, momenta=momenta, weight=weight, accepted=expected.index)

@@ -1,5 +1,6 @@
 """Lets similar sums of vertices share one routine; see `tasks.optional_terms`."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,14 +31,12 @@ class Merged(NamedTuple):
         for_pole = range(ports[-1].stop, ports[-1].stop + inputs.shape[1] - len(own_ports))
         spread = np.full((len(inputs), for_pole.stop), _UNREAD)
         spread[:, [*own_ports, *for_pole]] = inputs
-        flags = np.zeros(
-            (len(inputs), -(-bits[-1].stop // BITS_PER_IMMEDIATE) * BITS_PER_IMMEDIATE), np.int64
-        )
+        words = math.ceil(bits[-1].stop / BITS_PER_IMMEDIATE)
+        flags = np.zeros((len(inputs), words * BITS_PER_IMMEDIATE), np.int64)
         flags[:, [bits[place][0] for place in self.places]] = 1
         flags[:, [bit for place in self.places for bit in bits[place][1:]]] = signs
-        return spread, flags.reshape(len(inputs), -1, BITS_PER_IMMEDIATE) @ (
-            1 << np.arange(BITS_PER_IMMEDIATE)
-        )
+        powers = 1 << np.arange(BITS_PER_IMMEDIATE)
+        return spread, flags.reshape(len(inputs), words, -1) @ powers
 
 
 def merge(formulas: Sequence[VertexSum]) -> dict[VertexSum, Merged]:

@@ -14,7 +14,7 @@ import numpy as np
 import sigmakin
 import sigmakin_service  # its Client loads Arrow, which is slow, only when a service is used
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.errors import InputError
+from sigmakin.errors import InputError, ProcessError
 
 Spec = dict[str, Any]  # the fields of a `BridgeSpec`, as JSON carries them
 Columns = dict[str, np.ndarray]
@@ -36,6 +36,7 @@ class SharedBridges:
             bridge = self._open.get(key)
             if bridge is None:
                 bridge = self._client.bridge(**spec) if self._url else _local_bridge(spec, models)
+                _refuse_veto(bridge)
                 self._open[key] = bridge
             return bridge
 
@@ -54,6 +55,15 @@ def sequence(bridge: BridgeLike, columns: Columns, amp2: bool = False) -> Column
     """`bridge.sequence`, from columns by name to those of its results that were asked for."""
     given = dict(columns)
     return bridge.sequence(given.pop("momenta"), amp2=amp2, outputs=(), **given).columns()
+
+
+def _refuse_veto(bridge: BridgeLike) -> None:
+    """The generators that we link to expect the matrix element to apply a `$`, and ours is whole."""
+    if "$" in bridge.process.split():
+        raise ProcessError(
+            f"{bridge.process} has a single '$', which a linked library cannot apply; "
+            "use '$$', or generate its events with `sigmakin run`"
+        )
 
 
 def _local_bridge(spec: Spec, models: str | None) -> "sigmakin.Bridge":

@@ -33,7 +33,7 @@ _DEVICE_CPU = 0  # where the caller's arrays are, wherever they are evaluated
 _FORMAT_1_INPUTS = INPUTS[:6]
 
 # Settings of the run that MadGraph7's launcher passes as parameters, with their defaults. bwcutoff is the
-# window of propagators that a single $ excludes. No process of ours has one, so it changes nothing.
+# window of propagators that a single $ excludes. No linked process has one, so it changes nothing.
 _HELICITY_SUMMED = "interference_helicity_summed"
 _RUN_SETTINGS = {"bwcutoff": 15.0, _HELICITY_SUMMED: 0.0}
 

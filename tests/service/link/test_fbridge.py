@@ -113,6 +113,7 @@ def test_tables_of_another_process_are_not_linked(output, tmp_path, capsys, name
     [
         (["--fbridge", "p p > t t~", "-o", "lib.so"], "subprocesses"),
         (["--umami", "g g > t t~", "-o", "folder"], "does not name a library"),
+        (["--umami", "e+ e- > mu+ mu- $z", "-o", "lib.so"], "has a single '$'"),
         (["--umami", "g g > t t~"], "name the library"),
         (["--umami", "g g > t t~", "--undo"], "--undo takes a MadEvent output"),
         (["toy.mad/Cards", "--undo"], "no SubProcesses"),

@@ -42,6 +42,9 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
         return None
     if jets.bit_count() < _jets_needed(everything & ~jets & ~decay_products, in_chains, peaks):
         return None
+    photons = in_all(lambda line: line.is_massless_boson) & ~jets & ~decay_products
+    if photons.bit_count() > 1 and jets.bit_count() == 1:
+        return None  # either photon may be collinear to the jet, and only the diagrams map those peaks
     core = everything ^ jets or 1 << outgoing - 1  # among jets alone, the last takes the recoil
 
     def decays(legs: int) -> list[tuple[int, int]]:

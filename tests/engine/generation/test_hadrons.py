@@ -170,8 +170,10 @@ def test_divergences_of_a_varying_energy(bridge_of, process, too_few, enough):
 
 
 @pytest.mark.parametrize(
-    ("process", "has_layout"), [("u u~ > e+ e- mu+ mu-", False), ("u u~ > z z, z > e+ e-", True)]
+    ("process", "has_layout"),
+    [("u u~ > e+ e- mu+ mu-", False), ("u u~ > z z, z > e+ e-", True), ("g u > a a u", False)],
 )
 def test_a_core_with_rival_cascades_is_left_to_the_diagrams(bridge_of, process, has_layout):
-    posed = integral.pose(bridge_of(process), None, {"run_card": {"mmll": 5}}, None, beams=PROTONS)
+    cuts = {"mmll": 5, "pta": 25, "ptj": 20, "draj": 0.4}
+    posed = integral.pose(bridge_of(process), None, {"run_card": cuts}, None, beams=PROTONS)
     assert (posed.layout is not None) == has_layout

@@ -151,13 +151,13 @@ def test_generate_applies_a_dollar(bridge_of):
     assert cross_section(vetoing, 130.0) == cross_section(plain, 130.0) > 0
 
 
-def test_without_squared_diagrams_the_same_scales_occur(bridge_of, monkeypatch):
+def test_too_many_diagrams_to_square_are_refused(bridge_of, monkeypatch):
     bridge = bridge_of(Z_JETS)
-    events = np.tile(random_events(bridge, 1, 400.0), (20_000, 1, 1))
-    exact = set(cluster(bridge, protons(), events)["mu_r"])
-    monkeypatch.setattr(steps, "MOST_SQUARED_DIAGRAMS", 0)
-    assert len(exact) > 1
-    assert set(cluster(bridge, protons(), events)["mu_r"]) == exact
+    events = random_events(bridge, 8, 400.0)
+    monkeypatch.setattr(steps, "MAX_DIAGRAMS", 3)
+    with pytest.raises(InputError, match="beyond the limit of 3; choose another scale"):
+        cluster(bridge, protons(), events)
+    assert (cluster(bridge, protons({"sde_strategy": 2}), events)["mu_r"] > 0).all()
 
 
 @pytest.mark.parametrize("process", [Z_JETS, "g g > t t~ g"])

@@ -14,7 +14,6 @@ from sigmakin.generation.event import uniforms
 from sigmakin.generation.kinematics import Vector, minkowski, root, summed
 from sigmakin.kernel.ir import Function, Module
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply, cast, select
-from sigmakin.model.model import FERMION
 from sigmakin.runtime.kernels.control import Control, Header
 from sigmakin.runtime.kernels.lookup import SlotTable, term
 
@@ -98,20 +97,16 @@ def _draw_by_amplitudes(event: ClusteredEvent, momenta: list[Vector], uniform: V
 def _draw_by_propagators(
     event: ClusteredEvent, momenta: list[Vector], uniform: Value, has_veto: bool
 ) -> None:
-    """In proportion to a product of one factor for each propagator, which needs no list of diagrams."""
+    """In proportion to a product of one factor for each propagator, which is MadEvent's SDE_strategy = 2."""
     unit = 4 * momenta[0][0] * momenta[0][0]  # in which the products stay within range
 
     def factor(_: Value, current: CurrentRow) -> Value:
         total = summed(momenta, current.legs)
         square, is_s_channel = minkowski(total, total), current.products > 0
         damping = select(is_s_channel, current.mass * current.width, 0.0)
-        # An estimate of the squared diagram. Only a boson's exchange keeps its double pole.
-        numerator = select(is_s_channel | current.spin.equals(FERMION), abs(square), unit)
-        numerator += current.mass * current.mass
-        estimate = numerator / unit * _pole(square - current.mass * current.mass, damping, unit)
-        # SDE_strategy = 2, as MadEvent 3.5 computes it: it takes p² where the mass of the current belongs.
-        second = _pole(square * square - current.mass * current.mass, damping, unit * unit)
-        return select(current.pdg.equals(0), 1.0, select(event.settings.strategy < 2, estimate, second))
+        # MadEvent 3.5 takes p² where the mass of the current belongs.
+        pole = _pole(square * square - current.mass * current.mass, damping, unit * unit)
+        return select(current.pdg.equals(0), 1.0, pole)
 
     event.allow_all()
     event.add_up(factor)

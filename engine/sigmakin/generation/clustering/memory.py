@@ -26,7 +26,6 @@ class ClusteringSettings(NamedTuple):
     jet_flavours: Any
     parton_flavours: Any  # whose emissions MLM reweights
     widths: Any  # within so many a resonance is on shell
-    strategy: Any  # SDE_strategy
     follows_channel: Any
     xqcut: Any
     emission_factor: Any

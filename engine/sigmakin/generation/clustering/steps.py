@@ -29,11 +29,9 @@ from sigmakin.generation.clustering.scales import trace_clustering
 from sigmakin.generation.local_bridge import LocalBridge
 from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
 from sigmakin.observables import OBSERVABLE_OF
+from sigmakin.process.diagrams import MAX_DIAGRAMS
 from sigmakin.runtime.pipeline import Binding, Pipeline, Stripe, Table
 
-# Squaring each diagram costs several times the matrix element. With more diagrams than this in a subprocess,
-# which is about where MadEvent gives up, channels are drawn by an estimate, unless the process has a `$`.
-MOST_SQUARED_DIAGRAMS = 2000
 _PHASE, _DIAGRAMS = "phase_space", OBSERVABLE_OF["amp2"]
 # Rough costs for one event. They only set the sizes of launches.
 _PER_JOIN, _PER_LEG = 10, 500
@@ -68,7 +66,6 @@ class ClusteringSetup(NamedTuple):
             jet_flavours=self.jet_flavours,
             parton_flavours=max(self.jet_flavours, merging.asrwgtflavor),
             widths=self.widths,
-            strategy=merging.sde_strategy,
             follows_channel=merging.chcluster,
             xqcut=merging.xqcut,
             emission_factor=merging.alpsfact,
@@ -104,8 +101,12 @@ class Clustering:
             self._graphs = graphs = _graphs(bridge.resolved)
             self._upload(graph_tables(graphs))
             most = max(graph.diagram_count for graph in graphs)
-            is_affordable = has_veto or most <= MOST_SQUARED_DIAGRAMS
-            self._by_amplitudes = merging.sde_strategy == 1 and most > 1 and is_affordable
+            self._by_amplitudes = merging.sde_strategy == 1 and most > 1
+            if self._by_amplitudes and most > MAX_DIAGRAMS:
+                raise InputError(
+                    f"clustering with sde_strategy = 1 squares each diagram, and a subprocess has {most}, "
+                    f"beyond the limit of {MAX_DIAGRAMS}; choose another scale, or sde_strategy = 2"
+                )
         if self._by_amplitudes:
             bridge.evaluator.load({_DIAGRAMS, CHANNEL_LISTS})
             self._upload({"channel_diagrams": self._channel_diagrams()})

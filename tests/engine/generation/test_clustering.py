@@ -154,8 +154,8 @@ def test_generate_applies_a_dollar(bridge_of):
 def test_too_many_diagrams_to_square_are_refused(bridge_of, monkeypatch):
     bridge = bridge_of(Z_JETS)
     events = random_events(bridge, 8, 400.0)
-    monkeypatch.setattr(steps, "MAX_DIAGRAMS", 3)
-    with pytest.raises(InputError, match="beyond the limit of 3; choose another scale"):
+    monkeypatch.setattr(steps, "MOST_SQUARED_DIAGRAMS", 3)
+    with pytest.raises(InputError, match="Set sde_strategy = 2, or use another scale"):
         cluster(bridge, protons(), events)
     assert (cluster(bridge, protons({"sde_strategy": 2}), events)["mu_r"] > 0).all()
 

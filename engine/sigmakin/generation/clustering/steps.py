@@ -29,9 +29,10 @@ from sigmakin.generation.clustering.scales import trace_clustering
 from sigmakin.generation.local_bridge import LocalBridge
 from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
 from sigmakin.observables import OBSERVABLE_OF
-from sigmakin.process.diagrams import MAX_DIAGRAMS
 from sigmakin.runtime.pipeline import Binding, Pipeline, Stripe, Table
 
+# Beyond this, the kernel that squares each diagram takes many minutes to compile, for each family.
+MOST_SQUARED_DIAGRAMS = 2000
 _PHASE, _DIAGRAMS = "phase_space", OBSERVABLE_OF["amp2"]
 # Rough costs for one event. They only set the sizes of launches.
 _PER_JOIN, _PER_LEG = 10, 500
@@ -102,10 +103,11 @@ class Clustering:
             self._upload(graph_tables(graphs))
             most = max(graph.diagram_count for graph in graphs)
             self._by_amplitudes = merging.sde_strategy == 1 and most > 1
-            if self._by_amplitudes and most > MAX_DIAGRAMS:
+            if self._by_amplitudes and most > MOST_SQUARED_DIAGRAMS:
                 raise InputError(
-                    f"clustering with sde_strategy = 1 squares each diagram, and a subprocess has {most}, "
-                    f"beyond the limit of {MAX_DIAGRAMS}; choose another scale, or sde_strategy = 2"
+                    "with sde_strategy = 1, the clustered scale, merging and '$' need each diagram squared; "
+                    f"a subprocess has {most}, and the limit is {MOST_SQUARED_DIAGRAMS}. "
+                    "Set sde_strategy = 2, or use another scale, such as dynamical_scale_choice = 3"
                 )
         if self._by_amplitudes:
             bridge.evaluator.load({_DIAGRAMS, CHANNEL_LISTS})

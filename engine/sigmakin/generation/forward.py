@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.generation.topology import Line, Propagator, Topology
+from sigmakin.process.currents import members
 
 # The rounding error that the amplitude may have at the very tip of a peak, relative to its value. At these
 # limits it moves two-photon muon pairs by under 0.2%. The second is for momenta put back on shell.

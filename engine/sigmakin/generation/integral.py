@@ -20,8 +20,9 @@ from sigmakin.generation.finiteness.divergences import require_finite
 from sigmakin.generation.jet_layout import JetLayout, jet_layout
 from sigmakin.generation.local_bridge import LocalBridge
 from sigmakin.generation.propagators import anatomies
-from sigmakin.generation.topology import Arithmetic, Line, Propagator, Topology, members, propagator_of
+from sigmakin.generation.topology import Arithmetic, Line, Propagator, Topology, propagator_of
 from sigmakin.generation.windows import Resonance, chain_resonances
+from sigmakin.process.currents import members
 from sigmakin.widths.chains import check_chain
 
 _KEPT = 32  # integrals, of a few megabytes at most

@@ -10,8 +10,9 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from sigmakin.generation.topology import Line, Topology, members
+from sigmakin.generation.topology import Line, Topology
 from sigmakin.generation.windows import Resonance
+from sigmakin.process.currents import members
 
 _LIGHT = 10.0  # GeV
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sigmakin.backends.library import cache_key, cached
 from sigmakin.compiler.driver import Source
 from sigmakin.compiler.resolution import Resolved
-from sigmakin.generation.topology import Propagator, members, propagator_of
-from sigmakin.process.currents import Current, Join, VertexIndex, below
+from sigmakin.generation.topology import Propagator, propagator_of
+from sigmakin.process.currents import Current, Join, VertexIndex, below, members
 from sigmakin.process.flavours import FlavouredLeg, Flavours, expand
 from sigmakin.process.rules import Mass
 from sigmakin.process.structure import ProcessStructure

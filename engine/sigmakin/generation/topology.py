@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.cuts.limits import CutLimits
 from sigmakin.model.model import FERMION, Particle
+from sigmakin.process.currents import members
 
 _LAST_FERMION = 16  # PDG code
 
@@ -30,10 +31,6 @@ class Propagator(NamedTuple):
     legs: int  # the final legs that it decays into or, if exchanged, those on the second beam's side
     exchanged: bool  # in the t-channel
     pdg: int
-
-
-def members(legs: int) -> list[int]:
-    return [leg for leg in range(legs.bit_length()) if legs >> leg & 1]
 
 
 def propagator_of(side: int, pdg: int, incoming: int, outgoing: int) -> Propagator:

@@ -13,8 +13,8 @@ from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError
 from sigmakin.generation.cuts.limits import MassRange
 from sigmakin.generation.cuts.named import MASS_WINDOW, cut_entries, cut_value, named_particles
-from sigmakin.generation.topology import Line, members
-from sigmakin.process.currents import VertexIndex
+from sigmakin.generation.topology import Line
+from sigmakin.process.currents import VertexIndex, members
 from sigmakin.process.flavours import Flavours, expand
 from sigmakin.process.syntax_legs import Vocabulary
 

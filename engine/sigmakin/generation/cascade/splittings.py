@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.generation.topology import Line, Propagator, Topology
+from sigmakin.process.currents import members
 
 
 class Node(NamedTuple):

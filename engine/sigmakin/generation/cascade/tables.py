@@ -12,7 +12,8 @@ from sigmakin.generation.cascade.rounding import rounding_tables
 from sigmakin.generation.cascade.splittings import Node, Splitting, SplittingGraph
 from sigmakin.generation.curves import COLUMNS, GRID_KNOTS, SPECTRUM_INTERVALS, broad_spectrum, spectrum
 from sigmakin.generation.forward import ForwardPeak, forward_peaks
-from sigmakin.generation.topology import Topology, members
+from sigmakin.generation.topology import Topology
+from sigmakin.process.currents import members
 
 _SMALLEST_SCALE = 1e-6  # of the energy; the square of a smaller one drowns in the rounding of invariants
 

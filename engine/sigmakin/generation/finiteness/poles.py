@@ -17,8 +17,9 @@ from typing import NamedTuple
 
 from sigmakin.generation.finiteness.unstable_beams import is_below_hadrons, reach_on_shell
 from sigmakin.generation.forward import forward_peaks, resolved_threshold
-from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.generation.topology import Line, Propagator, Topology
 from sigmakin.model.model import FERMION
+from sigmakin.process.currents import members
 
 NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sigmakin.generation.topology import Line, Propagator, Topology, members
+from sigmakin.generation.topology import Line, Propagator, Topology
+from sigmakin.process.currents import members
 
 _NARROWEST_EXCHANGE = 1e-3  # Γ/M; the grid of an angle would step over a narrower peak in t
 _PION_MASS = 0.135  # GeV

@@ -8,8 +8,8 @@ from sigmakin.generation.jets.event import JetEvent, logarithmic, scaled
 from sigmakin.generation.jets.networks import BINS
 from sigmakin.generation.jets.tables import ClusterRow
 from sigmakin.generation.kinematics import Vector, breakup_momentum, decay, direction, root, rotate
-from sigmakin.generation.topology import members
 from sigmakin.kernel.trace import Real, Value, apply, cast, select
+from sigmakin.process.currents import members
 
 # cos θ is tanh(_REACH × v) / tanh(_REACH), with v from −1 to 1, so that the bins resolve a t-channel peak.
 _REACH = 3.0

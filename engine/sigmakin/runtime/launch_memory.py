@@ -45,6 +45,12 @@ def _offsets(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
     return dict(zip(sizes, starts, strict=True)), total
 
 
+def _clear(returned: Transfer, workspace: Workspace) -> None:
+    """A copy to the host also reads the gaps between what the kernels write, so those need a value."""
+    workspace.host[returned.destination - address(workspace.host) :][: returned.size] = 0
+    workspace.stream.copy(returned.source, returned.destination, returned.size)
+
+
 class LaunchMemory:
     """Buffers that cross the bus together lie side by side, in the same order on the host and on the device.
 
@@ -83,8 +89,10 @@ class LaunchMemory:
         self.result_transfers = [
             Transfer(host[name], device[name], size // capacity) for name, size in results.items()
         ]
+        _clear(self.closing, workspace)
         if self.stages_results:
             self.all_results = self.result_transfers[0]._replace(size=result_bytes)
+            _clear(self.all_results, workspace)
         self.returned_row_bytes = sum((results | accepted).values()) // capacity
 
         memory, starts = (workspace.device, on_device) if resident else (workspace.host, on_host)

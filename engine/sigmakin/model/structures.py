@@ -36,15 +36,17 @@ class UnsupportedStructureError(ValueError):
 
 @lru_cache(maxsize=1 << 14)
 def lorentz_structure(text: str) -> Structure:
-    return _Expansion("Lorentz", _LORENTZ_TENSORS).of(text)
+    return Expansion("Lorentz", _LORENTZ_TENSORS).of(text)
 
 
 @lru_cache(maxsize=1 << 10)
 def color_structure(text: str) -> Structure:
-    return _Expansion("colour", _COLOR_TENSORS).of(text)
+    return Expansion("colour", _COLOR_TENSORS).of(text)
 
 
-class _Expansion:
+class Expansion:
+    """Multiplies out a structure of one `space`. `tensors` gives the kind of each index of its tensors."""
+
     def __init__(self, space: str, tensors: Mapping[str, str]) -> None:
         self._space = space
         self._tensors = tensors

@@ -10,5 +10,5 @@ _TENSORS = {"Identity": "cc", "T": "ccc", "f": "ccc", "d": "ccc"}
 
 
 @lru_cache(maxsize=1 << 10)
-def color_structure(text: str) -> Structure:
+def color_structure(text: str, colors: tuple[int, ...] = ()) -> Structure:
     return Expansion("colour", _TENSORS).of(text)

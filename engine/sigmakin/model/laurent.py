@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from sigmakin.model.varied import Varied, varied_terms
+
+_LAST_DIGITS = 1e-15  # a few roundings of a number near 1
+
 
 class NotPolynomialError(TypeError):
     """The result is not a Laurent polynomial in g_s."""
 
 
 class Laurent:
-    """Σ value × g_s ** key, with no zero value. A result that is free of g_s is a plain number again."""
+    """Σ value × g_s ** key, with no zero value. A result that is free of g_s is a plain number again.
+
+    A value may be `Varied`, and then also holds its dependence on other parameters.
+    """
 
     __slots__ = ("terms",)
 
@@ -100,6 +107,18 @@ def terms_of(value: Evaluated) -> Mapping[int, complex]:
     return value.terms if isinstance(value, Laurent) else {0: value}
 
 
+def numbers_in(value: Evaluated) -> list[complex]:
+    """The coefficient of each power of g_s, and of each product of varied parameters."""
+    return [number for term in terms_of(value).values() for number in varied_terms(term).values()]
+
+
+def with_exact_g_s(value: Evaluated) -> Evaluated:
+    """G = 2√(π aS) is g_s, whatever the rounding."""
+    linear = terms_of(value).get(1)
+    is_g_s = isinstance(linear, float | complex) and abs(linear - 1) < _LAST_DIGITS
+    return Laurent({**terms_of(value), 1: 1.0}) if is_g_s else value
+
+
 def _simplest(terms: Mapping[int, complex]) -> Evaluated:
-    kept = {power: value for power, value in terms.items() if value}
+    kept = {power: value for power, value in terms.items() if isinstance(value, Varied) or value}
     return Laurent(kept) if kept.keys() - {0} else kept.get(0, 0.0)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sigmakin.api.counters import Counters
 from sigmakin.api.subprocess import Subprocess
@@ -60,27 +61,30 @@ class LoadedPoint:
         """A row for each constant and a column for each subprocess. Only the family's columns are filled."""
         subprocesses = self._code.structure.subprocesses
         block = np.zeros((len(constants), len(subprocesses)))
-        if not constants:
-            return block
         members = [number for number, own in enumerate(subprocesses) if own.family == family]
-        # The last row is 1, and pads every product of symbols to the same length.
-        values = np.array([[*map(self._value, subprocesses[n].symbols), 1] for n in members], complex).T
-        coefficients, parts, scales, averaged = zip(*constants, strict=True)
-        length = 1 + max(len(each.symbols) for each in coefficients)
-        factors = np.array([(*each.symbols, *(-1,) * (length - len(each.symbols))) for each in coefficients])
-        products = np.array([[each.number] for each in coefficients]) * values[factors].prod(axis=1)
-        part = np.array(parts)[:, None]
-        chosen = np.select(
-            [part == "real", part == "imaginary"], [products.real, products.imag], abs(products) ** 2
-        )
-        denominators = np.where(
-            np.array(averaged)[:, None], [subprocesses[n].denominator for n in members], 1
-        )
-        block[:, members] = np.array(scales)[:, None] * chosen / denominators
+        values = np.array([list(map(self._value, subprocesses[n].symbols)) for n in members], complex).T
+        block[:, members] = constant_values(constants, values, [subprocesses[n].denominator for n in members])
         return block
 
     def _upload(self, array: np.ndarray) -> Table:
         return Table.upload(array, self._code.backend, self._counters)
+
+
+def constant_values(constants: Sequence[Constant], values: np.ndarray, denominators: ArrayLike) -> np.ndarray:
+    """A row for each constant. `values` has a row for each symbol, and a column for each denominator."""
+    if not constants:
+        return np.zeros((0, values.shape[1]))
+    # The last row is 1, and pads every product of symbols to the same length.
+    values = np.vstack([values, np.ones(values.shape[1])])
+    coefficients, parts, scales, averaged = zip(*constants, strict=True)
+    length = 1 + max(len(each.symbols) for each in coefficients)
+    factors = np.array([(*each.symbols, *(-1,) * (length - len(each.symbols))) for each in coefficients])
+    products = np.array([[each.number] for each in coefficients]) * values[factors].prod(axis=1)
+    part = np.array(parts)[:, None]
+    chosen = np.select(
+        [part == "real", part == "imaginary"], [products.real, products.imag], abs(products) ** 2
+    )
+    return np.array(scales)[:, None] * chosen / np.where(np.array(averaged)[:, None], denominators, 1)
 
 
 def _require_vector_masses(code: LoadedCode, interactions: Interactions, point: ParameterPoint) -> None:

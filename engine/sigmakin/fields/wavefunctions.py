@@ -111,25 +111,43 @@ def pole(momentum: Sequence[Real], mass: Value | None, width: Value | None) -> C
     return Complex(offset * inverse, -damping * inverse)
 
 
+def mass_term(spin: int, mass: Value, width: Value | None) -> Complex:
+    """What `propagate` needs of a mass μ: itself for a fermion, and 1/μ² for a boson.
+
+    With a width, μ is the complex mass √(m² − i|m|Γ), whose real part has the sign of m.
+    """
+    if width is None:
+        return Complex(mass if spin == FERMION else apply("inverse", mass * mass))
+    size = abs(mass)
+    modulus_squared = mass * mass + width * width  # of μ² / m
+    if spin != FERMION:
+        inverse = apply("inverse", size * modulus_squared)
+        return Complex(size * inverse, width * inverse)
+    sum_of_sizes = size + apply("sqrt", modulus_squared)
+    real = apply("sqrt", 0.5 * size * sum_of_sizes)
+    real = select(mass < 0.0, -real, real)
+    return Complex(real, select(size < _TINY, 0.0, -real * width * apply("inverse", sum_of_sizes)))
+
+
 def propagator_phase(spin: int) -> complex:
     """The constant factor that `propagate` leaves out, so that it can join the couplings."""
     return 1j if spin in (SCALAR, FERMION) else -1j
 
 
 def propagate(
-    spin: int, source: Field, momentum: Field, denominator: Complex, mass_term: Real | None
+    spin: int, source: Field, momentum: Field, denominator: Complex, mass: Complex | Real | None
 ) -> Field:
     """Multiply the field that leaves a vertex by its propagator, except for `propagator_phase`.
 
-    The momentum is outgoing. `mass_term` is m for a fermion, 1/m² for a vector, and None without a mass.
+    The momentum is outgoing. `mass` is the `mass_term`, or None for a massless particle.
     """
-    if spin == FERMION and mass_term is None:
+    if mass is not None and not isinstance(mass, Complex):
+        mass = Complex(mass)
+    if spin == FERMION and mass is None:
         return slash([-(part * denominator) for part in momentum], source)
-    if spin == FERMION:
-        source = add(
-            [part * Complex(mass_term) for part in source], slash([-part for part in momentum], source)
-        )
-    elif spin != SCALAR and mass_term is not None:  # unitary gauge
-        longitudinal = dot(momentum, source) * Complex(mass_term)
+    if spin == FERMION and mass is not None:
+        source = add([part * mass for part in source], slash([-part for part in momentum], source))
+    elif spin != SCALAR and mass is not None:  # unitary gauge
+        longitudinal = dot(momentum, source) * mass
         source = [part - along * longitudinal for part, along in zip(source, momentum, strict=True)]
     return [part * denominator for part in source]

@@ -7,9 +7,17 @@ from pathlib import Path
 
 from sigmakin.errors import ModelError, ParameterError
 from sigmakin.model import standard_model
-from sigmakin.model.inputs import listing
+from sigmakin.model.complex_masses import (
+    FIXED,
+    WIDTH_SCHEMES,
+    CardValues,
+    with_complex_masses,
+    with_masses_as_inputs,
+)
+from sigmakin.model.inputs import Inputs, listing
 from sigmakin.model.restricted import Model
 from sigmakin.model.restriction import read_restriction, restrict, with_defaults
+from sigmakin.model.source import ModelSource
 from sigmakin.model.ufo import folder_stamp, is_ufo, read_ufo
 
 __all__ = ["Model", "list_models", "load_model"]
@@ -26,8 +34,10 @@ def list_models(models: Path | None = None) -> list[str]:
     return names
 
 
-def load_model(name: str = BUILT_IN, models: Path | None = None) -> Model:
+def load_model(name: str = BUILT_IN, models: Path | None = None, width_scheme: str = FIXED) -> Model:
     """The model `name` or `name-restriction`. A name is only ever compared with a listing, never opened."""
+    if width_scheme not in WIDTH_SCHEMES:
+        raise ModelError(f"width_scheme is {str(width_scheme)[:40]!r}; choose {' or '.join(WIDTH_SCHEMES)}")
     folders = _folders(models)
     bases = [base for base in folders if name == base or name.startswith(base + "-")]
     if not bases:
@@ -43,8 +53,8 @@ def load_model(name: str = BUILT_IN, models: Path | None = None) -> Model:
         )
     canonical = base if restriction == default else f"{base}-{restriction}"
     if folder is None:
-        return _built_in(canonical, restriction)
-    return _from_folder(canonical, restriction, folder, folder_stamp(folder))
+        return _built_in(canonical, restriction, width_scheme)
+    return _from_folder(canonical, restriction, width_scheme, folder, folder_stamp(folder))
 
 
 def _folders(models: Path | None) -> dict[str, Path | None]:
@@ -67,28 +77,37 @@ def _restrictions(folder: Path | None) -> list[str]:
 
 
 @lru_cache
-def _built_in(name: str, restriction: str) -> Model:
+def _built_in(name: str, restriction: str, width_scheme: str) -> Model:
     source = standard_model.standard_model()
-    if restriction == _FULL:
-        return Model(restrict(name, source, None))
     values = {parameter.name: parameter.default for parameter in source.external}
-    return Model(restrict(name, source, values | standard_model.RESTRICTIONS[restriction]))
+    card = None if restriction == _FULL else values | standard_model.RESTRICTIONS[restriction]
+    return _model(_restricted(name, source, card, width_scheme), width_scheme)
 
 
 @lru_cache(maxsize=32)
-def _from_folder(name: str, restriction: str, folder: Path, stamp: object) -> Model:
+def _from_folder(name: str, restriction: str, width_scheme: str, folder: Path, stamp: object) -> Model:
     """`stamp` is part of the cache's key, so that a changed folder is read again."""
     source = read_ufo(folder)
     if restriction == _FULL:
-        return Model(restrict(name, source, None))
+        return _model(_restricted(name, source, None, width_scheme), width_scheme)
     with _card_text(folder / f"restrict_{restriction}.dat") as text:
-        inputs = restrict(name, source, read_restriction(text, source))
+        inputs = _restricted(name, source, read_restriction(text, source), width_scheme)
     # MadGraph reads param_X.dat when it imports the model, and runs on a copy of paramcard_X.dat.
     for card in (folder / f"param_{restriction}.dat", folder / f"paramcard_{restriction}.dat"):
         if card.is_file():
             with _card_text(card) as text:
                 inputs = with_defaults(inputs, text)
-    return Model(inputs)
+    return _model(inputs, width_scheme)
+
+
+def _restricted(name: str, source: ModelSource, card: CardValues | None, width_scheme: str) -> Inputs:
+    if width_scheme != FIXED:
+        source, card = with_masses_as_inputs(source, card)
+    return restrict(name, source, card)
+
+
+def _model(inputs: Inputs, width_scheme: str) -> Model:
+    return Model(inputs) if width_scheme == FIXED else Model(*with_complex_masses(inputs))
 
 
 @contextmanager

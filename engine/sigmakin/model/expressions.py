@@ -3,15 +3,18 @@
 import ast
 import cmath
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
 from types import CodeType, SimpleNamespace
 from typing import Any
 
 from sigmakin.model.laurent import Evaluated, Laurent
-from sigmakin.model.source import SourceFunction
+from sigmakin.model.source import InternalParameter, SourceFunction
 
 Scope = dict[str, Any]
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
 class ExpressionError(ValueError):
@@ -108,3 +111,29 @@ def new_scope(functions: Iterable[SourceFunction] = ()) -> Scope:
     for function in functions:
         define(function)
     return scope
+
+
+def names_in(expression: str) -> list[str]:
+    """The names of the parameters and functions that it uses."""
+    return _NAME.findall(expression)
+
+
+def substituted(expression: str, replacement: Callable[[str], str]) -> str:
+    """The expression with the replacement of each of its names."""
+    return _NAME.sub(lambda name: replacement(name[0]), expression)
+
+
+def in_order_of_use(parameters: Sequence[InternalParameter]) -> tuple[InternalParameter, ...]:
+    """Hand-edited models define some parameters after those that use them, and MadGraph often copes."""
+    by_name = {parameter.name: parameter for parameter in parameters}
+    uses = {
+        name: [word for word in names_in(parameter.expression) if word in by_name]
+        for name, parameter in by_name.items()
+    }
+    position = {name: index for index, name in enumerate(by_name)}
+    if all(position[used] < position[name] for name in uses for used in uses[name]):
+        return tuple(parameters)
+    try:
+        return tuple(by_name[name] for name in TopologicalSorter(uses).static_order())
+    except CycleError:
+        return tuple(parameters)  # only the processes that need a circular definition are refused

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from sigmakin.model.color_structures import REPRESENTATIONS, color_structure
 from sigmakin.model.model import (
     FERMION,
     SCALAR,
@@ -14,17 +15,18 @@ from sigmakin.model.model import (
 )
 from sigmakin.model.names import particle_names
 from sigmakin.model.source import ModelSource, SourceParticle, SourceTerm, SourceVertex
-from sigmakin.model.structures import UnsupportedStructureError, color_structure, lorentz_structure
+from sigmakin.model.structures import UnsupportedStructureError, lorentz_structure
 from sigmakin.model.survey import ModelSurvey
 
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
 _SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
 
 
-def build_interactions(source: ModelSource, found: ModelSurvey) -> Interactions:
+def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping[str, str]) -> Interactions:
+    """`refused` gives, by a mass's name, a feature for which its particles are not supported."""
     physical = [particle for particle in source.particles if not particle.unphysical]
     names = particle_names(physical)
-    particles = {p.pdg: _particle(p, names[p.pdg], source, found) for p in physical}
+    particles = {p.pdg: _particle(p, names[p.pdg], source, found, refused.get(p.mass)) for p in physical}
     vertices = [
         part
         for vertex in source.vertices
@@ -40,11 +42,12 @@ def build_interactions(source: ModelSource, found: ModelSurvey) -> Interactions:
     return Interactions(particles, tuple(vertices), orders)
 
 
-def _particle(particle: SourceParticle, name: str, source: ModelSource, found: ModelSurvey) -> Particle:
-    unsupported = None
+def _particle(
+    particle: SourceParticle, name: str, source: ModelSource, found: ModelSurvey, unsupported: str | None
+) -> Particle:
     if particle.spin not in (SCALAR, FERMION, VECTOR):
         unsupported = _SPIN_NAMES.get(particle.spin, f"the spin 2s + 1 = {particle.spin}")
-    elif particle.color not in (1, 3, -3, 8):
+    elif particle.color not in REPRESENTATIONS:
         sextet = abs(particle.color) == 6
         unsupported = "a colour sextet" if sextet else f"the colour representation {particle.color}"
     elif particle.custom_propagator:
@@ -79,11 +82,14 @@ def _split_by_orders(
             orders = sorted(item for item in source.couplings[term.coupling].orders.items() if item[1])
             groups.setdefault(tuple(orders), []).append(term)
     legs = [particles[pdg] for pdg in vertex.particles]
+    colors = tuple(leg.color for leg in legs)
     for key, terms in groups.items():
         try:
             _check_supported(legs, terms, found)
             expanded = tuple(
-                VertexTerm(color_structure(term.color), lorentz_structure(term.lorentz), term.coupling)
+                VertexTerm(
+                    color_structure(term.color, colors), lorentz_structure(term.lorentz), term.coupling
+                )
                 for term in terms
             )
         except UnsupportedStructureError as feature:

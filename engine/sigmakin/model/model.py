@@ -17,7 +17,7 @@ class Particle:
     pdg: int
     anti: int  # the antiparticle's code, which is `pdg` again for a self-conjugate particle
     spin: int
-    color: int  # 1, 3, -3 or 8, unless `unsupported` says otherwise
+    color: int  # 1, ±3, ±6 or 8, unless `unsupported` says otherwise
     mass: str | None  # a parameter's name; None if the model or its restriction fixes it at zero
     width: str | None
     unsupported: str | None = None  # the feature to name when a process needs this particle

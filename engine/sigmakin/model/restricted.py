@@ -11,6 +11,7 @@ from typing import Any
 
 from sigmakin.errors import ParameterError
 from sigmakin.model.card_writer import quantum_numbers, write_card
+from sigmakin.model.complex_masses import COMPLEX_MASS, FIXED, ComplexMasses
 from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
@@ -25,15 +26,18 @@ _INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTP
 
 
 class Model:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, complex_masses: ComplexMasses | None = None) -> None:
         source = inputs.source
-        self._inputs = inputs
+        self._inputs, self._complex_masses = inputs, complex_masses
+        self.width_scheme = COMPLEX_MASS if complex_masses else FIXED
         generic = generic_values(inputs)
         self._survey = survey(inputs, generic)
         self.name = inputs.model
-        content = source, inputs.defaults, inputs.fixed, inputs.tied
+        content = source, inputs.defaults, inputs.fixed, inputs.tied, *(COMPLEX_MASS,) * bool(complex_masses)
         self.digest = hashlib.sha256(repr(content).encode()).hexdigest()
-        self.interactions = build_interactions(source, self._survey)
+        self.interactions = build_interactions(
+            source, self._survey, complex_masses.refused if complex_masses else {}
+        )
         particles = self.interactions.particles
         self.labels = default_labels(
             particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed
@@ -47,6 +51,11 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
+
+    @functools.cached_property
+    def with_real_masses(self) -> "Model":
+        """The model from whose couplings widths are computed. It has the same free parameters."""
+        return Model(self._complex_masses.real) if self._complex_masses else self
 
     def choose(
         self, param_card: str | None = None, parameters: Mapping[str, float | str] = MappingProxyType({})
@@ -78,6 +87,12 @@ class Model:
     def with_card(self, point: ParameterPoint, choice: Choice) -> ParameterPoint:
         """The point with the card that it came from, and warnings of the entries that had no effect."""
         warnings = () if choice.card is None else tuple(self._overridden(choice.card, point))
+        warnings += tuple(
+            f"{name} is {point.masses[name]:.7g} GeV: in the complex-mass scheme it follows from the "
+            f"formula for that particle's mass in model {self.name}"
+            for name in (self._complex_masses.derived_widths if self._complex_masses else ())
+            if name in point.masses
+        )
         return replace(point, warnings=warnings + point.warnings, card=choice.header_card)
 
     def generic_points(self) -> tuple[ParameterPoint, ...]:
@@ -139,6 +154,11 @@ class Model:
                 {"name": p.name, "default": inputs.defaults[p.name], "block": p.block, "code": list(p.code)}
                 for p in inputs.source.external
                 if p.name in inputs.defaults
+            ],
+            "restricted": [
+                {"name": p.name, "block": p.block, "code": list(p.code)}
+                for p in inputs.source.external
+                if p.name not in inputs.defaults
             ],
             "orders": {name: order.hierarchy for name, order in self.interactions.orders.items()},
             "labels": {label: [particles[pdg].name for pdg in ids] for label, ids in self.labels.items()},

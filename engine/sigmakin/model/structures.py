@@ -23,7 +23,6 @@ _LORENTZ_TENSORS = {
     "Sigma": "vvss",
     "PSlash": "ssp",
 }
-_COLOR_TENSORS = {"Identity": "cc", "T": "ccc", "f": "ccc", "d": "ccc"}
 _NUMBER_FUNCTIONS = {"complex", "sqrt"}
 _NUMBER_NAMES = {*_NUMBER_FUNCTIONS, "cmath"}
 _FIRST_FRESH_INDEX = -1001  # far from any that a model uses
@@ -37,11 +36,6 @@ class UnsupportedStructureError(ValueError):
 @lru_cache(maxsize=1 << 14)
 def lorentz_structure(text: str) -> Structure:
     return Expansion("Lorentz", _LORENTZ_TENSORS).of(text)
-
-
-@lru_cache(maxsize=1 << 10)
-def color_structure(text: str) -> Structure:
-    return Expansion("colour", _COLOR_TENSORS).of(text)
 
 
 class Expansion:

@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from sigmakin import cache
 from sigmakin.errors import ModelError
+from sigmakin.model.expressions import in_order_of_use
 from sigmakin.model.source import (
     ExternalParameter,
     InternalParameter,
@@ -29,7 +27,6 @@ from sigmakin.model.source import (
 TIME_LIMIT_SECONDS = 120.0
 
 _EXPORTER = Path(__file__).with_name("ufo_export.py")
-_PARAMETER_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
 def is_ufo(folder: Path) -> bool:
@@ -95,22 +92,6 @@ def _export(folder: Path) -> bytes:
         return output.read_bytes()
 
 
-def _in_order_of_use(parameters: Sequence[InternalParameter]) -> tuple[InternalParameter, ...]:
-    """Hand-edited models define some parameters after those that use them, and MadGraph often copes."""
-    by_name = {parameter.name: parameter for parameter in parameters}
-    uses = {
-        name: [word for word in _PARAMETER_NAME.findall(parameter.expression) if word in by_name]
-        for name, parameter in by_name.items()
-    }
-    position = {name: index for index, name in enumerate(by_name)}
-    if all(position[used] < position[name] for name in uses for used in uses[name]):
-        return tuple(parameters)
-    try:
-        return tuple(by_name[name] for name in TopologicalSorter(uses).static_order())
-    except CycleError:
-        return tuple(parameters)  # only the processes that need a circular definition are refused
-
-
 def _source(data: dict[str, Any]) -> ModelSource:
     structures = data["structures"]
     return ModelSource(
@@ -119,7 +100,7 @@ def _source(data: dict[str, Any]) -> ModelSource:
             ExternalParameter(name, default, block, tuple(code))
             for name, default, block, code in data["external"]
         ),
-        internal=_in_order_of_use([InternalParameter(*row) for row in data["internal"]]),
+        internal=in_order_of_use([InternalParameter(*row) for row in data["internal"]]),
         couplings={name: SourceCoupling(*row) for name, row in data["couplings"].items()},
         vertices=tuple(
             SourceVertex(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from sigmakin.fields.algebra import Reals, Sparsity, pack
 from sigmakin.fields.polarized_propagators import helicity_frame
-from sigmakin.fields.wavefunctions import SpinState, polarizations, pole, spinors
-from sigmakin.kernel.trace import Integer, apply, flip
+from sigmakin.fields.wavefunctions import SpinState, mass_term, polarizations, pole, spinors
+from sigmakin.kernel.trace import Integer, flip
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.definition import TRANSVERSE
 from sigmakin.tasks.graph import Formula, TracedEvent
@@ -95,13 +95,14 @@ class Denominator(Formula):
     massive: bool
     damped: bool  # whether it has a width, and so an imaginary part
     helicities: tuple[int, ...] = ()  # of a polarised resonance
+    complex_mass: bool = False  # whether the mass term has an imaginary part
 
     @property
     def length(self) -> int:
         """The number of reals in the second output."""
         if self.helicities:
             return 1 + self.damped + (3 if self.helicities == TRANSVERSE else 4)
-        return 1 + self.damped + (self.massive and self.spin != SCALAR)
+        return 1 + self.damped + (self.massive and self.spin != SCALAR) + self.complex_mass
 
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
@@ -114,7 +115,8 @@ class Denominator(Formula):
         if mass is not None and self.helicities:
             reals += helicity_frame(self.helicities, momentum, mass)
         elif mass is not None and self.spin != SCALAR:
-            reals.append(mass if self.spin == FERMION else apply("inverse", mass * mass))
+            term = mass_term(self.spin, mass, width if self.complex_mass else None)
+            reals += [term.re, term.im][: 1 + self.complex_mass]
         return [event.precision.rounded(momentum), event.precision.rounded(reals)]
 
 

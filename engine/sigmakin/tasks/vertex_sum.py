@@ -157,7 +157,7 @@ class VertexSum(Formula):
         if helicities := self.pole.helicities:
             frame = [Complex(part) for part in reals[1 + self.pole.damped :]]
             return [propagate_polarized(helicities, total, momentum, denominator, frame) for total in totals]
-        mass_term = reals[-1] if self.pole.massive else None
+        mass_term = Complex(*parts) if (parts := reals[1 + self.pole.damped :]) else None
         return [propagate(self.spin, total, momentum, denominator, mass_term) for total in totals]
 
 

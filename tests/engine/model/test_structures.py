@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from sigmakin.model.color_structures import color_structure
 from sigmakin.model.model import Factor, Product
-from sigmakin.model.structures import UnsupportedStructureError, color_structure, lorentz_structure
+from sigmakin.model.structures import UnsupportedStructureError, lorentz_structure
 
 
 def test_sums_and_numbers_are_multiplied_out():
@@ -63,8 +64,6 @@ def test_sigma_has_the_normalisation_of_aloha():
         (lorentz_structure, "P(-1,1)**-2", "form factor"),
         (lorentz_structure, "P(-1,1)", "unpaired index"),
         (lorentz_structure, "P(1,", "Lorentz structure"),
-        (color_structure, "Epsilon(1,2,3)", "colour factor Epsilon"),
-        (color_structure, "K6Bar(3,1,2)", "colour factor K6Bar"),
     ],
 )
 def test_other_structures_are_refused_by_name(expand, text, feature):

@@ -22,7 +22,7 @@ from sigmakin.color.basis import Combination
 from sigmakin.fields.algebra import Sparsity
 from sigmakin.fields.contraction import Contraction, apply_rule, identity_contraction
 from sigmakin.fields.wavefunctions import SpinState, external_sparsity, propagator_phase
-from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.model.model import FERMION
 from sigmakin.process.components import Components
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.family import Symbols
@@ -211,8 +211,7 @@ class CurrentBuilder:
         particle = off_shell.particle
         is_t_channel = (off_shell.legs & self._incoming) not in (0, self._incoming)
         width = self._widths.width(particle, is_t_channel)
-        spin = particle.spin if particle.mass else SCALAR
-        pole = Denominator(spin, bool(particle.mass), bool(width), off_shell.helicities)
+        pole = self._widths.denominator(particle, is_t_channel, off_shell.helicities)
         masses = (self._symbols[Mass(name)] if name else None for name in (particle.mass, width))
         current, factor = self._normalized(terms, CurrentPropagator(pole, *masses))
         return current, factor.scaled(propagator_phase(particle.spin))

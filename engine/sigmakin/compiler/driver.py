@@ -128,7 +128,7 @@ class Compilation:
             )
             initial = [leg for leg in own.legs if leg.incoming]
             states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in initial)
-            for position, flavours, order, symbols in family.members:
+            for position, flavours, order, symbols, _ in family.members:
                 pdg_ids = [leg.pdg for leg in (*flavours.initial, *flavours.stable)]
                 found.subprocesses[position] = SubprocessStructure(
                     number, tuple(order), pdg_ids, symbols, states * flavours.symmetry_factor

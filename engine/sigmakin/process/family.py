@@ -10,6 +10,7 @@ from sigmakin.model.model import Particle
 from sigmakin.process.currents import Join, VertexIndex, below
 from sigmakin.process.flavours import Flavours
 from sigmakin.process.rules import Mass, RuleBook, Symbol
+from sigmakin.process.s_channels import SChannels, s_channels
 from sigmakin.process.trees import Trees, grow, in_standard_order
 
 Symbols = dict[Symbol | Mass, int]  # the number by which coefficients name each
@@ -22,6 +23,7 @@ class Member(NamedTuple):
     flavours: Flavours  # in the family's order of legs
     order: list[int]  # the caller's position of each of those legs
     symbols: list[Symbol | Mass]
+    s_channels: SChannels  # in the family's order too; event files list their resonances from these
 
 
 @dataclass
@@ -35,16 +37,17 @@ class Family:
 
 def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) -> list[Family]:
     by_signature: dict[object, Family] = {}
-    known: dict[Flavours, tuple[Family, Symbols]] = {}
+    known: dict[Flavours, tuple[Family, Symbols, SChannels]] = {}
     for number, subprocess in enumerate(subprocesses):
         flavours, order = in_standard_order(index, subprocess)
         if flavours not in known:
             trees = grow(index, flavours)
             symbols = Symbols()
             signature = _signature(trees, rules, symbols)
-            known[flavours] = by_signature.setdefault(signature, Family(trees, symbols)), symbols
-        family, symbols = known[flavours]
-        family.members.append(Member(number, flavours, order, list(symbols)))
+            family = by_signature.setdefault(signature, Family(trees, symbols))
+            known[flavours] = family, symbols, s_channels(trees)
+        family, symbols, lines = known[flavours]
+        family.members.append(Member(number, flavours, order, list(symbols), lines))
     return list(by_signature.values())
 
 

@@ -1,26 +1,25 @@
 """The s-channel propagators of a subprocess that an event may list as resonances.
 
-They are read from the recursion over currents, so no diagram is enumerated. Sets of legs are bit masks.
-The rules for what is on shell are those of MadEvent's `cut_bw`, in myamp.f.
+Sets of legs are bit masks. The rules for what is on shell are those of MadEvent's `cut_bw`, in myamp.f.
 """
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sigmakin.compiler.resolution import Resolved
 from sigmakin.generation.windows import DEFAULT_WIDTHS, Resonance
 from sigmakin.model.model import Particle
-from sigmakin.process.currents import Current, Join, VertexIndex, below, members
+from sigmakin.process.currents import members
 from sigmakin.process.definition import ProcessDefinition
-from sigmakin.process.flavours import Flavours
-from sigmakin.process.trees import grow
+from sigmakin.process.family import Member
+from sigmakin.process.s_channels import final_side
 
 _BROADEST = 0.1  # width over mass; a broader particle has no mass worth keeping
 _NARROWEST = 1e-6  # width over mass; MadEvent's `small_width_treatment`
 _METRIC = np.array([1.0, -1.0, -1.0, -1.0])
-_GLUON, _PHOTON, _Z, _W = 21, 22, 23, 24
+_GLUON, _Z, _W = 21, 23, 24
 _QUARKS, _CHARGED_LEPTONS = (1, 2, 3, 4, 5), (11, 13, 15)
 
 
@@ -44,43 +43,43 @@ def _vetoed(definition: ProcessDefinition) -> frozenset[int]:
     return definition.vetoed_resonances.union(*map(_vetoed, definition.decays))
 
 
+def pdg_ids_of(member: Member) -> list[int]:
+    """In the caller's order of legs."""
+    legs = (*member.flavours.initial, *member.flavours.stable)
+    return [legs[member.order.index(position)].pdg for position in range(len(legs))]
+
+
 class Candidates:
     """Arrays have one column for each of `propagators`, in which mothers come before their daughters."""
 
     def __init__(
         self,
-        index: VertexIndex,
-        flavours: Flavours,
+        resolved: Resolved,
+        member: Member,
         decayed: Sequence[Resonance],
-        values: Mapping[str, float],
         bwcutoff: float = DEFAULT_WIDTHS,
     ) -> None:
-        """`decayed` is what the decay chain names. `values` are the masses and widths, by parameter name.
+        """`decayed` is what the decay chain names. A particle is on shell within `bwcutoff` widths."""
+        self._particles, self._pdg_ids = resolved.source.interactions.particles, pdg_ids_of(member)
+        self._incoming, self._legs = len(member.flavours.initial), len(self._pdg_ids)
+        self._values, self._bwcutoff = resolved.point.masses, bwcutoff
 
-        A particle is on shell within `bwcutoff` widths of its mass.
-        """
-        self._particles, self._incoming = index.interactions.particles, len(flavours.initial)
-        self._legs = self._incoming + len(flavours.stable)
-        self._pdg_ids = [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
-        self._values, self._bwcutoff = values, bwcutoff
-
-        joins = grow(index, flavours).joins
+        own, vetoed = member.s_channels.reordered(member.order), _vetoed(member.flavours.definition)
         chain = {DiagramLine(legs << self._incoming, self._particles[pdg]) for legs, pdg in decayed}
-        found = {line for current in below(joins) for line in self._s_channel(current)}
-        found -= {line for line in found if line.particle.pdg in _vetoed(flavours.definition)}
+        found = {DiagramLine(legs, self._particles[pdg]) for legs, pdg in own.lines if pdg not in vetoed}
         others = {line for line in found if self._has_peak(line) and not any(map(line.excludes, chain))}
         self.propagators = lines = sorted(
             chain | others, key=lambda line: (members(line.legs)[0], -line.legs, line.particle.pdg)
         )
-        everywhere = self._in_every_diagram(joins, lambda line: line)
-        self.in_every_diagram = np.array([line in everywhere for line in lines], bool)
+        always = [line in chain or (line.legs, line.particle.pdg) in own.in_every_diagram for line in lines]
+        self.in_every_diagram = np.array(always, bool)
         self.legs = np.array([line.legs for line in lines], int)
         self.pdg_ids = np.array([line.particle.pdg for line in lines], int)
         self._in_chain = np.array([line in chain for line in lines], bool)
         self._excludes = np.array([[one.excludes(other) for other in lines] for one in lines], bool)
         self._masses, self._widths = np.reshape([self._shape(line.particle) for line in lines], (-1, 2)).T
         self._products = (self.legs[:, None] >> np.arange(self._legs) & 1).astype(float)
-        self.z_over_photon = self._z_over_photon(joins) if lines and lines[0] not in everywhere else 0.0
+        self.z_over_photon = self._z_over_photon(own.from_photon_or_z) if lines and not always[0] else 0.0
         # Subprocesses of one kind differ only in their colours and in the value of `z_over_photon`.
         self.kind = (
             tuple(zip(lines, self.in_every_diagram, self._in_chain, strict=True)),
@@ -112,42 +111,16 @@ class Candidates:
             left[events] *= ~self._excludes[highest]
         return listed
 
-    def colors(self, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In each colour flow, the (colour, anticolour) tags of each candidate, and whether they suit it.
-
-        A resonance carries the tags that its decay products do not close among themselves.
-        """
-        tags = np.zeros((len(flows), len(self.propagators), 2), int)
-        suits = np.ones(tags.shape[:2], bool)
-        for column, (legs, particle) in enumerate(self.propagators):
-            products = flows[:, members(legs)]
-            for side, representations in enumerate([(3, 8), (-3, 8)]):
-                own, opposite = products[..., side], products[..., 1 - side]
-                is_open = (own != 0) & (own[:, :, None] != opposite[:, None, :]).all(axis=2)
-                tags[:, column, side] = (own * is_open).sum(axis=1)
-                suits[:, column] &= is_open.sum(axis=1) == (particle.color in representations)
-        return tags, suits
-
     def in_diagram(self, propagators: Sequence[Mapping[str, Any]]) -> list[bool]:
         """Which candidates are among the `propagators` of an entry of `BridgeLike.channels`."""
         own = {
-            (self._final_side(sum(1 << leg for leg in line["legs"])), abs(line["pdg_id"]))
+            (
+                final_side(sum(1 << leg for leg in line["legs"]), self._incoming, self._legs),
+                abs(line["pdg_id"]),
+            )
             for line in propagators
         }
         return [(legs, abs(particle.pdg)) in own for legs, particle in self.propagators]
-
-    def _final_side(self, legs: int) -> int:
-        """The side of a propagator that holds no incoming leg, or 0 if it is exchanged in the t-channel."""
-        incoming = (1 << self._incoming) - 1
-        if legs & incoming == incoming:
-            return legs ^ ((1 << self._legs) - 1)
-        return 0 if legs & incoming else legs
-
-    def _s_channel(self, current: Current) -> set[DiagramLine]:
-        legs, particle = self._final_side(current.legs), current.particle
-        if not (current.joins and legs):
-            return set()
-        return {DiagramLine(legs, particle if legs == current.legs else self._particles[particle.anti])}
 
     def _shape(self, particle: Particle) -> tuple[float, float]:
         mass, width = (abs(self._values[name]) if name else 0.0 for name in (particle.mass, particle.width))
@@ -159,7 +132,7 @@ class Candidates:
         radiates = any(self._pdg_ids[leg] == line.particle.pdg for leg in members(line.legs))
         return 0 < width < _BROADEST * mass and not radiates
 
-    def _z_over_photon(self, joins: Sequence[Join]) -> float:
+    def _z_over_photon(self, from_photon_or_z: Collection[int]) -> float:
         """For a pair of charged leptons among partons, the ratio of the two bosons' squared couplings.
 
         The couplings are those of the Standard Model, summed over the quarks. It is 0 for any other process.
@@ -172,10 +145,7 @@ class Candidates:
         if others or not (is_pair and quarks and set(quarks) <= set(_QUARKS) and _W in particles):
             return 0.0
         sine_squared = 1 - (self._shape(particles[_W])[0] / self._masses[0]) ** 2
-        as_z = self._in_every_diagram(
-            joins, lambda own: line if own == (line.legs, particles.get(_PHOTON)) else own
-        )
-        if line not in as_z or not 0 < sine_squared < 1:
+        if line.legs not in from_photon_or_z or not 0 < sine_squared < 1:
             return 0.0
 
         def ratio(fermions: list[int]) -> float:
@@ -185,16 +155,3 @@ class Candidates:
             return (left @ left + right @ right) / (2 * sine_squared * (1 - sine_squared) * charges @ charges)
 
         return ratio(pair) * ratio(quarks)
-
-    def _in_every_diagram(
-        self, joins: Sequence[Join], counted_as: Callable[[DiagramLine], DiagramLine]
-    ) -> set[DiagramLine]:
-        @functools.cache
-        def of_current(current: Current) -> set[DiagramLine]:
-            own = set(map(counted_as, self._s_channel(current)))
-            return own | of_joins(current.joins) if current.joins else set()
-
-        def of_joins(options: Sequence[Join]) -> set[DiagramLine]:
-            return set.intersection(*(set().union(*map(of_current, join.parts)) for join in options))
-
-        return of_joins(joins) if joins else set()

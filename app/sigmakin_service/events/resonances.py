@@ -16,13 +16,13 @@ import numpy as np
 import sigmakin
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.compiler.store import CHANNEL_LISTS, Products
+from sigmakin.compiler.outline import Unit
+from sigmakin.compiler.store import CHANNEL_LISTS, Products, units_of
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
-from sigmakin.process.currents import VertexIndex
-from sigmakin.process.flavours import Flavours, expand
 from sigmakin.runtime.kernels.random import philox
-from sigmakin_service.events.candidates import Candidates
+from sigmakin_service.events.candidates import Candidates, pdg_ids_of
+from sigmakin_service.events.resonance_colors import resonance_colors
 
 NO_MOTHER = -1  # of a particle that comes straight from the collision
 # `legs` has a bit for each final leg that descends from the resonance, and is 0 in a slot that is not used.
@@ -68,9 +68,9 @@ class ResonanceChooser:
     ) -> None:
         """Without a `bridge`, one is made on the CPU when the first diagram has to be drawn."""
         self._resolved, self._subprocesses, self._given_bridge = resolved, subprocesses, bridge
-        self._index = VertexIndex(resolved.source.interactions)
-        self._flavours = expand(self._index, resolved.source.definition)
-        if list(map(_pdg_ids, self._flavours)) != [list(each.pdg_ids) for each in subprocesses]:
+        members = (member for family in Unit.of_all(units_of(resolved)).families for member in family.members)
+        self._members = sorted(members, key=lambda member: member.subprocess)
+        if list(map(pdg_ids_of, self._members)) != [list(each.pdg_ids) for each in subprocesses]:
             raise InputError(f"the run is one of {resolved.process}, but the subprocesses are another's")
         self._chains = chain_resonances(resolved.source) or [()] * len(subprocesses)
         self._known = functools.cache(self._find_candidates)
@@ -160,9 +160,10 @@ class ResonanceChooser:
         return self._bridge.channels()
 
     def _find_candidates(self, subprocess: int) -> _Known:
-        flavours, chain = self._flavours[subprocess], self._chains[subprocess]
-        candidates = Candidates(self._index, flavours, chain, self._resolved.point.masses, self._bwcutoff)
-        return _Known(candidates, *candidates.colors(np.array(self._subprocesses[subprocess].color_flows)))
+        member, chain = self._members[subprocess], self._chains[subprocess]
+        candidates = Candidates(self._resolved, member, chain, self._bwcutoff)
+        flows = np.array(self._subprocesses[subprocess].color_flows)
+        return _Known(candidates, *resonance_colors(candidates.propagators, flows))
 
     def _find_diagrams(self, subprocess: int) -> _Diagrams:
         channels, candidates = self._channels(subprocess), self._known(subprocess).candidates
@@ -177,10 +178,6 @@ def four_momenta(events: np.ndarray, slots: int) -> np.ndarray:
     """Those of the resonances in the first `slots` slots of each event."""
     legs = np.arange(events["momenta"].shape[1])
     return (events["resonances"]["legs"][:, :slots, None] >> legs & 1).astype(float) @ events["momenta"]
-
-
-def _pdg_ids(flavours: Flavours) -> list[int]:
-    return [slot.pdg for slot in (*flavours.initial, *flavours.stable)]
 
 
 def _chances(seed: int, numbers: np.ndarray) -> np.ndarray:

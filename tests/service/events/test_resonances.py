@@ -9,10 +9,9 @@ import pytest
 
 import sigmakin
 from sigmakin.api.results import Sample
+from sigmakin.compiler.store import units_of
 from sigmakin.errors import ComplexityError, InputError
 from sigmakin.generation.windows import chain_resonances
-from sigmakin.process.currents import VertexIndex
-from sigmakin.process.flavours import expand
 from sigmakin_service.events.candidates import Candidates
 from sigmakin_service.lhe import LheWriter, Run
 from support import DATA, dot, resolve
@@ -167,9 +166,9 @@ def test_a_resonance_that_only_a_four_point_vertex_makes_is_listed(backend, tmp_
 
 def candidates(process, **options):
     resolved = resolve(process, **options)
-    index = VertexIndex(resolved.source.interactions)
+    (member,) = units_of(resolved)[0].families[0].members
     (chain,) = chain_resonances(resolved.source) or [()]
-    return Candidates(index, expand(index, resolved.source.definition)[0], chain, resolved.point.masses)
+    return Candidates(resolved, member, chain)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,18 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sigmakin.model.expressions import evaluate, new_scope
-from sigmakin.model.laurent import Evaluated, Laurent, NotPolynomialError, terms_of
+from sigmakin.model.laurent import (
+    Evaluated,
+    Laurent,
+    NotPolynomialError,
+    numbers_in,
+    terms_of,
+    with_exact_g_s,
+)
 from sigmakin.model.source import ModelSource
 
 _ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
 _ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is not a fault
-_LAST_DIGITS = 1e-15  # a few roundings of a number near 1
 
 
 class FormulaFault(NamedTuple):
@@ -56,17 +62,15 @@ class Derivation:
         for name, expression, real in source.internal:
             value = withheld.get(name) or self._evaluate(name, expression)
             if real and not isinstance(value, FormulaFault):
-                if any(abs(part.imag) > _ROUNDING * abs(part) for part in terms_of(value).values()):
+                if any(abs(part.imag) > _ROUNDING * abs(part) for part in numbers_in(value)):
                     self.not_real.add(name)
                 allowed = truncated is None or name in truncated or name not in self.not_real
                 value = value.real if allowed else FormulaFault(name, "is not real")
-            if isinstance(value, Laurent) and abs(value.terms.get(1, 0) - 1) < _LAST_DIGITS:
-                value = Laurent({**value.terms, 1: 1.0})  # G = 2√(π aS) is g_s, whatever the rounding
             if isinstance(value, FormulaFault):
                 self._faults[name] = value
                 self._scope.pop(name, None)
             else:
-                self._scope[name] = value
+                self._scope[name] = with_exact_g_s(value)
 
     def mass(self, name: str) -> float | FormulaFault:
         """A mass or a width."""
@@ -82,7 +86,7 @@ class Derivation:
     def _evaluate(self, name: str, expression: str) -> Evaluated | FormulaFault:
         try:
             value = evaluate(expression, self._scope)
-            finite = all(map(cmath.isfinite, terms_of(value).values()))
+            finite = all(map(cmath.isfinite, numbers_in(value)))
         except NameError as error:
             return self._faults.get(error.name or "") or FormulaFault(
                 name, f"uses the unknown name {error.name}"

@@ -12,6 +12,7 @@ from typing import Any
 
 from sigmakin.model.laurent import Evaluated, Laurent
 from sigmakin.model.source import InternalParameter, SourceFunction
+from sigmakin.model.varied import for_varied
 
 Scope = dict[str, Any]
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
@@ -30,15 +31,16 @@ def _complex(real: Evaluated, imaginary: Evaluated = 0.0) -> Evaluated:
 
 
 def _public(module: object) -> dict[str, Any]:
-    return {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    own = {name: value for name, value in vars(module).items() if not name.startswith("_")} | {"sqrt": _sqrt}
+    return {name: for_varied(name, value) for name, value in own.items()}
 
 
-_CMATH = _public(cmath) | {"sqrt": _sqrt}
+_CMATH = _public(cmath)
 _ATTRIBUTES = {*_CMATH, "atan2", "fabs", "pow", "real", "imag", "conjugate"}
 _BUILT_IN: Scope = _CMATH | {
     "__builtins__": {},
     "cmath": SimpleNamespace(**_CMATH),
-    "math": SimpleNamespace(**_public(math) | {"sqrt": _sqrt}),
+    "math": SimpleNamespace(**_public(math)),
     "abs": abs,
     "complex": _complex,
     "complexconjugate": lambda z: z.conjugate(),

@@ -77,11 +77,26 @@ class Inputs:
         tied = {name: sign * free[leader] for name, (leader, sign) in self.tied.items()}
         return {**free, **self.fixed, **tied}
 
+    def free_name(self, spelling: str) -> str:
+        """The free parameter that a caller means. One that the restriction fixes or ties is refused."""
+        name = self.external_name(spelling)
+        if name not in self.defaults:
+            rule = (
+                f"ties it to {self.tied[name][0]}"
+                if name in self.tied
+                else f"fixes it at {self.fixed[name]:g}"
+            )
+            raise ParameterError(
+                f"{name} cannot vary, since model {self.model} {rule}; "
+                "use a restriction that leaves it free, such as -full"
+            )
+        return name
+
     def _named(self, overrides: Mapping[str, float | str]) -> ParameterSettings:
         given: dict[str, float | None] = {}
         widths = [parameter.name for parameter in self.source.external if parameter.block == "DECAY"]
         for spelling, value in overrides.items():
-            name = self._external_name(spelling)
+            name = self.external_name(spelling)
             if name in given:
                 raise ParameterError(f"`parameters` sets {name} twice; give it once")
             if name in widths and is_auto(value):
@@ -93,7 +108,7 @@ class Inputs:
                 raise ParameterError(f"parameter {name} must be a finite real number{other}")
         return given
 
-    def _external_name(self, spelling: str) -> str:
+    def external_name(self, spelling: str) -> str:
         if spelling in self.defaults:
             return spelling
         external = [parameter.name for parameter in self.source.external]

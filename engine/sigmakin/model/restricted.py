@@ -28,7 +28,7 @@ _INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTP
 class Model:
     def __init__(self, inputs: Inputs, complex_masses: ComplexMasses | None = None) -> None:
         source = inputs.source
-        self._inputs, self._complex_masses = inputs, complex_masses
+        self.inputs, self._complex_masses = inputs, complex_masses
         self.width_scheme = COMPLEX_MASS if complex_masses else FIXED
         generic = generic_values(inputs)
         self._survey = survey(inputs, generic)
@@ -61,7 +61,7 @@ class Model:
         self, param_card: str | None = None, parameters: Mapping[str, float | str] = MappingProxyType({})
     ) -> Choice:
         """The free parameters of a card (the defaults without one), with `parameters` applied after it."""
-        return self._inputs.choose(param_card, parameters)
+        return self.inputs.choose(param_card, parameters)
 
     def point(
         self, param_card: str | None = None, parameters: Mapping[str, float | str] = MappingProxyType({})
@@ -105,11 +105,11 @@ class Model:
         For showers it also has derived masses, new particles' quantum numbers, the decay tables of Auto
         widths, and whatever else the user's card had.
         """
-        values = self._inputs.complete(point.external)
-        entries = [(p.key, values[p.name], p.name) for p in self._inputs.source.external]
+        values = self.inputs.complete(point.external)
+        entries = [(p.key, values[p.name], p.name) for p in self.inputs.source.external]
         entries += [(key, value, name) for key, (value, name) in self._dependent_entries(point).items()]
         particles = self.interactions.particles
-        declared = [quantum_numbers(p, particles) for p in self._inputs.source.particles]
+        declared = [quantum_numbers(p, particles) for p in self.inputs.source.particles]
         return write_card(entries, filter(None, declared), point.decay_tables, point.card or Card())
 
     def vanishes(self, vertex: Vertex, point: ParameterPoint) -> bool:
@@ -123,7 +123,7 @@ class Model:
     def _couplings(self) -> dict[tuple[int, ...], list[str]]:
         """By a vertex's particles, its couplings that can differ from zero or have no known value."""
         found: dict[tuple[int, ...], list[str]] = defaultdict(list)
-        for particles, terms in self._inputs.source.vertices:
+        for particles, terms in self.inputs.source.vertices:
             found[particles] += [
                 name
                 for *_, name in terms
@@ -132,7 +132,7 @@ class Model:
         return found
 
     def describe(self) -> dict[str, Any]:
-        inputs = self._inputs
+        inputs = self.inputs
         charges = {particle.pdg: particle.charge for particle in inputs.source.particles}
         particles = self.interactions.particles
         return {
@@ -166,8 +166,8 @@ class Model:
 
     def _derive(self, free: Mapping[str, float], *, strict: bool) -> ParameterPoint:
         found = self._survey
-        external = self._inputs.complete(free)
-        derivation = Derivation(self._inputs.source, external, truncated=found.not_real if strict else None)
+        external = self.inputs.complete(free)
+        derivation = Derivation(self.inputs.source, external, truncated=found.not_real if strict else None)
         masses = {}
         for name in found.masses:
             mass = derivation.mass(name)
@@ -187,8 +187,8 @@ class Model:
         return ParameterPoint(free, masses, couplings, derivation.alpha_s)
 
     def _no_value(self, fault: FormulaFault) -> ParameterError:
-        formulas = {p.name: p.expression for p in self._inputs.source.internal}
-        formulas |= {name: coupling.expression for name, coupling in self._inputs.source.couplings.items()}
+        formulas = {p.name: p.expression for p in self.inputs.source.internal}
+        formulas |= {name: coupling.expression for name, coupling in self.inputs.source.couplings.items()}
         formula = formulas.get(fault.origin, fault.origin)
         quantity = formula if formula == fault.origin else f"{fault.origin} = {formula[:200]}"
         return ParameterError(
@@ -203,7 +203,7 @@ class Model:
             if particle.pdg > 0 and not particle.unsupported:
                 for block, name in (("MASS", particle.mass), ("DECAY", particle.width)):
                     entries[block, (particle.pdg,)] = point.masses.get(name or "", 0.0), name or particle.name
-        for parameter in self._inputs.source.external:
+        for parameter in self.inputs.source.external:
             entries.pop(parameter.key, None)
         return entries
 
@@ -219,7 +219,7 @@ class Model:
                         f"the param card gives {given:.7g} for {name} ({describe_key(key)}), "
                         f"but model {self.name} derives {value:.7g}, which is used"
                     )
-        source = self._inputs.source
+        source = self.inputs.source
         known = {parameter.key for parameter in source.external}
         known |= {(block, (p.pdg,)) for p in source.particles if p.pdg > 0 for block in ("MASS", "DECAY")}
         unused = [key for key in card if key not in known and key[0] not in _INFORMATIVE_BLOCKS]

@@ -154,6 +154,8 @@ class VertexSum(Formula):
         momentum = [Complex(part) for part in next(inputs)]
         reals = next(inputs)
         denominator = Complex(*reals[: 1 + self.pole.damped])
+        if self.pole.massive and self.pole.spin == SCALAR:  # no numerator, whatever the current's spin
+            return [[part * denominator for part in total] for total in totals]
         if helicities := self.pole.helicities:
             frame = [Complex(part) for part in reals[1 + self.pole.damped :]]
             return [propagate_polarized(helicities, total, momentum, denominator, frame) for total in totals]

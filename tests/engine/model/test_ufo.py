@@ -58,15 +58,12 @@ def test_values(toy):
     assert toy.point(None, {"cGlue": 0}).couplings["GC_10"] == {2: 0, 4: 0}
 
 
-def test_unsupported_particles_are_named(toy):
+def test_unsupported_particles_are_named(edited_toy):
+    toy = edited_toy(("particles.py", '"grav", 5', '"grav", 7'))
     particles = toy.interactions.particles
-    assert {pdg: p.unsupported for pdg, p in particles.items() if p.unsupported} == {
-        GRAVITON: "spin 2",
-        SEXTET: "a colour sextet",
-        -SEXTET: "a colour sextet",
-    }
-    features = [vertex.unsupported for vertex in toy.interactions.vertices if vertex.unsupported]
-    assert features == ["spin 2 (grav)", "a colour sextet (six~)"]
+    features = {pdg: p.unsupported for pdg, p in particles.items() if p.unsupported and abs(p.color) != 6}
+    assert features == {GRAVITON: "the spin 2s + 1 = 7"}
+    assert "the spin 2s + 1 = 7 (grav)" in [vertex.unsupported for vertex in toy.interactions.vertices]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,22 +27,18 @@ class LoadedPoint:
         self._value = functools.cache(lambda symbol: symbol.value(point))
         self._constants: dict[str, list[Table]] = {}
         self.strong_squared = 4 * math.pi * float(point.alpha_s)
-        structure, particles = code.structure, interactions.particles
-        _require_vector_masses(code, interactions, point)
-        mass_of = {pdg: abs(point.masses.get(own.mass or "", 0.0)) for pdg, own in particles.items()}
+        structure = code.structure
+        symbols = {symbol for own in structure.subprocesses for symbol in own.symbols}
+        require_vector_masses(symbols, interactions, point)
         self.subprocesses = []
         for own, tables in zip(structure.subprocesses, code.numberings, strict=True):
             pdg_ids, family = in_callers_order(own.pdg_ids, own.order), structure.families[own.family]
-            masses = [mass_of[pdg] for pdg in pdg_ids]
+            masses = masses_of(pdg_ids, interactions, point)
             self.subprocesses.append(
                 Subprocess(pdg_ids, masses, tables.helicities, family.good_helicities, tables.color_flows)
             )
-        all_masses = np.array([own.masses for own in self.subprocesses], float)
-        is_vector = [[particles[pdg].spin == VECTOR for pdg in own.pdg_ids] for own in self.subprocesses]
-        self.mass_tables = {
-            "masses_squared": self._upload(all_masses**2),
-            "mass_tolerances": self._upload(mass_tolerances(all_masses, np.array(is_vector))),
-        }
+        arrays = mass_tables([own.pdg_ids for own in self.subprocesses], interactions, point)
+        self.mass_tables = {name: self._upload(table) for name, table in arrays.items()}
 
     def constants(self, observable: str) -> list[Table]:
         """For each family's program. All go to the device in one copy."""
@@ -87,12 +83,27 @@ def constant_values(constants: Sequence[Constant], values: np.ndarray, denominat
     return np.array(scales)[:, None] * chosen / np.where(np.array(averaged)[:, None], denominators, 1)
 
 
-def _require_vector_masses(code: LoadedCode, interactions: Interactions, point: ParameterPoint) -> None:
+def masses_of(pdg_ids: Sequence[int], interactions: Interactions, point: ParameterPoint) -> list[float]:
+    return [abs(point.masses.get(interactions.particles[pdg].mass or "", 0.0)) for pdg in pdg_ids]
+
+
+def mass_tables(
+    rows: Sequence[Sequence[int]], interactions: Interactions, point: ParameterPoint
+) -> dict[str, np.ndarray]:
+    """What validation reads, for each PDG code in `rows`."""
+    masses = np.array([masses_of(row, interactions, point) for row in rows], float)
+    is_vector = np.array([[interactions.particles[pdg].spin == VECTOR for pdg in row] for row in rows])
+    return {"masses_squared": masses**2, "mass_tolerances": mass_tolerances(masses, is_vector)}
+
+
+def require_vector_masses(
+    symbols: Container[object], interactions: Interactions, point: ParameterPoint
+) -> None:
     """A massive vector's propagator and polarisations divide by its mass."""
     for particle in interactions.particles.values():
         if particle.spin != VECTOR or not particle.mass or point.masses[particle.mass]:
             continue
-        if any(Mass(particle.mass) in own.symbols for own in code.structure.subprocesses):
+        if Mass(particle.mass) in symbols:
             raise ParameterError(
                 f"{particle.mass} is 0, but {particle.name} is a massive vector in this model"
             )

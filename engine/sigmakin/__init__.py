@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sigmakin.api.counters import Counters
+from sigmakin.api.parameter_results import Gradient, Polynomial, Scan
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.results import Evaluation, Request, Sample, Summary
 from sigmakin.api.spec import BridgeSpec
@@ -36,10 +37,13 @@ __all__ = [
     "BridgeSpec",
     "Counters",
     "Evaluation",
+    "Gradient",
     "InputError",
+    "Polynomial",
     "Request",
     "Resolved",
     "Sample",
+    "Scan",
     "SigmakinError",
     "Summary",
     "cpu_target",

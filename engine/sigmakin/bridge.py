@@ -8,7 +8,7 @@ import numpy as np
 
 from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.api.results import Evaluation, Request, Sample
+from sigmakin.api.results import Outcome, Request, Sample
 from sigmakin.api.spec import BridgeSpec
 from sigmakin.api.steps import finish
 from sigmakin.backends import open_backend
@@ -64,6 +64,7 @@ class Bridge(BridgeLike):
             "model": self.resolved.model.name,
             "backend": self.backend.name,
             "precision": self.resolved.spec.precision,
+            "width_scheme": self.resolved.spec.width_scheme,
             "subprocesses": [dict(vars(subprocess)) for subprocess in self.subprocesses],
             "warnings": self.warnings,
         }
@@ -73,7 +74,7 @@ class Bridge(BridgeLike):
         self.evaluator.load([CHANNEL_LISTS])
         return [[each.describe() for each in tables.channels] for tables in self.evaluator.code.numberings]
 
-    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
+    def run(self, requests: Sequence[Request]) -> list[Outcome | InputError]:
         """Small requests share a launch."""
         return self.backend.call(self.evaluator.run, requests)
 

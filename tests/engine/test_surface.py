@@ -7,7 +7,7 @@ from support import resolve
 
 PUBLIC = {
     *("Bridge", "BridgeSpec", "Resolved", "resolve", "Counters"),
-    *("Request", "Evaluation", "Sample", "Summary", "BridgeLike"),
+    *("Request", "Evaluation", "Sample", "Summary", "Scan", "Polynomial", "Gradient", "BridgeLike"),
     *("SigmakinError", "InputError"),
     *("open_backend", "device_count", "cpu_target", "cuda_target", "precompile", "is_compiled"),
 }
@@ -22,7 +22,8 @@ def test_the_engine_imports_nothing_of_the_service():
     script = """
 import importlib, pkgutil, sys, sigmakin
 for module in pkgutil.walk_packages(sigmakin.__path__, "sigmakin."):
-    if not module.name.endswith((".cuda.device", ".ufo_export")):  # one needs CuPy; the other is a script
+    # These are loaded only for a GPU, as a script, and for a jagged column.
+    if not module.name.endswith((".cuda.device", ".ufo_export", ".api.arrow")):
         importlib.import_module(module.name)
 print(*sys.modules)
 """

@@ -1,26 +1,56 @@
-"""Reads a caller's column as a NumPy array, whichever library holds it."""
+"""What a caller's arrays are, and how results go back in the same kind.
 
+PyTorch, JAX and CuPy are never imported here: a caller who passes their arrays has done that.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sigmakin.errors import BatchError
 
-Array = Any  # NumPy or CuPy; a result lives where the request's momenta did
+Array = Any  # of NumPy, CuPy, PyTorch or JAX; a result lives where the request's momenta did
+_ARRAY_TYPES = {"cupy": "ndarray", "torch": "Tensor", "jax": "Array"}
+_CUDA_DEVICES = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
 
 
-def host_array(name: str, given: Array) -> np.ndarray:
-    """A view where the layout allows one."""
-    if type(given) is np.ndarray and given.dtype.kind in "fiu":
-        return given
-    if hasattr(given, "mask") and np.ma.is_masked(given):
-        raise BatchError(f"{name} has masked entries; give weight 0 to a row that is to be skipped")
+def framework_of(array: object) -> str | None:
+    if type(array) is not np.ndarray:
+        for name, kind in _ARRAY_TYPES.items():
+            if isinstance(array, getattr(sys.modules.get(name), kind, ())):
+                return name
+    return None
+
+
+def gpu_of(name: str, given: Array) -> int | None:
+    """The number of the GPU that holds the array, by DLPack's protocol; None for anything on the host."""
+    if isinstance(given, np.ndarray) or not (hasattr(given, "__dlpack_device__") and hasattr(given, "shape")):
+        return None
+    _require_constant(name, given)
     try:
-        array = _from_arrow(given) if _is_arrow_list(given) else _without_objects(np.asarray(given))
-    except (TypeError, ValueError) as error:
-        raise BatchError(f"{name} is not an array of numbers on the host: {error}") from error
-    require_real(name, array)
-    return array
+        kind, number = given.__dlpack_device__()
+    except (TypeError, ValueError, BufferError) as error:  # such as an array that spans several devices
+        raise BatchError(f"{name} cannot be shared through DLPack: {error}") from error
+    return number if kind in _CUDA_DEVICES else None
+
+
+def shareable(given: Array) -> Array:
+    """PyTorch shares neither a tensor that is marked for gradients, nor a view that negates its memory."""
+    return given.detach().resolve_neg() if framework_of(given) == "torch" else given
+
+
+def on_host(name: str, given: Array) -> Array:
+    """The array of a framework as NumPy's, with a copy only from a device. Anything else stays as it is."""
+    framework = framework_of(given)
+    if framework is None:
+        return given
+    _require_constant(name, given)
+    if framework == "torch":
+        return given.numpy(force=True)
+    return given.get() if framework == "cupy" else np.asarray(given)
 
 
 def require_real(name: str, array: Array) -> None:
@@ -28,29 +58,52 @@ def require_real(name: str, array: Array) -> None:
         raise BatchError(f"{name} has type {array.dtype}; give real numbers")
 
 
-def _is_arrow_list(given: Array) -> bool:
-    """Told by its methods, since the engine does not import pyarrow."""
-    kind = getattr(given, "type", None)
-    return hasattr(given, "to_pylist") and hasattr(kind, "value_field")
+def converter(template: Array) -> Callable[[Array], Array] | None:
+    """What turns a NumPy or CuPy array into one of `template`'s framework, on its device, if it has one."""
+    framework = framework_of(template)
+    # Without its 64-bit mode JAX would round `me` to a float32, in which it often underflows to 0.
+    if framework is None or (framework == "jax" and not sys.modules["jax"].config.jax_enable_x64):
+        return None
+    return functools.partial(_CONVERTERS[framework], sys.modules[framework], template)
 
 
-def _from_arrow(column: Array) -> np.ndarray:
-    """NumPy would make one Python object of each list, which takes a hundred times longer."""
-    values = column.combine_chunks() if hasattr(column, "chunks") else column
-    shape = [len(values)]
-    while _is_arrow_list(values) and len(values):
-        lengths = np.asarray(values.value_lengths())
-        if values.null_count or (lengths != lengths[0]).any():
-            raise ValueError("its lists are null or differ in length")
-        shape.append(int(lengths[0]))
-        values = values.flatten()
-    return np.asarray(values).reshape(shape) if len(values) else np.empty(shape)
+def like(template: Array, array: Array) -> Array:
+    convert = converter(template)
+    return convert(array) if convert else array
 
 
-def _without_objects(array: np.ndarray) -> np.ndarray:
-    """pandas holds a column of lists as an array of arrays."""
-    if array.dtype == object and not array.size:
-        return np.empty(array.shape)
-    while array.dtype == object and all(isinstance(row, np.ndarray | list) for row in array.flat):
-        array = np.array(array.tolist())
-    return array
+def _to_cupy(cupy: Any, template: Array, array: Array) -> Array:
+    if isinstance(array, cupy.ndarray):
+        return array
+    with template.device:
+        return cupy.asarray(array)
+
+
+def _to_torch(torch: Any, template: Array, array: Array) -> Array:
+    if isinstance(array, torch.Tensor):
+        return array
+    if array.dtype.kind == "u":  # PyTorch does not index with these
+        array = array.astype(np.int64)
+    if isinstance(array, np.ndarray):
+        return torch.as_tensor(np.require(array, requirements="W"), device=template.device)
+    return torch.from_dlpack(array)
+
+
+def _to_jax(jax: Any, template: Array, array: Array) -> Array:
+    if isinstance(array, jax.Array):
+        return array
+    if not isinstance(array, np.ndarray):
+        return jax.dlpack.from_dlpack(array)
+    return jax.device_put(array, getattr(template, "device", None))  # a tracer has no device
+
+
+_CONVERTERS = {"cupy": _to_cupy, "torch": _to_torch, "jax": _to_jax}
+
+
+def _require_constant(name: str, given: Array) -> None:
+    """A result that silently left the caller's graph would give a wrong gradient."""
+    framework = framework_of(given)
+    if framework == "torch" and given.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise BatchError(f"{name} requires a gradient, which no result would carry; pass {name}.detach()")
+    if framework == "jax" and isinstance(given, sys.modules["jax"].core.Tracer):
+        raise BatchError(f"{name} is being traced by JAX; call the bridge outside, or in jax.pure_callback")

@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
-from sigmakin.api.results import Evaluation, Request, Sample
+from sigmakin.api.parameter_results import Gradient, Point, Polynomial, Scan
+from sigmakin.api.results import Evaluation, Invalid, Outcome, Projection, Request, Sample
+from sigmakin.api.rows import Kind
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import InputError
+
+_Invalid: TypeAlias = Invalid | Array  # the second only lets `**columns` past a type checker
 
 
 class BridgeLike(ABC):
@@ -22,13 +26,52 @@ class BridgeLike(ABC):
     subprocesses: list[Subprocess]
     counters: Counters
 
+    @property
+    def incoming(self) -> int:
+        """How many of the particles come in: 2, or 1 for a decay."""
+        return len(self.process.partition(">")[0].split())
+
     def sequence(
-        self, momenta: Array, *, amp2: bool = False, outputs: Sequence[str] = (), **columns: Array | None
+        self,
+        momenta: Array,
+        *,
+        amp2: bool = False,
+        outputs: Sequence[str] = (),
+        invalid: _Invalid = "refuse",
+        **columns: Array | None,
     ) -> Evaluation:
         """|M|² for every row, the choices that the random columns make, and the further `outputs` named."""
-        result = self._run_one(Request("sequence", momenta, _given(columns), amp2=amp2, outputs=outputs))
-        assert isinstance(result, Evaluation)
-        return result
+        request = Request("sequence", momenta, _given(columns), amp2=amp2, outputs=outputs, invalid=invalid)
+        return self._ask(request, Evaluation)
+
+    def scan(
+        self,
+        momenta: Array,
+        points: Sequence[Point],
+        *,
+        invalid: _Invalid = "refuse",
+        **columns: Array | None,
+    ) -> Scan:
+        """|M|² for every row at every point. A point gives the parameters that differ from the bridge's."""
+        return self._ask(Request("scan", momenta, _given(columns), points=points, invalid=invalid), Scan)
+
+    def polynomial(
+        self, momenta: Array, names: Sequence[str], *, invalid: _Invalid = "refuse", **columns: Array | None
+    ) -> Polynomial:
+        """Every row's |M|² as an exact polynomial in the external parameters `names`."""
+        request = Request("polynomial", momenta, _given(columns), names=names, invalid=invalid)
+        return self._ask(request, Polynomial)
+
+    def gradient(
+        self, momenta: Array, names: Sequence[str], *, invalid: _Invalid = "refuse", **columns: Array | None
+    ) -> Gradient:
+        """Every row's |M|², and its exact derivatives with respect to the external parameters `names`."""
+        request = Request("gradient", momenta, _given(columns), names=names, invalid=invalid)
+        return self._ask(request, Gradient)
+
+    def project(self, momenta: Array, *, invalid: _Invalid = "refuse", **columns: Array | None) -> Array:
+        """The nearest momenta that are on shell and balanced, of shape (events, particles, 4)."""
+        return self._ask(Request("project", momenta, _given(columns), invalid=invalid), Projection).momenta
 
     def unweight(
         self,
@@ -46,16 +89,14 @@ class BridgeLike(ABC):
         """
         given = _given(columns)
         request = Request("unweight", momenta, given, False, max_weight, seed, first_event, screen=screen)
-        result = self._run_one(request)
-        assert isinstance(result, Sample)
-        return result
+        return self._ask(request, Sample)
 
     def train_screen(self, momenta: Array, *, seed: int = 0, **columns: Array | None) -> dict[str, Any]:
         """Train a screen for `unweight` on rows like those that it will get, and return it as JSON data."""
         return self._train_screen(Request("unweight", momenta, _given(columns), seed=seed))
 
     @abstractmethod
-    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
+    def run(self, requests: Sequence[Request]) -> list[Outcome | InputError]:
         """Several requests at once. Each result, or error, is what its request would give alone."""
 
     @abstractmethod
@@ -83,7 +124,12 @@ class BridgeLike(ABC):
     @abstractmethod
     def _train_screen(self, request: Request) -> dict[str, Any]: ...
 
-    def _run_one(self, request: Request) -> Evaluation | Sample:
+    def _ask(self, request: Request, kind: type[Kind]) -> Kind:
+        result = self._run_one(request)
+        assert isinstance(result, kind)
+        return result
+
+    def _run_one(self, request: Request) -> Outcome:
         (result,) = self.run([request])
         if isinstance(result, InputError):
             raise result

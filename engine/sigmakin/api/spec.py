@@ -17,6 +17,7 @@ class BridgeSpec:
     zero_tchannel_width: bool = False
     numbering: Mapping[str, Any] | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    width_scheme: str = "fixed"  # or "complex_mass"
 
     def __post_init__(self) -> None:
         if isinstance(self.parameters, Mapping):  # NumPy's numbers become Python's, which JSON can hold

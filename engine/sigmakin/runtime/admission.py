@@ -6,19 +6,29 @@ import numbers
 
 import numpy as np
 
-from sigmakin.api.arrays import Array, host_array, require_real
+from sigmakin.api.arrays import Array, gpu_of, require_real, shareable
 from sigmakin.api.columns import COLUMNS
-from sigmakin.api.results import Request
+from sigmakin.api.reading import ColumnReader, for_each_event
+from sigmakin.api.results import PARAMETER_VERBS, Request
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.observables import OUTPUTS
+from sigmakin.runtime.projection import PROJECTION_COLUMNS
 
+PARAMETER_COLUMNS = ("weight", "subprocess", "alpha_s", "gs", "helicity")
+VERB_COLUMNS = {
+    "sequence": tuple(COLUMNS),
+    "unweight": tuple(name for name, column in COLUMNS.items() if column.in_unweight),
+    **dict.fromkeys(PARAMETER_VERBS, PARAMETER_COLUMNS),
+    "project": PROJECTION_COLUMNS,
+}
 _INT32 = np.iinfo(np.int32)
 _REAL, _WHOLE = (float, numbers.Real), (int, np.integer)
 _ALIGNMENT = 16  # bytes: a GPU loads two components of a momentum at once
 
 
 def check_options(request: Request, subprocesses: int) -> None:
+    request.check_form()
     _check_names(request.verb, tuple(request.columns), request.all_outputs, subprocesses)
     bound, seed, first_event = request.max_weight, request.seed, request.first_event
     if bound is not None and not (isinstance(bound, _REAL) and 0 < bound < math.inf):
@@ -39,13 +49,13 @@ def _check_names(verb: str, columns: tuple[str, ...], outputs: frozenset[str], s
     for name in columns:
         if name not in COLUMNS:
             raise BatchError(f"unknown column {name!r}; the columns are momenta, {', '.join(COLUMNS)}")
-        if verb == "unweight" and not COLUMNS[name].in_unweight:
-            raise BatchError(f"unweight does not take the column {name}; use sequence for that")
+        if name not in VERB_COLUMNS[verb]:
+            raise BatchError(f"{verb} does not take the column {name}; use sequence for that")
     for name in outputs:
         if name not in OUTPUTS:
             raise BatchError(f"unknown output {name[:80]!r}; the outputs are {', '.join(OUTPUTS)}")
-        if verb == "unweight":
-            raise BatchError(f"unweight does not return {name}; use sequence for that")
+        if verb != "sequence":
+            raise BatchError(f"{verb} does not return {name}; use sequence for that")
     if "alpha_s" in columns and "gs" in columns:
         raise BatchError("give either alpha_s or gs, not both")
     if subprocesses > 1 and "subprocess" not in columns:
@@ -54,37 +64,41 @@ def _check_names(verb: str, columns: tuple[str, ...], outputs: frozenset[str], s
         )
 
 
-def input_arrays(request: Request, backend: Backend, legs: int) -> tuple[dict[str, Array], bool]:
+def input_arrays(
+    request: Request, backend: Backend, legs: int, incoming: int = 2
+) -> tuple[dict[str, Array], bool]:
     """The momenta and the columns, all where the momenta are, and whether that is on the device."""
-    resident = not backend.has_bus or isinstance(request.momenta, backend.arrays.ndarray)
-    momenta = _numeric(request.momenta, "momenta", backend, resident)
-    if momenta.shape[1:] not in ((legs, 4), (4 * legs,)) and momenta.shape != (0,):
-        raise BatchError(
-            f"momenta has shape {momenta.shape}; "
-            f"this process takes {legs} particles of 4 numbers for each event"
-        )
+    reader = ColumnReader.of(request, legs, incoming)
+    resident = not backend.has_bus or gpu_of("momenta", request.momenta) is not None
+    momenta = _numeric(request.momenta, "momenta", reader, backend, resident)
+    particles = reader.count_particles(momenta.shape)
     real = np.float32 if momenta.dtype.kind == "f" and momenta.dtype.itemsize == 4 else np.float64
-    arrays = {"momenta": _contiguous(momenta, real).reshape(-1, legs, 4)}
+    arrays = {"momenta": _contiguous(momenta, real).reshape(-1, particles, 4)}
     for name, given in request.columns.items():
-        column = _numeric(given, name, backend, resident)
-        if not column.ndim:
-            column = (backend.arrays if resident else np).broadcast_to(column, len(momenta))
-        if column.shape != (len(momenta),):
-            raise BatchError(
-                f"{name} has shape {column.shape}; give one number for each of the {len(momenta)} events"
-            )
-        arrays[name] = _indices(column, name) if COLUMNS[name].is_index else _contiguous(column, np.float64)
+        column = _numeric(given, name, reader, backend, resident)
+        column = for_each_event(name, column, len(momenta), backend.arrays if resident else np)
+        if COLUMNS[name].is_index:
+            arrays[name] = _indices(column, name, reader, backend)
+        else:
+            arrays[name] = _contiguous(column, np.float64)
     return arrays, resident
 
 
-def _numeric(given: Array, name: str, backend: Backend, resident: bool) -> Array:
-    if not (backend.has_bus and isinstance(given, backend.arrays.ndarray)):
-        array = host_array(name, given)
+def _numeric(given: Array, name: str, reader: ColumnReader, backend: Backend, resident: bool) -> Array:
+    gpu = gpu_of(name, given) if backend.has_bus and resident else None
+    if gpu is None:
+        array = reader.read(name, given)
         return backend.to_device(array).reshape(array.shape) if resident and backend.has_bus else array
+    if gpu != backend.device:
+        raise BatchError(f"{name} is on GPU {gpu}, but the bridge is on GPU {backend.device}")
+    if not isinstance(given, backend.arrays.ndarray):
+        # The framework makes CuPy's current stream wait for the array, and every launch follows that stream.
+        try:
+            given = backend.arrays.from_dlpack(shareable(given))
+        except (TypeError, ValueError, BufferError) as error:
+            raise BatchError(f"{name} cannot be shared through DLPack: {error}") from error
     require_real(name, given)
-    if given.device.id != backend.device:
-        raise BatchError(f"{name} is on GPU {given.device.id}, but the bridge is on GPU {backend.device}")
-    return given if resident else backend.to_host(given)
+    return given
 
 
 def _contiguous(array: Array, dtype: type) -> Array:
@@ -93,12 +107,13 @@ def _contiguous(array: Array, dtype: type) -> Array:
     return array if aligned else array.copy()
 
 
-def _indices(column: Array, name: str) -> Array:
-    if column.dtype != np.int32 and len(column):
-        if column.dtype.kind == "f" and (fractional := (column != column.round()).nonzero()[0]).size:
-            raise BatchError(
-                f"row {int(fractional[0])}: {name} is {column[fractional[0]]}; give a whole number"
-            )
-        if column.dtype.itemsize >= 4:  # an index that is out of range must stay so
-            column = column.astype(np.float64).clip(_INT32.min, _INT32.max)
+def _indices(column: Array, name: str, reader: ColumnReader, backend: Backend) -> Array:
+    """An index that is out of range stays so, and one that is no whole number becomes so."""
+    if column.dtype != np.int32 and len(column) and (column.itemsize >= 4 or column.dtype.kind == "f"):
+        whole = column.astype(np.float64).clip(_INT32.min, _INT32.max)
+        if column.dtype.kind == "f" and (fractional := (whole != whole.round()).nonzero()[0]).size:
+            rows = fractional if isinstance(fractional, np.ndarray) else backend.to_host(fractional)
+            reader.refuse(name, rows, lambda n: f": {name} is {column[rows[n]]}; give a whole number")
+            whole[fractional] = _INT32.min
+        column = whole
     return _contiguous(column, np.int32)

@@ -1,8 +1,10 @@
 """Evaluates and unweights batches for one process at one parameter point."""
 
+import functools
 import math
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from cachetools import LRUCache
@@ -10,13 +12,23 @@ from cachetools import LRUCache
 from sigmakin.api.arrays import Array
 from sigmakin.api.columns import COLUMNS
 from sigmakin.api.counters import Counters
-from sigmakin.api.results import Evaluation, Request, Sample, Summary, fresh_seed
+from sigmakin.api.results import (
+    PARAMETER_VERBS,
+    Evaluation,
+    Outcome,
+    Projection,
+    Request,
+    Sample,
+    Summary,
+    fresh_seed,
+)
 from sigmakin.api.screen import Screen, read_screen
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import BatchError, InputError
 from sigmakin.runtime.admission import check_options, input_arrays
+from sigmakin.runtime.bad_rows import blanking
 from sigmakin.runtime.batch import Batch, RowFault
 from sigmakin.runtime.code import loaded_code
 from sigmakin.runtime.executor import Executor
@@ -24,6 +36,7 @@ from sigmakin.runtime.faults import explain
 from sigmakin.runtime.kernels.control import Report
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
+from sigmakin.runtime.projection import projection_pipeline
 from sigmakin.runtime.recipes import Action, Recipe, build_pipeline, needed_parts
 from sigmakin.runtime.screens import LoadedScreen, Screening
 
@@ -33,7 +46,7 @@ _MOST_SCREENS = 8
 
 
 def recipe_of(request: Request, momentum_type: str = "float64", may_merge: bool = False) -> Recipe:
-    if request.verb == "sequence":
+    if request.verb != "unweight":
         job = Action.SEQUENCE
     else:
         job = Action.UNWEIGHT_BY_LARGEST if request.max_weight is None else Action.UNWEIGHT
@@ -48,14 +61,21 @@ class Evaluator:
         self.code = loaded_code(resolved, backend)
         self.point = LoadedPoint(self.code, resolved.model.interactions, resolved.point, counters)
         self.executor = Executor(backend, counters)
-        self._pipelines: LRUCache[Recipe, Pipeline] = LRUCache(_MOST_PIPELINES)
+        self._pipelines: LRUCache[Hashable, Pipeline] = LRUCache(_MOST_PIPELINES)
+        self._blanking: WeakKeyDictionary[Pipeline, Pipeline] = WeakKeyDictionary()
         self._screens: LRUCache[str, LoadedScreen] = LRUCache(_MOST_SCREENS)
         self._lock = threading.Lock()
 
     def missing_parts(self, request: Request) -> frozenset[str]:
         """What the request would have to wait for. A service compiles those in a child process."""
         check_options(request, len(self.point.subprocesses))
-        return self.code.missing(needed_parts(recipe_of(request)))
+        return self.code.missing(() if request.verb == "project" else needed_parts(recipe_of(request)))
+
+    def further_entries(self, request: Request) -> int:
+        """The numbers in a row of the result, beside `me` and the choices. The parts must be loaded."""
+        if request.verb == "project":
+            return 4 * self.code.structure.legs
+        return sum(map(self.code.width, request.all_outputs))
 
     def load(self, parts: Collection[str]) -> None:
         if self.code.missing(parts):
@@ -64,7 +84,7 @@ class Evaluator:
 
     def load_all(self) -> None:
         """Everything that the columns can ask for."""
-        self.load(needed_parts(Recipe(Action.SEQUENCE, frozenset(COLUMNS))))
+        self.load(needed_parts(Recipe(Action.SEQUENCE, frozenset(COLUMNS) - {"spin_leg", "spin_vector"})))
 
     def has_screen(self, screen: Screen) -> bool:
         return screen.id in self._screens
@@ -91,10 +111,13 @@ class Evaluator:
         self.load(needed_parts(recipe))
         return build_pipeline(self.code, self.point, recipe, source)
 
-    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
-        admitted: list[Batch | InputError] = []
+    def run(self, requests: Sequence[Request]) -> list[Outcome | InputError]:
+        admitted: list[Batch | Outcome | InputError] = []
         for request in requests:
             try:
+                check_options(request, len(self.point.subprocesses))
+                if request.verb in PARAMETER_VERBS:
+                    raise BatchError(f"{request.verb} is not available yet")
                 admitted.append(self._admit(request, len(requests) > 1))
             except InputError as error:
                 admitted.append(error)
@@ -103,6 +126,17 @@ class Evaluator:
             self._result(request, batch) if isinstance(batch, Batch) else batch
             for request, batch in zip(requests, admitted, strict=True)
         ]
+
+    def evaluate(self, request: Request, pipeline_for: Callable[[Recipe], Pipeline]) -> Batch:
+        """Run the request's rows through another pipeline than `sequence`'s. A bad row raises its error."""
+        inputs, resident, recipe = self._read(request, has_company=False)
+        batch = Batch(
+            self._for_bad_rows(request, pipeline_for(recipe)), len(inputs["momenta"]), inputs, resident
+        )
+        self.executor.run([batch])
+        if batch.fault:
+            raise self._explain(batch, batch.fault, request.first_row)
+        return batch
 
     def settle_bound(self, batch: Batch, pipeline_for: Callable[[Action], Pipeline]) -> None:
         """Make sure that a batch without a `max_weight` is unweighted against its own largest weight.
@@ -129,24 +163,50 @@ class Evaluator:
         )
         return Sample.of({"momenta": momenta, **batch.results}, summary, batch.phases)
 
-    def _pipeline(self, recipe: Recipe) -> Pipeline:
+    def _cached(self, key: Hashable, build: Callable[[], Pipeline]) -> Pipeline:
         with self._lock:
-            pipeline = self._pipelines.get(recipe)
+            pipeline = self._pipelines.get(key)
         if pipeline is None:
-            pipeline = self.build(recipe)
+            pipeline = build()
             with self._lock:
-                pipeline = self._pipelines.setdefault(recipe, pipeline)
+                pipeline = self._pipelines.setdefault(key, pipeline)
         return pipeline
 
-    def _admit(self, request: Request, has_company: bool) -> Batch:
-        check_options(request, len(self.point.subprocesses))
-        inputs, resident = input_arrays(request, self.backend, self.code.structure.legs)
+    def _pipeline(self, recipe: Recipe) -> Pipeline:
+        return self._cached(recipe, lambda: self.build(recipe))
+
+    def _for_bad_rows(self, request: Request, pipeline: Pipeline) -> Pipeline:
+        if request.invalid == "refuse":
+            return pipeline
+        if pipeline not in self._blanking:
+            self._blanking.setdefault(pipeline, blanking(pipeline, self.backend))
+        return self._blanking[pipeline]
+
+    def _read(self, request: Request, has_company: bool) -> tuple[dict[str, Array], bool, Recipe]:
+        """The arrays, whether they are on the device, and the recipe for them."""
+        structure = self.code.structure
+        inputs, resident = input_arrays(request, self.backend, structure.legs, structure.incoming)
         momenta = inputs["momenta"]
         may_merge = has_company and len(momenta) <= _MERGED_ROWS and not (resident and self.backend.has_bus)
-        recipe = recipe_of(request, "float32" if momenta.itemsize == 4 else "float64", may_merge)
+        return (
+            inputs,
+            resident,
+            recipe_of(request, "float32" if momenta.itemsize == 4 else "float64", may_merge),
+        )
+
+    def _admit(self, request: Request, has_company: bool) -> Batch:
+        inputs, resident, recipe = self._read(request, has_company)
+        rows, given_legs, _ = inputs["momenta"].shape
         if request.screen is not None and request.max_weight:
             recipe = recipe._replace(screening=self.screening(request.screen, request.max_weight))
-        batch = Batch(self._pipeline(recipe), len(momenta), inputs, resident, may_merge=may_merge)
+        if request.verb == "project":
+            build = functools.partial(projection_pipeline, self.code, self.point, recipe, given_legs)
+            pipeline = self._cached((recipe, given_legs), build)
+        else:
+            pipeline = self._pipeline(recipe)
+        batch = Batch(
+            self._for_bad_rows(request, pipeline), rows, inputs, resident, may_merge=recipe.may_merge
+        )
         if recipe.job is not Action.SEQUENCE:
             batch.seed = fresh_seed() if request.seed is None else int(request.seed)
             batch.first_event = int(request.first_event)
@@ -156,17 +216,22 @@ class Evaluator:
                 batch.max_weight = float(request.max_weight)
         return batch
 
-    def _result(self, request: Request, batch: Batch) -> Evaluation | Sample | BatchError:
+    def _result(self, request: Request, batch: Batch) -> Outcome | BatchError:
         if batch.fault:
-            return self._explain(batch, batch.fault)
+            return self._explain(batch, batch.fault, request.first_row)
         if request.verb == "sequence":
-            return Evaluation.of(batch.results, batch.phases)
-        if not request.returns_momenta:
-            return self.sample(batch)
-        momenta = batch.inputs["momenta"].take(batch.results["index"], axis=0)
-        return self.sample(batch, momenta.astype(np.float64, copy=False))
+            return Evaluation.of(batch.results, batch.phases).like(request.momenta)
+        if request.verb == "project":
+            return Projection(batch.results["momenta"], batch.phases).like(request.momenta)
+        momenta = None
+        if request.returns_momenta:
+            momenta = (
+                batch.inputs["momenta"].take(batch.results["index"], axis=0).astype(np.float64, copy=False)
+            )
+        return self.sample(batch, momenta).like(request.momenta)
 
-    def _explain(self, batch: Batch, fault: RowFault) -> BatchError:
+    def _explain(self, batch: Batch, fault: RowFault, first_row: int) -> BatchError:
         row = slice(fault.row, fault.row + 1)
         values = {name: self.backend.to_host(array[row])[0] for name, array in batch.inputs.items()}
-        return explain(fault, values, self.point.subprocesses, self.code.structure.incoming)
+        named = fault._replace(row=first_row + fault.row)
+        return explain(named, values, self.point.subprocesses, self.code.structure.incoming)

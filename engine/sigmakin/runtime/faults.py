@@ -10,6 +10,8 @@ from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError
 from sigmakin.runtime.batch import RowFault
 from sigmakin.runtime.kernels.validation import (
+    NO_ENERGY,
+    NO_PROJECTION,
     NOT_CONSERVED,
     NOT_FINITE,
     OFF_SHELL,
@@ -33,6 +35,12 @@ def _cause(code: int, values: Mapping[str, Any], subprocesses: Sequence[Subproce
         return f"{column.name} is {values[column.name]}; give {accepted}"
     if code == NOT_FINITE:
         return "momenta holds a number that is not finite; give weight 0 to a row that is to be skipped"
+    if code == NO_ENERGY:
+        leg = int(np.argmax(values["momenta"][:, 0] <= 0))
+        energy = values["momenta"][leg, 0]
+        return f"particle {leg} of momenta has the energy {energy:.9g} GeV; give (E, px, py, pz) with E > 0"
+    if code == NO_PROJECTION:
+        return "no momenta nearby are on shell and balanced; check the order of particles and of components"
     allowed = f"the tolerance is {TOLERANCES[values['momenta'].dtype.name]:g} of the incoming energy"
     momenta = values["momenta"].astype(float)
     if code == NOT_CONSERVED:

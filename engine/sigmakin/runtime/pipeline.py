@@ -3,6 +3,7 @@
 Kernels take raw addresses, so each binding is checked here, where a mistake can still be named.
 """
 
+import copy
 from collections.abc import Mapping
 from enum import Enum, auto
 from types import MappingProxyType
@@ -82,6 +83,13 @@ class Pipeline:
         self.tallies = 0
         self.accepts = False  # whether only accepted rows come back
         self._shared: dict[str, Binding] = {name: name for name in CONTROL_BUFFERS}
+
+    def copy(self) -> "Pipeline":
+        """One that can be extended while this one is in use. It has only the phases that have steps."""
+        twin = copy.copy(self)
+        twin.buffers, twin.header, twin._shared = dict(self.buffers), dict(self.header), dict(self._shared)
+        twin.phases = {name: list(steps) for name, steps in self.phases.items() if steps}
+        return twin
 
     def declare(self, name: str, dtype: DTypeLike, role: Role = Role.WORK, column: str | None = None) -> None:
         """Every later step that takes a buffer of this name gets this one."""

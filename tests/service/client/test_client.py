@@ -122,7 +122,7 @@ def test_errors_are_those_of_the_library(client, remote_tops, top_events):
         client.bridge("g g > t tbar")
     with pytest.raises(ParameterError, match="MTOP"):
         client.bridge("g g > t t~", parameters={"MTOP": np.float32(1)})
-    with pytest.raises(BatchError, match="'weight' has 3 rows"):
+    with pytest.raises(BatchError, match=r"weight has shape \(3,\)"):
         remote_tops.sequence(momenta, weight=np.ones(3))
     good, bad = remote_tops.run(
         [Request("sequence", momenta), Request("sequence", momenta.transpose(0, 2, 1))]

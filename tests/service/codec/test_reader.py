@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from service.wire import arrow, fixed_lists
+from sigmakin.api.reading import ColumnReader
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.codec import reader
 from sigmakin_service.codec.reader import BatchLimits, IrregularBatch, view_batch
@@ -23,7 +24,7 @@ FLOAT = pa.float64()
 def decode(body, limits=LIMITS):
     view = memoryview(body)
     plain = view_batch(view, limits)
-    return plain.columns if plain else IrregularBatch(view, limits).columns(5)
+    return plain.columns if plain else IrregularBatch(view, limits).columns(ColumnReader(5, 2))
 
 
 def with_momenta(momenta, **columns):
@@ -204,7 +205,9 @@ def test_damaged_bodies_are_refused_or_read_as_pyarrow_reads_them():
         with contextlib.suppress(InputError):
             columns = decode(body)
             if view_batch(memoryview(body), LIMITS):
-                for name, column in IrregularBatch(memoryview(body), LIMITS).columns(5).items():
+                for name, column in (
+                    IrregularBatch(memoryview(body), LIMITS).columns(ColumnReader(5, 2)).items()
+                ):
                     assert columns[name].tobytes() == column.tobytes()
                 compared += 1
     assert compared > 100

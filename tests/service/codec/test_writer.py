@@ -58,7 +58,7 @@ def test_an_abnormal_result_is_null_on_the_wire_and_nan_in_the_client():
         "me": [1, None, 3],
         "helicity_index": [0, 1, 2],
     }
-    assert_array_equal(decode_result(bytearray(body), {}).me, me)
+    assert_array_equal(decode_result(bytearray(body), {}, "sequence").me, me)
 
 
 def test_timing_survives_entries_that_a_proxy_adds():

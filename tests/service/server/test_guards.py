@@ -60,7 +60,7 @@ def test_size_limits(guarded, trusted, path):
     for body in (inflating, endless_chunks, batch(np.zeros((20_001, 16), np.float32))):
         assert call(guarded.url, path, body, HEADERS).status == 413
     with pytest.raises(TooLargeError, match="2097152"):
-        trusted.bridge("g g > t t~").sequence(np.zeros((19_000, 16)))
+        trusted.bridge("g g > t t~").unweight(np.zeros((19_000, 16)))
 
 
 def test_stalled_uploads_fill_the_queue_until_they_time_out(guarded, trusted, path, top_events):

@@ -1,5 +1,6 @@
 """Checks every row on the device, and reports the first bad one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,14 @@ import numpy as np
 from sigmakin.api.columns import COLUMNS, Column
 from sigmakin.kernel.ir import Function
 from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
-from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, Control, Header, Segment, segment_field
+from sigmakin.runtime.kernels.control import (
+    FAULTS_PER_ROW,
+    Control,
+    Header,
+    Segment,
+    SegmentView,
+    segment_field,
+)
 from sigmakin.runtime.kernels.lookup import EMPTY, SlotTable
 
 # As shares of the event's incoming energy: momenta printed with seven digits, and 16 roundings of a float32.
@@ -20,8 +28,10 @@ RANGED_COLUMNS = {
     name: column.indexes for name, column in COLUMNS.items() if column.indexes and name != "subprocess"
 }
 
-# The code of a fault is its column's place in COLUMNS, or one of these. OFF_SHELL has the leg added to it.
-NOT_FINITE, NOT_CONSERVED, OFF_SHELL = range(len(COLUMNS), len(COLUMNS) + 3)
+# The codes of faults. OFF_SHELL has the leg added to it.
+COLUMN_FAULTS = {name: code for code, name in enumerate(COLUMNS)}
+NOT_FINITE, NOT_CONSERVED, NO_ENERGY, NO_PROJECTION, OFF_SHELL = range(len(COLUMNS), len(COLUMNS) + 5)
+Check = tuple[int, Value]  # a fault's code, and the condition that a row without that fault meets
 _SOUND = FAULTS_PER_ROW - 1
 
 
@@ -43,28 +53,19 @@ def prepare(legs: int, incoming: int) -> Function:
     tracer = Tracer()
     control, row = Control(tracer, writable=True), tracer.index
     segment, family = control.segment_of(row), tracer.variable(-1, "int")
-    local = row - segment[Segment.START]
-    with tracer.when(local < segment[Segment.ROWS]):
+    with tracer.when(row - segment[Segment.START] < segment[Segment.ROWS]):
         weight = tracer.buffer("weight").get(row, 1.0)
         with tracer.when(weight.equals(0.0)):
             tracer.buffer("me", writable=True)[row] = 0.0
         with tracer.when(~weight.equals(0.0)):
-            given = tracer.buffer("subprocess", "i32").get(row, 0)
-            exists = (given >= 0) & (given < control.integers[Header.SUBPROCESSES])
-            subprocess = select(exists, given, 0)
+            subprocess, exists = subprocess_of(control, row)
             checks = [
                 (code, exists if name == "subprocess" else _is_valid(tracer, column, row, subprocess))
                 for code, (name, column) in enumerate(COLUMNS.items())
             ]
             checks += _kinematic_checks(control, row, subprocess, legs, incoming)
-            fault = tracer.constant(_SOUND, "int")
-            for code, holds in reversed(checks):
-                fault = select(holds, fault, code)
-            with tracer.when(fault < _SOUND):
-                control.integers.lower(
-                    segment_field(segment.number, Segment.FAULT), local * FAULTS_PER_ROW + fault
-                )
-            family.value = select(fault < _SOUND, -1, tracer.buffer("family_of", "i32")[subprocess])
+            is_sound = report_fault(control, segment, row, checks)
+            family.value = select(is_sound, tracer.buffer("family_of", "i32")[subprocess], -1)
             alpha_s, gs = tracer.buffer("alpha_s"), tracer.buffer("gs")
             square = select(
                 gs.present, gs.get(row, 0.0) * gs.get(row, 0.0), control.reals[Header.STRONG_SQUARED]
@@ -74,6 +75,24 @@ def prepare(legs: int, incoming: int) -> Function:
             )
     tracer.buffer("family", "i32", writable=True)[row] = family.value
     return tracer.finish("prepare")
+
+
+def subprocess_of(control: Control, row: Value) -> tuple[Value, Value]:
+    """An index that is safe to use, and whether it is the row's own."""
+    given = control.tracer.buffer("subprocess", "i32").get(row, 0)
+    exists = (given >= 0) & (given < control.integers[Header.SUBPROCESSES])
+    return select(exists, given, 0), exists
+
+
+def report_fault(control: Control, segment: SegmentView, row: Value, checks: Sequence[Check]) -> Value:
+    """Report the first check that fails, and return whether all hold."""
+    fault = control.tracer.constant(_SOUND, "int")
+    for code, holds in reversed(checks):
+        fault = select(holds, fault, code)
+    with control.tracer.when(fault < _SOUND):
+        place = (row - segment[Segment.START]) * FAULTS_PER_ROW + fault
+        control.integers.lower(segment_field(segment.number, Segment.FAULT), place)
+    return fault.equals(_SOUND)
 
 
 def _is_valid(tracer: Tracer, column: Column, row: Value, subprocess: Value) -> Value:
@@ -92,7 +111,7 @@ def _is_valid(tracer: Tracer, column: Column, row: Value, subprocess: Value) -> 
 
 def _kinematic_checks(
     control: Control, row: Value, subprocess: Value, legs: int, incoming: int
-) -> list[tuple[int, Value]]:
+) -> list[Check]:
     tracer = control.tracer
     buffer = tracer.buffer("momenta", aligned=True)
     momenta = [[buffer[row * (4 * legs) + (4 * leg + axis)] for axis in range(4)] for leg in range(legs)]

@@ -22,8 +22,10 @@ def point_with_widths(
 ) -> ParameterPoint:
     """As `Model.point`, with Auto widths, and with warnings of what a changed parameter has outdated."""
     choice = model.choose(param_card, parameters)
-    point = model.with_card(_computed(model, tuple(choice.values.items())), choice)
-    return replace(point, warnings=(*point.warnings, *stale_values(model, choice, point)))
+    real = model.with_real_masses
+    point = model.with_card(_computed(real, tuple(choice.values.items())), choice)
+    point = replace(point, warnings=(*point.warnings, *stale_values(real, choice, point)))
+    return point if real is model else replace(point, couplings=model.derive(point.external).couplings)
 
 
 @functools.lru_cache(maxsize=64)

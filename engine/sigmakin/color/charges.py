@@ -1,6 +1,7 @@
 """How the generators act on the legs of a flow, whatever their representations."""
 
 from sigmakin.color.flows import Flow, Tensor
+from sigmakin.color.labels import leg_of
 
 
 def radiate(flow: Flow, leg: int, gluon: int) -> Tensor:
@@ -13,5 +14,5 @@ def radiate(flow: Flow, leg: int, gluon: int) -> Tensor:
         (tuple(sorted({*flow, (link[0], gluon), (gluon, link[1])} - {link})), sign)
         for link in flow
         for label, sign in zip(link, (1.0, -1.0), strict=True)
-        if label == leg
+        if leg_of(label) == leg
     )

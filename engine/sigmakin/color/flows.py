@@ -3,7 +3,8 @@
 A flow lists links (a, b), each of which says that a colour line leaves the label a and ends on b. A triplet
 only starts a link, an antitriplet only ends one, and an octet does both. So the flow ((0, 2), (2, 1)) is the
 generator T^a_ij, where i, j and a are the colours of the legs 0, 1 and 2. The generators are normalised to
-Tr(T^a T^b) = δ^ab / 2. A tensor is a sum of flows with real weights.
+Tr(T^a T^b) = δ^ab / 2. A sextet starts two links, and a flow is symmetric in them. Three links may meet in a
+junction, which is the tensor ε. A tensor is a sum of flows with real weights.
 
 This module turns a model's colour structures into tensors, and contracts them with the flows of currents.
 """
@@ -11,33 +12,76 @@ This module turns a model's colour structures into tensors, and contracts them w
 import functools
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from sigmakin.color.labels import (
+    JUNCTION,
+    OPEN,
+    SECOND,
+    Links,
+    is_junction,
+    junction_labels,
+    junctions,
+    leg_of,
+    renamed,
+    sextets,
+    with_seconds,
+)
+from sigmakin.color.symmetry import determinant, exchanges, junction_pairs, standard
 from sigmakin.model.model import Factor, Structure
 
 Flow = tuple[tuple[int, int], ...]
 Tensor = tuple[tuple[Flow, float], ...]
 
 COLORS = 3
-OPEN = 99  # the index of a current that the next vertex contracts; smaller labels are external legs
 # While indices are contracted, labels count from these: for the legs of a vertex, for the open indices of the
 # currents on those legs, and for the indices that a colour structure sums over.
 _VERTEX, _PART, _SUMMED = 100, 200, 300
 _ROUNDING = 1e-12  # a smaller weight is what is left of terms that cancel
-_FIRST_TAG = 501  # of a colour line in a Les Houches file, by convention
+
+# Each tensor is a sum of terms, and each term has a weight and some lines. The numbers on a line are the
+# places of the tensor's indices. `_J` is a junction of the tensor's own.
+_Terms = Sequence[tuple[complex, Sequence[Sequence[int]]]]
+_J = junction_labels(0)
+_IDENTITIES: Mapping[int, _Terms] = {  # by the representation of the first index
+    1: [(1, [])],
+    3: [(1, [(0, 1)])],
+    -3: [(1, [(1, 0)])],
+    6: [(1, [(0, 1), (SECOND, 1 + SECOND)])],
+    -6: [(1, [(1, 0), (1 + SECOND, SECOND)])],
+    8: [(2, [(0, 1, 0)])],
+}
+_TENSORS: Mapping[str, _Terms] = {
+    "T": [(1, [(1, 0, 2)])],
+    "f": [(-2j, [(0, 1, 2, 0)]), (2j, [(0, 2, 1, 0)])],
+    "d": [(2, [(0, 1, 2, 0)]), (2, [(0, 2, 1, 0)])],
+    "T6": [(2, [(1, 0, 2), (1 + SECOND, 2 + SECOND)])],  # the generator acts on either index
+    "K6": [(1, [(0, 1), (SECOND, 2)])],
+    "K6Bar": [(1, [(1, 0), (2, SECOND)])],
+    "Epsilon": [(1, [(0, _J[0]), (1, _J[1]), (2, _J[2])])],
+    "EpsilonBar": [(1, [(_J[0], 0), (_J[1], 1), (_J[2], 2)])],
+}
 
 
 def external(leg: int, color: int) -> Tensor:
     """The colour of an external leg: a Kronecker delta with the open index. For an octet it is 2 Tr(T T)."""
-    links = {3: ((leg, OPEN),), -3: ((OPEN, leg),), 8: ((leg, OPEN), (OPEN, leg))}.get(color, ())
-    return ((links, 2.0 if color == 8 else 1.0),)
+    ((links, weight),) = _placed(_IDENTITIES[color], {0: leg, 1: OPEN})
+    return ((tuple(sorted(links.items())), float(weight.real)),)
+
+
+def _placed(terms: _Terms, names: Mapping[int, int]) -> list[tuple[Links, complex]]:
+    """A row of the tables above, with labels in the places of its indices."""
+    return [
+        (renamed(itertools.chain(*map(itertools.pairwise, paths)), with_seconds(names)), weight)
+        for weight, paths in terms
+    ]
 
 
 def _contract(
-    terms: Iterable[tuple[dict[int, int], complex]], pairs: Sequence[tuple[int, int]], leading: bool = False
+    terms: Iterable[tuple[Links, complex]], pairs: Sequence[tuple[int, int]], leading: bool = False
 ) -> dict[Flow, complex]:
-    """Sum over each pair of indices in the terms, which map each label to the next on its line.
+    """Sum over each pair of labels in the terms.
 
     Octets use Fierz's identity, T^a_ij T^a_kl = (δ_il δ_kj − δ_ij δ_kl / N) / 2. If `leading`, its 1/N term
     is dropped.
@@ -67,19 +111,66 @@ def _contract(
     return {flow: weight for flow, weight in total.items() if abs(weight) > _ROUNDING}
 
 
+def _sum_over(
+    terms: Sequence[tuple[Links, complex]], pairs: Sequence[tuple[int, int]], leading: bool = False
+) -> dict[Flow, complex]:
+    """Sum over each pair of indices, of any representation. The flows come in their standard form."""
+    labels = {*terms[0][0], *terms[0][0].values()}
+    if max(labels, default=0) < SECOND:
+        return _contract(terms, pairs, leading)
+    # A sum over a sextet is the mean of the two ways to connect its triplet indices.
+    sextet_pairs = [(x, y) for x, y in pairs if x + SECOND in labels]
+    both_ways = [
+        (renamed(links.items(), names), weight / 2 ** len(sextet_pairs))
+        for links, weight in terms
+        for names in exchanges([x for x, _ in sextet_pairs])
+    ]
+    seconds = [(x + SECOND, y + SECOND) for x, y in sextet_pairs]
+    total: dict[Flow, complex] = defaultdict(float)
+    for flow, weight in _contract(both_ways, [*pairs, *seconds], leading).items():
+        # Which flows a chain of three junctions gives depends on where one starts to take it apart. So the
+        # leading flows keep their junctions to the end, and then count every way.
+        is_early = leading and any(OPEN in link for link in flow)
+        for links, factor in [(dict(flow), 1)] if is_early else paired_off(flow, True, leading):
+            links, sign = standard(links)
+            total[tuple(sorted(links.items()))] += weight * factor * sign
+    return {flow: weight for flow, weight in total.items() if abs(weight) > _ROUNDING}
+
+
+def paired_off(flow: Flow, linked: bool, every_way: bool = False) -> list[tuple[Links, float]]:
+    """The flow as a sum in which junctions and antijunctions have become plain lines, pair by pair.
+
+    If `linked`, only pairs that a bare line connects do so, as in MadGraph's basis.
+    """
+    pairs = junction_pairs(dict(flow), linked)
+    if not pairs:
+        return [(dict(flow), 1)]
+    pairs = pairs if every_way else pairs[:1]
+    total: dict[Flow, float] = defaultdict(float)
+    for deltas, sign in itertools.chain(*itertools.starmap(determinant, pairs)):
+        for shorter, weight in _contract([(dict(flow), sign / len(pairs))], deltas).items():
+            total[shorter] += weight.real
+    return [
+        (links, weight * factor)
+        for shorter, weight in total.items()
+        for links, factor in paired_off(shorter, linked, every_way)
+        if abs(weight) > _ROUNDING
+    ]
+
+
 @functools.lru_cache(maxsize=1024)
 def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[complex, Tensor]]:
     """A UFO colour structure as real tensors, each with a phase of 1 or i."""
     total: dict[Flow, complex] = defaultdict(complex)
     for coefficient, factors in structure:
         copies: dict[int, list[int]] = defaultdict(list)
-        options = [_factor_flows(factor, colors, copies) for factor in _oriented(factors, colors)]
+        options = [_factor_flows(factor, n, colors, copies) for n, factor in enumerate(factors)]
         terms = []
         for choice in itertools.product(*options):
-            links = {start: end for flow, _ in choice for start, end in flow}
+            links = {start: end for part, _ in choice for start, end in part.items()}
             terms.append((links, coefficient * math.prod([weight for _, weight in choice])))
         summed = [(first, second) for first, second in copies.values()]
-        for flow, weight in _contract(terms, summed).items():
+        for flow, weight in _sum_over(terms, summed).items():
             total[flow] += weight
     weights = sorted(total.items())
     real = tuple((flow, float(w.real)) for flow, w in weights if abs(w.real) > _ROUNDING)
@@ -87,27 +178,10 @@ def vertex_tensors(structure: Structure, colors: tuple[int, ...]) -> list[tuple[
     return [(phase, tensor) for phase, tensor in ((1 + 0j, real), (1j, imaginary)) if tensor]
 
 
-def _oriented(factors: Sequence[Factor], colors: tuple[int, ...]) -> list[Factor]:
-    """Sum identities away, and transpose the generators if the model lists antitriplets first."""
-    factors = list(factors)
-    while summed := [factor for factor in factors if factor.name == "Identity" and min(factor.indices) < 0]:
-        factors.remove(summed[0])
-        old, new = sorted(summed[0].indices)
-        factors = [Factor(name, tuple(new if i == old else i for i in indices)) for name, indices in factors]
-    if any(name == "T" and indices[-2] > 0 and colors[indices[-2] - 1] == -3 for name, indices in factors):
-        return [_transposed(factor) if factor.name == "T" else factor for factor in factors]
-    return factors
-
-
-def _transposed(generators: Factor) -> Factor:
-    *octets, row, column = generators.indices
-    return Factor("T", (*reversed(octets), column, row))
-
-
 def _factor_flows(
-    factor: Factor, colors: tuple[int, ...], copies: dict[int, list[int]]
-) -> list[tuple[Flow, complex]]:
-    """One factor of a UFO colour structure (T, Identity, f or d) as a sum of flows.
+    factor: Factor, number: int, colors: tuple[int, ...], copies: dict[int, list[int]]
+) -> list[tuple[Links, complex]]:
+    """One factor of a UFO colour structure as a sum of flows. If it is a junction, it gets this `number`.
 
     Each use of a summed index gets a label of its own, which is noted in `copies`.
     """
@@ -116,21 +190,8 @@ def _factor_flows(
         labels.append(_VERTEX + index - 1 if index > 0 else _SUMMED + sum(map(len, copies.values())))
         if index < 0:
             copies[index].append(labels[-1])
-
-    def line(*path: int) -> Flow:
-        return tuple(itertools.pairwise(path))
-
-    if factor.name == "T":
-        return [(line(labels[-2], *labels[:-2], labels[-1]), 1)]
-    if factor.name == "Identity":
-        color = colors[factor.indices[0] - 1]
-        if color == 8:
-            return [(line(*labels, labels[0]), 2)]
-        return [(line(*labels) if color == 3 else line(*reversed(labels)), 1)]
-    # f^abc = −2i (Tr(abc) − Tr(acb)), and d^abc = 2 (Tr(abc) + Tr(acb)).
-    forward = line(*labels, labels[0])
-    backward = line(labels[0], *labels[::-1])
-    return [(forward, -2j), (backward, 2j)] if factor.name == "f" else [(forward, 2), (backward, 2)]
+    terms = _IDENTITIES[colors[factor.indices[0] - 1]] if factor.name == "Identity" else _TENSORS[factor.name]
+    return _placed(terms, dict(enumerate(labels)) | dict(zip(_J, junction_labels(number), strict=True)))
 
 
 @functools.lru_cache(maxsize=1 << 18)
@@ -141,25 +202,33 @@ def join(
 
     The index of the vertex's remaining leg, if it has one, becomes OPEN. If `leading`, 1/N terms are dropped.
     """
-    attached: dict[int, int] = {}
+    attached: Links = {}
     pairs = []
+    # The junctions of each part are numbered after those of the vertex and of the parts before it.
+    unused = itertools.count(
+        max([JUNCTION, *(label + 1 for flow, _ in tensor for link in flow for label in link)])
+    )
     for vertex_leg, flow in zip(vertex_legs, parts, strict=True):
-        name = {OPEN: _PART + vertex_leg}
-        attached |= {name.get(start, start): name.get(end, end) for start, end in flow}
+        name = {OPEN: _PART + vertex_leg, OPEN + SECOND: _PART + vertex_leg + SECOND}
+        name |= {label: next(unused) for group in junctions(itertools.chain(*flow)) for label in group}
+        attached |= renamed(flow, name)
         if any(OPEN in link for link in flow):
             pairs.append((_PART + vertex_leg, _VERTEX + vertex_leg))
-    name = {label: OPEN for link in tensor[0][0] for label in link if label - _VERTEX not in vertex_legs}
-    terms = [
-        (attached | {name.get(a, a): name.get(b, b) for a, b in flow}, weight) for flow, weight in tensor
-    ]
-    return tuple((flow, weight.real) for flow, weight in _contract(terms, pairs, leading).items())
+    legs = {leg_of(label) for link in tensor[0][0] for label in link if not is_junction(label)}
+    name = with_seconds({label: OPEN for label in legs if label - _VERTEX not in vertex_legs})
+    terms = [(attached | renamed(flow, name), weight) for flow, weight in tensor]
+    return tuple((flow, weight.real) for flow, weight in _sum_over(terms, pairs, leading).items())
+
+
+def has_sextets_or_junctions(flow: Flow) -> bool:
+    return any(label >= SECOND for link in flow for label in link)
 
 
 def lines(flow: Flow) -> list[tuple[int, ...]]:
     """The labels along each colour line of a flow.
 
-    The strings come first, each from its triplet to its antitriplet. A trace starts at OPEN or else at its
-    lowest label, and ends by repeating it.
+    The strings come first, each from its triplet index to its antitriplet index. A trace starts at OPEN or
+    else at its lowest label, and ends by repeating it.
     """
     links = dict(flow)
     found = []
@@ -178,24 +247,40 @@ def _start_of_trace(links: Mapping[int, int]) -> int:
 
 
 def relabel(flow: Flow, names: Mapping[int, int], reverse: bool = False) -> Flow:
-    """The flow with its labels renamed and, if `reverse`, its lines running backwards."""
-    links = ((names.get(start, start), names.get(end, end)) for start, end in flow)
+    """The same tensor with its legs renamed and, if `reverse`, its lines running backwards."""
+    links = renamed(flow, with_seconds(names)).items()
     return tuple(sorted((end, start) if reverse else (start, end) for start, end in links))
 
 
 def madgraph_rank(flow: Flow) -> list[tuple[str, tuple[int, ...]]]:
-    """A key for MadGraph's order of flows, which sorts by the strings T(a, …, i, j) and traces Tr(a, …)."""
+    """A key for MadGraph's order of flows, which sorts by the names and the indices of their tensors.
+
+    These are the strings T(a, …, i, j), the traces Tr(a, …), ε, and a K6 for each sextet, unless it is
+    only linked to another by the delta T6.
+    """
     factors = []
+    held: dict[tuple[bool, int], list[int]] = defaultdict(list)  # the triplet indices of each K6 and each ε
+    owner = {label: group[0] for group in junctions(itertools.chain(*flow)) for label in group}
+    owner |= {label: leg for leg in sextets(itertools.chain(*flow)) for label in (leg, leg + SECOND)}
+    bare = Counter((leg_of(start), leg_of(end)) for start, end in flow if {start, end} <= owner.keys())
     for first, *middle, last in lines(flow):
-        factors.append(("Tr", (first, *middle)) if first == last else ("T", (*middle, first, last)))
+        # MadGraph's summed indices are negative, but large where a string runs between two sextets.
+        is_large = all(label in owner and not is_junction(label) for label in (first, last))
+        summed = -2 if not middle else _SUMMED if is_large else -1
+        start, end = (summed if label in owner else label for label in (first, last))
+        if first == last:
+            factors.append(("Tr", (first, *middle)))
+        elif bare[leg_of(first), leg_of(last)] == 2:
+            factors += [] if first != leg_of(first) else [("T6", (first, leg_of(last)))]
+            continue
+        elif middle or not owner.keys() & {first, last}:
+            factors.append(("T", (*middle, start, end)))
+        for is_start, label, far in ((True, first, end), (False, last, start)):
+            if label in owner:
+                held[is_start, owner[label]].append(summed if middle else far)
+    for (is_start, label), indices in held.items():
+        if is_junction(label):
+            factors.append(("EpsilonBar" if is_start else "Epsilon", tuple(sorted(indices))))
+        else:
+            factors.append(("K6" if is_start else "K6Bar", (label, *sorted(indices, reverse=True))))
     return sorted(factors)
-
-
-def les_houches_tags(flow: Flow, legs: int, incoming: int) -> list[list[int]]:
-    """The colour and anticolour tags of each leg, as a Les Houches event lists them."""
-    octets = {start for start, _ in flow} & {end for _, end in flow}
-    triplets_first = sorted(flow, key=lambda link: (link[0] in octets, link[0]))
-    tags = [[0, 0] for _ in range(legs)]
-    for tag, (start, end) in enumerate(triplets_first, start=_FIRST_TAG):
-        tags[start][0] = tags[end][1] = tag
-    return [pair[::-1] if leg < incoming else pair for leg, pair in enumerate(tags)]

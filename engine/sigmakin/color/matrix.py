@@ -7,7 +7,6 @@ written as a sum of squares, by Cholesky's method.
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmakin.color.basis import Basis
-from sigmakin.color.flows import COLORS, Flow, lines, relabel
+from sigmakin.color.flows import Flow, relabel
+from sigmakin.color.overlaps import overlaps
 
 _VANISHING = 1e-9  # a colour matrix with no larger entry is zero
 # What rounding may leave of a zero, in a matrix whose largest entry is 1.
@@ -77,70 +77,6 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> Q
     return QuadraticForm(
         scale, tuple(butterflies), _orbits(butterflies, len(pivots)), [block for block in blocks if block]
     )
-
-
-def overlaps(flows: Sequence[Flow]) -> np.ndarray:
-    """The colour matrix of these flows: entry (m, n) is the sum over colours of flow m × conj(flow n).
-
-    Renaming the octets in both flows does not change an entry. So each row is renamed until its own flow has
-    a standard shape, and only the distinct pairs that remain are worked out.
-    """
-    if not flows[0]:
-        return np.ones((1, 1))
-    starts, ends = {start for start, _ in flows[0]}, {end for _, end in flows[0]}
-    octets = sorted(starts & ends)
-    # Naming each antitriplet after a triplet turns a flow into a permutation.
-    number = {
-        label: n for side in (starts, ends) for n, label in enumerate(octets + sorted(side - set(octets)))
-    }
-    successors = np.zeros((len(flows), len(starts)), np.int8)
-    for links, flow in zip(successors, flows, strict=True):
-        links[[number[start] for start, _ in flow]] = [number[end] for _, end in flow]
-
-    size = len(starts)
-    digits = size ** np.arange(size)  # a permutation is coded as a number in base `size`
-    shapes: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
-    for row, flow in enumerate(flows):
-        order = [number[label] for path in lines(flow) for label in path[:-1] if label in octets]
-        order += range(len(octets), size)
-        codes = np.argsort(order)[successors[:, order]] @ digits
-        shapes[int(codes[row])].append((row, codes))
-    result = np.zeros((len(flows), len(flows)))
-    for shape, rows in shapes.items():
-        distinct = np.unique(np.concatenate([np.unique(codes) for _, codes in rows]))
-        values = _fierz(np.array([[shape]]) // digits % size, distinct[:, None] // digits % size, len(octets))
-        for row, codes in rows:
-            result[row] = values[np.searchsorted(distinct, codes)]
-    return result / 2 ** len(octets)
-
-
-def _fierz(first: np.ndarray, others: np.ndarray, octets: int) -> np.ndarray:
-    """The overlaps of one flow with others, all given as permutations, times 2 for each octet.
-
-    By Fierz's identity, each of the first `octets` labels either stays as a U(N) gluon, or is taken out of
-    both flows with a factor −1/N. With only U(N) gluons left, an overlap is N to the number of closed loops.
-    """
-    if octets:
-        label = octets - 1
-        # A removed label points to itself in both flows, which adds a loop. A label that already did so
-        # leaves the trace of the unit matrix.
-        loops = (first[:, label] == label).astype(int) + (others[:, label] == label) - 1
-        removed = _fierz(_skip(first, label), _skip(others, label), label)
-        return _fierz(first, others, label) - removed * float(COLORS) ** (loops - 1)
-    # Follow one flow forwards and the other backwards. Each loop is counted at its lowest label.
-    step = np.argsort(first[0])[others]
-    reached = lowest = np.broadcast_to(np.arange(step.shape[1]), step.shape)
-    for _ in range(step.shape[1] - 1):
-        reached = np.take_along_axis(step, reached, axis=1)
-        lowest = np.minimum(lowest, reached)
-    return float(COLORS) ** (lowest == np.arange(step.shape[1])).sum(axis=1)
-
-
-def _skip(successors: np.ndarray, label: int) -> np.ndarray:
-    """Take a label out of its line, and let it point to itself."""
-    result = np.where(successors == label, successors[:, label : label + 1], successors)
-    result[:, label] = label
-    return result
 
 
 def _candidates(flow: Flow) -> Iterator[tuple[dict[int, int], bool]]:

@@ -37,11 +37,10 @@ def with_channels(
 
 
 def _as_given(numbering: Numbering, own: list[Channel], given: Any) -> list[Channel]:
-    order, usable = numbering.order, set(numbering.leading_flows)
     if not isinstance(given, list | tuple):
         raise ProcessError("numbering: channels must be a list")
-    wanted = [_read_channel(entry, number, len(order), usable) for number, entry in enumerate(given)]
-    everything = (1 << len(order)) - 1
+    wanted = [_read_channel(entry, number, numbering) for number, entry in enumerate(given)]
+    everything = (1 << len(numbering.order)) - 1
 
     def topology(channel: Channel) -> object:
         lines = channel.propagators
@@ -58,7 +57,8 @@ def _as_given(numbering: Numbering, own: list[Channel], given: Any) -> list[Chan
     return wanted
 
 
-def _read_channel(entry: Any, number: int, legs: int, usable: set[int]) -> Channel:
+def _read_channel(entry: Any, number: int, numbering: Numbering) -> Channel:
+    legs = len(numbering.order)
     form = '{"propagators": [{"legs": [2, 3], "pdg_id": 6}], "color_flows": [0]}'
     try:
         flows, lines = entry.get("color_flows") or [], entry["propagators"]
@@ -71,7 +71,8 @@ def _read_channel(entry: Any, number: int, legs: int, usable: set[int]) -> Chann
         return Channel(NO_DIAGRAM, None, [])
     if any(not 0 <= leg < legs for line in lines for leg in line["legs"]):
         raise ProcessError(f"numbering: channel {number} names a leg outside 0 to {legs - 1}")
-    if extra := sorted(set(flows) - usable):
+    flows = [own for flow in flows if (own := numbering.spare_flows.get(flow, flow)) is not None]
+    if extra := sorted(set(flows) - set(numbering.leading_flows)):
         raise ProcessError(
             f"numbering: channel {number} allows flow {extra[0]}, which no diagram has at leading colour"
         )

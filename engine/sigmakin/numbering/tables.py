@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from sigmakin.color.flows import Flow, les_houches_tags, madgraph_rank, relabel
+from sigmakin.color.flows import Flow, has_sextets_or_junctions, madgraph_rank, relabel
+from sigmakin.color.tags import connections, les_houches_tags
 from sigmakin.errors import ProcessError
 from sigmakin.numbering.diagram_table import Channel, DiagramTable
 from sigmakin.numbering.matching import check_nesting, match
@@ -28,6 +29,8 @@ class Numbering:
     color_flows: list[list[list[int]]]  # Les Houches tags
     flow_index: Mapping[Flow, int]
     leading_flows: list[int]
+    # The rows of the caller's table that are never chosen, and the row that stands for each, if any.
+    spare_flows: Mapping[int, int | None] = field(default_factory=dict)
     # These three are there only after `with_channels`.
     diagrams: DiagramTable | None = None  # in the family's order, whatever the caller's table says
     channels: Sequence[Channel] = ()
@@ -72,17 +75,26 @@ def _renumbered(tables: Numbering, given: Mapping[str, Any]) -> Numbering:
         tables = replace(tables, helicities=list(map(list, rows)), helicity_index=index)
     if (rows := given.get("color_flows")) is not None:
         check_nesting(rows, 3, "color_flows")
-        new = match("color_flows", list(map(_untagged, tables.color_flows)), list(map(_untagged, rows)))
+        if any(len(row) != len(tables.order) or {len(pair) for pair in row} != {2} for row in rows):
+            raise ProcessError(f"numbering: a row of color_flows must hold {len(tables.order)} pairs of tags")
+        own, wanted = list(map(connections, tables.color_flows)), list(map(connections, rows))
+        spare = _spare_flows(own, wanted) if any(map(has_sextets_or_junctions, tables.flow_index)) else {}
+        new = match("color_flows", own, [None if n in spare else row for n, row in enumerate(wanted)])
         tables = replace(
             tables,
             color_flows=[list(map(list, flow)) for flow in rows],
             flow_index={flow: new[old] for flow, old in tables.flow_index.items()},
             leading_flows=sorted(new[old] for old in tables.leading_flows),
+            spare_flows=spare,
         )
     return tables
 
 
-def _untagged(flow: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
-    """Renames the tags in order of appearance, since only which of them are equal matters."""
-    tags = {0: 0}
-    return tuple(tuple(tags.setdefault(tag, len(tags)) for tag in particle) for particle in flow)
+def _spare_flows(own: Sequence[object], wanted: Sequence[object]) -> dict[int, int | None]:
+    """MadGraph lists a flow with a K6 or an ε once for each way in which it has named the summed indices.
+
+    It also keeps some whose amplitudes cancel.
+    """
+    known = set(own)
+    first = {row: number for number, row in reversed(list(enumerate(wanted))) if row in known}
+    return {number: first.get(row) for number, row in enumerate(wanted) if first.get(row) != number}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sigmakin.color import flows as color_flows
-from sigmakin.color.flows import OPEN, Flow
-from sigmakin.color.matrix import overlaps
+from sigmakin.color.flows import Flow
+from sigmakin.color.overlaps import overlaps
 from sigmakin.model.model import FERMION, Particle
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
@@ -31,8 +31,7 @@ def squared_amplitudes(
 
     def square(amplitudes: Mapping[Flow, Any]) -> np.ndarray:
         total, values = np.zeros(momenta.shape[-1]), list(amplitudes.values())
-        flows = tuple(color_flows.relabel(flow, {OPEN: len(products)}) for flow in amplitudes)
-        for (i, j), overlap in np.ndenumerate(_overlaps(flows)) if flows else ():
+        for (i, j), overlap in np.ndenumerate(_overlaps(tuple(amplitudes))) if amplitudes else ():
             total += overlap * (values[i] * np.conj(values[j])).real.sum(axis=tuple(range(len(products) + 1)))
         return total / (decaying.spin * abs(decaying.color))
 

@@ -7,7 +7,8 @@ import pytest
 
 import sigmakin
 from sigmakin.color.basis import Basis
-from sigmakin.color.matrix import color_sum, overlaps
+from sigmakin.color.matrix import color_sum
+from sigmakin.color.overlaps import overlaps
 from sigmakin.compiler.driver import Compilation
 
 ROUNDING = 1e-11  # sums of at most a million terms of order 1

@@ -35,7 +35,6 @@ def test_a_process_past_a_limit(shared_bridge, process, message):
         ("e+ e- > z h, z > e+ e-, z > e+ e- a", "sm", "different numbers of particles"),
         ("lq > e- u", "probe", "vertex of e- u lq~: a vector or derivative coupling that does not list"),
         ("phi phi > phi phi", "probe", "needs the particle grav"),
-        ("e+ e- > six six~", "probe", "needs the particle six"),
     ],
 )
 def test_a_process_without_a_value(shared_bridge, process, model, message):

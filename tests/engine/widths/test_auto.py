@@ -114,9 +114,12 @@ def test_a_model_with_a_majorana_fermion_and_a_running_coupling():
     }
 
 
-def test_a_decay_that_is_not_supported_is_refused_by_name():
-    with pytest.raises(ParameterError, match=r"WS is Auto.* six.*: a colour sextet.* Give WS in GeV"):
-        computed(load_model("toy", DATA / "models"), WS="Auto", MS=400)
+def test_a_decay_that_is_not_supported_is_refused_by_name(tmp_path):
+    shutil.copytree(DATA / "models" / "toy", tmp_path / "toy")
+    particles = tmp_path / "toy" / "particles.py"
+    particles.write_text(particles.read_text().replace("color=6", "color=10"))
+    with pytest.raises(ParameterError, match=r"WS is Auto.* six.*: the colour repr.* Give WS in GeV"):
+        computed(load_model("toy", tmp_path), WS="Auto", MS=400)
 
 
 def test_the_search_is_bounded(monkeypatch):

@@ -2,22 +2,33 @@
 
 import itertools
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sigmakin.amplitude.amplitudes import HelicityAmplitudes
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.color.basis import Basis
+from sigmakin.color.correlations import component_ranges
 from sigmakin.color.flows import Flow, madgraph_rank
 from sigmakin.color.matrix import QuadraticForm, Square, color_sum
 from sigmakin.process.components import ColorComponents, Components, StrippedComponents
 from sigmakin.process.currents import Current, VertexIndex
 from sigmakin.process.diagrams import LeadingFlows, channel_diagrams
 from sigmakin.process.family import Family
+from sigmakin.process.grading import Grading, SquaredOrder, order_names
 from sigmakin.process.rules import RuleBook
 from sigmakin.process.structure import Closing
 from sigmakin.process.trees import CENTRES, close, grow
 from sigmakin.stopwatch import Stopwatch
+
+
+class Interferences(NamedTuple):
+    """Several amplitudes, and the products of two that make up |M|² or its part of each squared order."""
+
+    amplitudes: HelicityAmplitudes
+    bases: list[Basis]  # one for each amplitude
+    pairs: dict[SquaredOrder | None, list[tuple[int, int]]]  # None is the whole; (s, t) comes with (t, s)
 
 
 class FamilyAmplitudes:
@@ -36,6 +47,7 @@ class FamilyAmplitudes:
         closing: Closing | None = None,
     ) -> None:
         self.legs = family.trees.legs
+        self.interferes = family.trees.interferes
         self._family = family
         self._index = index
         self._rules = rules
@@ -43,6 +55,7 @@ class FamilyAmplitudes:
         self._stage = stopwatch.stage
         self._known_closing = closing
         self._components = ColorComponents(rules)
+        self._grading = Grading(order_names(index.interactions, family.members[0].flavours.definition))
 
     @cached_property
     def amplitudes(self) -> HelicityAmplitudes:
@@ -54,14 +67,14 @@ class FamilyAmplitudes:
     @cached_property
     def color_sum(self) -> QuadraticForm:
         """The exact sum over colours of the squared amplitude."""
-        bases = self._bases
+        bases = self.bases
         with self._stage("colour matrix"):
-            return color_sum(bases, self._family.trees.interferes)
+            return color_sum(bases, self.interferes)
 
     @cached_property
     def flows(self) -> list[Flow]:
         """The colour flows, in MadGraph's order."""
-        return sorted({flow for basis in self._bases for flow in basis.flows}, key=madgraph_rank)
+        return sorted({flow for basis in self.bases for flow in basis.flows}, key=madgraph_rank)
 
     @cached_property
     def leading_flows(self) -> list[Flow]:
@@ -72,14 +85,36 @@ class FamilyAmplitudes:
 
     def flow_square(self, *flows: Flow) -> QuadraticForm:
         """The sum of the squared amplitudes of these flows, without any colour factor."""
-        starts = list(itertools.accumulate((len(basis.pivots) for basis in self._bases), initial=0))
+        starts = [own.start for own in component_ranges(self.bases)]
         squares = []
-        for flow, (start, basis) in itertools.product(flows, zip(starts, self._bases, strict=False)):
+        for flow, (start, basis) in itertools.product(flows, zip(starts, self.bases, strict=True)):
             if flow in basis.flows:
                 row = basis.matrix[basis.flows.index(flow)]
                 row = row * np.sign(row[row != 0][0])  # rows that differ only in sign then run the same code
                 squares.append(Square(1, tuple((start + int(n), float(row[n])) for n in np.flatnonzero(row))))
         return QuadraticForm.of_squares(squares)
+
+    @cached_property
+    def squared_orders(self) -> frozenset[SquaredOrder]:
+        """Those of the products of two diagrams, also if their sum over colours or helicities vanishes."""
+        return self._grading.squared_orders(self._family.trees.groups, self.interferes)
+
+    def interferences(self, by_order: bool) -> Interferences:
+        """Unlike `amplitudes`, these are kept if |M|² vanishes by colour, since its correlations need not."""
+        amplitudes = self.cheapest[1]
+        groups = list(range(len(amplitudes.roots)))
+        if by_order:
+            split = [(g, *own) for g in groups for own in self._grading.split(amplitudes.roots[g]).items()]
+            groups, powers, roots = map(list, zip(*split, strict=True))
+            if len(roots) > len(amplitudes.roots):
+                amplitudes = self._helicity_amplitudes(self._components, roots)
+        pairs: dict[SquaredOrder | None, list[tuple[int, int]]] = {None: []}
+        for s, t in itertools.product(range(len(groups)), repeat=2):
+            if self.interferes[groups[s]][groups[t]]:
+                pairs[None].append((s, t))
+                if by_order:
+                    pairs.setdefault(self._grading.squared(powers[s], powers[t]), []).append((s, t))
+        return Interferences(amplitudes, list(map(self._components.basis, amplitudes.roots)), pairs)
 
     def single_diagrams(self) -> tuple[HelicityAmplitudes, list[QuadraticForm]]:
         """The amplitudes of the diagrams that have a channel, stripped of colour, and each one's square."""
@@ -110,7 +145,8 @@ class FamilyAmplitudes:
         return min(tried.values(), key=lambda option: option[1].operations)
 
     @cached_property
-    def _bases(self) -> list[Basis]:
+    def bases(self) -> list[Basis]:
+        """Of the cheapest amplitudes, which have one root for each group of diagrams."""
         return [self._components.basis(root) for root in self.cheapest[1].roots]
 
     def _helicity_amplitudes(self, components: Components, roots: list[Current]) -> HelicityAmplitudes:

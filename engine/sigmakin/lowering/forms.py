@@ -21,6 +21,7 @@ from sigmakin.tasks.squares import (
     MatrixSquareSum,
     SquareSum,
     TabledSquareSum,
+    joined_sparsity,
     matrix_table,
 )
 
@@ -56,21 +57,9 @@ class Forms:
 
     def transformed(self, table: AmplitudeTable, form: QuadraticForm) -> AmplitudeTable:
         """The amplitudes on which the form's `tasks` act. A large form first has a stage of butterflies."""
-        if self._is_one_task(form, len(table.values)) or not form.butterflies:
+        if self._is_one_task(form, len(table.values)):
             return table
-        values, sparsities = table.values.copy(), list(table.sparsities)
-        for orbit in form.orbits:
-            present = [number for number in orbit if sparsities[number] != ABSENT]
-            if len(orbit) > 1 and present:
-                result = tuple(map(any, zip(*(sparsities[number] for number in present), strict=True)))
-                local = tuple((orbit.index(i), orbit.index(j)) for i, j in form.butterflies if i in orbit)
-                outputs = self._graph.values(values[orbit].size, sum(result)).reshape(len(orbit), -1)
-                formula = Butterflies(tuple(sparsities[number] for number in orbit), local, result)
-                self._graph.add(table.stage, formula, values[present].T, outputs.T)
-                values[orbit] = outputs
-                for number in orbit:
-                    sparsities[number] = result
-        return table._replace(stage=table.stage + 1, values=values, sparsities=tuple(sparsities))
+        return with_butterflies(self._graph, table, form.butterflies, form.orbits)
 
     def _tasks(
         self, form: QuadraticForm, sparsities: tuple[Sparsity, ...], states: int, apart: bool
@@ -143,6 +132,27 @@ class Forms:
             apart,
         )
         return FormTask(formula, [number for number in used if sparsities[number] != ABSENT], (), together)
+
+
+def with_butterflies(
+    graph: TaskGraph, table: AmplitudeTable, butterflies: Sequence[Butterfly], orbits: list[list[int]]
+) -> AmplitudeTable:
+    """Add a stage that applies the butterflies, if there are any."""
+    if not butterflies:
+        return table
+    values, sparsities = table.values.copy(), list(table.sparsities)
+    for orbit in orbits:
+        present = [number for number in orbit if sparsities[number] != ABSENT]
+        if len(orbit) > 1 and present:
+            result = joined_sparsity([sparsities[number] for number in present])
+            local = tuple((orbit.index(i), orbit.index(j)) for i, j in butterflies if i in orbit)
+            outputs = graph.values(values[orbit].size, sum(result)).reshape(len(orbit), -1)
+            formula = Butterflies(tuple(sparsities[number] for number in orbit), local, result)
+            graph.add(table.stage, formula, values[present].T, outputs.T)
+            values[orbit] = outputs
+            for number in orbit:
+                sparsities[number] = result
+    return table._replace(stage=table.stage + 1, values=values, sparsities=tuple(sparsities))
 
 
 def _packed(pieces: list[tuple[Square, ...]]) -> list[tuple[Square, ...]]:

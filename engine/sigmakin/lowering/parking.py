@@ -6,7 +6,7 @@ spin states at once to pay for reading its weights, while a pass may have room f
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -38,8 +38,11 @@ class Parking:
         self._tables[table.sparsities].append(table)
         self._ready = max(self._ready, table.stage)
 
-    def batches(self, reals: int) -> Iterator[AmplitudeTable]:
-        """Add the tasks that bring all amplitudes back, in batches that need no more scratch than `reals`."""
+    def fetch(self, reals: int, use: Callable[[AmplitudeTable], int]) -> None:
+        """Add the tasks that bring all amplitudes back, in batches that need no more scratch than `reals`.
+
+        `use` takes each batch, and returns the first stage in which there is room for the next.
+        """
         stage = self._ready
         for sparsities, parts in self._tables.items():
             values, states = np.hstack([t.values for t in parts]), np.vstack([t.states for t in parts])
@@ -57,10 +60,10 @@ class Parking:
             for start in range(0, len(order), size):
                 batch = table.columns(order[start : start + size])._replace(stage=stage)
                 if last:
-                    yield rotated(self._graph, self._axes, batch, last, self._most_rotated)
+                    batch = rotated(self._graph, self._axes, batch, last, self._most_rotated)
                 else:
-                    yield self._copied(batch)
-                stage += _STAGES_PER_BATCH
+                    batch = self._copied(batch)
+                stage = max(stage + _STAGES_PER_BATCH, use(batch))
 
     def _copied(self, table: AmplitudeTable) -> AmplitudeTable:
         columns = table.values.shape[1]

@@ -29,14 +29,16 @@ from sigmakin.fields.algebra import ONE
 from sigmakin.kernel.schedule import Machine
 from sigmakin.lowering.helicities import AmplitudeTable, states_of
 from sigmakin.lowering.reduction import Parked, Reduction
-from sigmakin.lowering.sums import OutputEntry, Sum
+from sigmakin.lowering.sums import OutputEntry, Sums
 from sigmakin.lowering.tiles import Tiling, tile
 from sigmakin.model.model import FERMION, SCALAR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient, Mass
+from sigmakin.process.spin_legs import is_spin_leg
 from sigmakin.tasks.graph import Layout, TaskGraph
 from sigmakin.tasks.kinematics import Coupling, Denominator, ExternalStates, LegMomentum, NoMomentum, Prefetch
+from sigmakin.tasks.spin_vectors import GivenPolarization
 from sigmakin.tasks.squares import ABSENT, Write
 
 _MOMENTA, _STATES, _CURRENTS = range(3)  # the first stages
@@ -53,15 +55,16 @@ def lower(
     symbols: Symbols,
     amplitudes: Amplitudes,
     looped: Sequence[int],
-    sums: Sequence[Sum],
+    sums: Sums,
     layout: Layout,
     machine: Machine,
     parked: Parked,
+    takes_spin_vector: bool,
 ) -> Lowered:
     """Build the task graph, with a pass for each combination of the `looped` legs' states."""
     everything = needed(current for row in amplitudes.configurations.values() for current in row)
-    lowering = _Lowering(axes, symbols, layout, machine, everything)
-    reduction = Reduction(lowering.graph, axes, sums, machine, parked)
+    lowering = _Lowering(axes, symbols, layout, machine, everything, takes_spin_vector)
+    reduction = Reduction(lowering.graph, axes, sums, layout, machine, parked)
     passes = _passes(axes, amplitudes, looped)
     states = np.arange(axes.size(axes.everything))
     stage = _CURRENTS
@@ -73,16 +76,15 @@ def lower(
         for configuration, row in rows.items():
             firsts = np.array([lowering.first_value[current] if current else 0 for current in row])
             sparsities = tuple(current.sparsity if current else ABSENT for current in row)
-            reduction.add(
-                AmplitudeTable(stage, firsts[:, None] + states, sparsities, states_of(axes, configuration))
-            )
+            values, own = firsts[:, None] + states, states_of(axes, configuration)
+            reduction.add(AmplitudeTable(stage, values, sparsities, own, amplitudes.mirrored))
         # Partial sums would otherwise hold their memory through the later passes.
-        if number < len(passes) - 1 or (number and reduction.by_helicity):
-            reduction.condense()
+        condense = number < len(passes) - 1 or (number > 0 and reduction.by_helicity)
+        stage = max(stage, reduction.end_pass(condense))
     factor = amplitudes.factor
     # An amplitude with n legs has mass dimension 4 − n, which the event's unit has divided out.
     dimension = lowering.dimension(factor) + (len(axes.legs) - 4) * layout.precision.uses_event_unit
-    entries = reduction.finish(Write(2 * dimension, 2 * factor.power), factor, amplitudes.mirrored)
+    entries = reduction.finish(Write(2 * dimension, 2 * factor.power), factor)
     return Lowered(lowering.graph, entries)
 
 
@@ -120,10 +122,12 @@ class _Lowering:
         layout: Layout,
         machine: Machine,
         currents: list[HelicityCurrent],
+        takes_spin_vector: bool,
     ) -> None:
         self.graph = graph = TaskGraph()
         self.first_value: dict[HelicityCurrent, int] = {}  # the values of a current's states are consecutive
         self._axes, self._symbols, self._machine = axes, symbols, machine
+        self._takes_spin_vector = takes_spin_vector
         self._dimensions = [symbol.dimension * layout.precision.uses_event_unit for symbol in self._symbols]
         self._pole = functools.cache(self._add_pole)
         self._coupling = functools.cache(self._add_coupling)
@@ -136,9 +140,8 @@ class _Lowering:
         self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
         parts = layout.precision.momentum_parts
         self._momenta = graph.values(len(axes.legs) * parts, 4).reshape(-1, parts)
-        positions = layout.order if layout.subprocesses == 1 else range(layout.legs)
-        immediates = [(position, leg.incoming) for position, leg in zip(positions, axes.legs, strict=True)]
-        graph.add(_MOMENTA, LegMomentum(), (), self._momenta, immediates)
+        self._leg_immediates = [(layout.name_of(n), leg.incoming) for n, leg in enumerate(axes.legs)]
+        graph.add(_MOMENTA, LegMomentum(), (), self._momenta, self._leg_immediates)
         if machine.parallel_reals and machine.accumulators:
             graph.add(_CURRENTS, Prefetch(), (), ())
         self._no_momentum = functools.cache(self._add_no_momentum)
@@ -288,11 +291,16 @@ class _Lowering:
 
     def _add_external(self, number: int) -> int:
         """Add the task for a leg's wavefunctions, and return the value of its first state."""
-        particle, incoming, _ = self._axes.legs[number]
+        leg = self._axes.legs[number]
+        particle, incoming = leg.particle, leg.incoming
         states = self._axes.states[number]
         massive = particle.mass is not None
         sparsities = [self._axes.external_sparsity(number, state) for state in range(len(states))]
         outputs = [self.graph.values(1, sum(sparsity))[0] for sparsity in sparsities]
+        if self._takes_spin_vector and is_spin_leg(leg):
+            immediates = self._leg_immediates[number]
+            self.graph.add(_STATES, GivenPolarization(), self._momenta[number], outputs, immediates)
+            return outputs[0]
         is_real = particle.spin != FERMION and not {-1, 1} & set(states)
         formula = ExternalStates(
             particle.spin, massive, incoming and not is_real, tuple(zip(states, sparsities, strict=True))

@@ -4,7 +4,7 @@ An observable gives a `Plan`. This chooses the legs to loop over, and gives the 
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sigmakin.amplitude.amplitudes import HelicityAmplitudes
@@ -12,7 +12,7 @@ from sigmakin.amplitude.helicity_currents import is_chiral, needed
 from sigmakin.kernel.schedule import MATRIX_TASKS, Machine
 from sigmakin.lowering.passes import Lowered, footprint, lower
 from sigmakin.lowering.reduction import Parked
-from sigmakin.lowering.sums import Sum
+from sigmakin.lowering.sums import Sums, tells_helicities_apart
 from sigmakin.model.model import FERMION
 from sigmakin.tasks.graph import Layout
 
@@ -24,7 +24,8 @@ class Plan(NamedTuple):
     """What one program computes: a family's amplitudes, and the sums of their squares that it writes."""
 
     amplitudes: HelicityAmplitudes
-    sums: Sequence[Sum]
+    sums: Sums
+    takes_spin_vector: bool = False  # whether the columns `spin_leg` and `spin_vector` count, if present
 
     def inlined(self, layout: Layout, machine: Machine) -> Lowered:
         """The graph for straight-line code. It needs no tiles, since tracing finds common operands."""
@@ -52,7 +53,7 @@ class Plan(NamedTuple):
 
     @property
     def _by_helicity(self) -> bool:
-        return any(each.by_helicity for each in self.sums)
+        return tells_helicities_apart(self.sums)
 
     def _parked(self, looped: tuple[int, ...], machine: Machine) -> Parked:
         axes = self.amplitudes.axes(looped)
@@ -77,7 +78,8 @@ class Plan(NamedTuple):
         parked = self._parked(looped, machine)
         axes = self.amplitudes.axes(looped, self._by_helicity and parked is Parked.NEVER)
         amplitudes = self.amplitudes.along(axes)
-        return lower(axes, self.amplitudes.symbols, amplitudes, looped, self.sums, layout, machine, parked)
+        symbols, sums = self.amplitudes.symbols, self.sums
+        return lower(axes, symbols, amplitudes, looped, sums, layout, machine, parked, self.takes_spin_vector)
 
     def _looped_legs(self) -> Iterator[tuple[tuple[int, ...], bool]]:
         """Ever larger sets of legs to loop over, and whether looping over one more would cost little.

@@ -1,7 +1,10 @@
 """An observable is what one kernel computes from a family's amplitudes. It owns its named outputs."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sigmakin.amplitude.family import FamilyAmplitudes
 from sigmakin.lowering.planning import Plan
@@ -13,6 +16,18 @@ class Axis(NamedTuple):
 
     size: Callable[[Numbering], int]  # for one subprocess
     position: Callable[[Numbering, Any], int]  # of the entry that a `Sum` has given this label
+    shape: Callable[[Numbering], tuple[int, ...]] | None = None  # if the entries form an array, row by row
+
+    @classmethod
+    def of_array(
+        cls, shape: Callable[[Numbering], tuple[int, ...]], indices: Callable[[Numbering, Any], Sequence[int]]
+    ) -> "Axis":
+        """The shape must be the same for all subprocesses."""
+
+        def position(tables: Numbering, label: Any) -> int:
+            return int(np.ravel_multi_index(tuple(indices(tables, label)), shape(tables)))
+
+        return cls(lambda tables: math.prod(shape(tables)), position, shape)
 
 
 # The label of an entry is its helicities, its flow, or the number of its diagram.
@@ -36,3 +51,5 @@ class Observable(NamedTuple):
     name: str
     outputs: tuple[Output, ...]
     plan: Callable[[FamilyAmplitudes], Plan]  # called once for each family, when the observable is compiled
+    gives_me: bool = False  # whether its plan also has a sum for `me`, so that `summed` need not run
+    takes_spin_vector: bool = False  # as its plan does

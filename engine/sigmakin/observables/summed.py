@@ -15,3 +15,12 @@ OBSERVABLE = Observable(
     (Output("me", "|M|², summed over final and averaged over initial states. Null if not finite."),),
     plan,
 )
+
+# Reading the two columns takes time, so `me` with them has a kernel of its own.
+WITH_SPIN_VECTOR = Observable(
+    "spin_vector",
+    (),
+    lambda family: plan(family)._replace(takes_spin_vector=True),
+    gives_me=True,
+    takes_spin_vector=True,
+)

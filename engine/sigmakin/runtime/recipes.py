@@ -1,7 +1,7 @@
 """Puts together the pipelines of `sequence` and `unweight`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,8 +10,10 @@ import numpy as np
 from sigmakin.api.columns import COLUMNS
 from sigmakin.backends.library import load_module
 from sigmakin.compiler.store import CHANNEL_LISTS
-from sigmakin.observables import OBSERVABLE_OF, OUTPUTS
+from sigmakin.errors import BatchError
+from sigmakin.observables import OBSERVABLE_OF, OBSERVABLES, OUTPUTS
 from sigmakin.observables.observable import CHANNELS
+from sigmakin.observables.summed import WITH_SPIN_VECTOR
 from sigmakin.runtime.code import LoadedCode
 from sigmakin.runtime.kernels import unweighting
 from sigmakin.runtime.kernels.control import Header
@@ -48,6 +50,8 @@ class Recipe(NamedTuple):
     def observables(self) -> set[str]:
         needed = {COLUMNS[name].needs for name in self.columns} | self.outputs
         observables = {OBSERVABLE_OF[output] for output in needed if output}
+        if "spin_leg" in self.columns and not any(OBSERVABLES[name].gives_me for name in observables):
+            observables.add(WITH_SPIN_VECTOR.name)
         return (
             observables
             if self.job is Action.SEQUENCE and not self.weighs_helicities
@@ -57,6 +61,24 @@ class Recipe(NamedTuple):
     @property
     def names_channels(self) -> bool:
         return any(COLUMNS[name].indexes == "channels" for name in self.columns)
+
+
+def check_combination(columns: Collection[str], outputs: Collection[str]) -> None:
+    """Refuse what would give a result that ignores one of the columns. All the names must be known."""
+    if ("spin_leg" in columns) != ("spin_vector" in columns):
+        raise BatchError("give spin_leg and spin_vector together, or neither")
+    needs = {name: output for name in columns if (output := COLUMNS[name].needs)}
+    for name, output in sorted((needs | {output: output for output in outputs}).items()):
+        observable = OBSERVABLES[OBSERVABLE_OF[output]]
+        if "spin_leg" in columns and not observable.takes_spin_vector:
+            allowed = [
+                own.name for each in OBSERVABLES.values() if each.takes_spin_vector for own in each.outputs
+            ]
+            raise BatchError(
+                f"spin_leg cannot be combined with {name}; it applies to me, {', '.join(allowed)}"
+            )
+        if "helicity" in columns and observable.gives_me:
+            raise BatchError(f"helicity cannot be combined with {name}, which is summed over helicities")
 
 
 def needed_parts(recipe: Recipe) -> frozenset[str]:
@@ -77,10 +99,12 @@ def build_pipeline(
     code: LoadedCode, point: LoadedPoint, recipe: Recipe, source: Pipeline | None = None
 ) -> Pipeline:
     """A `source` has steps that make the momenta and the recipe's columns. The new steps are added to it."""
-    builder = _Builder(code, point, recipe, source or Pipeline())
+    role = Role.RESULT if recipe.job is Action.SEQUENCE else Role.WORK
+    builder = _Builder(code, point, recipe, source or Pipeline(), role)
     if source is None:
         builder.take_inputs()
     rows = builder.validate()
+    builder.declare_terms()
     if recipe.job is Action.SEQUENCE:
         builder.sequence(rows)
     else:
@@ -88,8 +112,17 @@ def build_pipeline(
     return builder.pipeline
 
 
+def validated(code: LoadedCode, point: LoadedPoint, recipe: Recipe) -> tuple[Pipeline, Rows]:
+    """The start of a pipeline that computes something else: it takes, checks and sorts the recipe's rows."""
+    builder = _Builder(code, point, recipe, Pipeline(), Role.WORK)
+    builder.take_inputs()
+    return builder.pipeline, builder.validate()
+
+
 class _Builder:
-    def __init__(self, code: LoadedCode, point: LoadedPoint, recipe: Recipe, pipeline: Pipeline) -> None:
+    def __init__(
+        self, code: LoadedCode, point: LoadedPoint, recipe: Recipe, pipeline: Pipeline, role_of_me: Role
+    ) -> None:
         self.pipeline, self._code, self._point, self._recipe = pipeline, code, point, recipe
         self._families, self._subprocesses = len(code.structure.families), len(code.structure.subprocesses)
         pipeline.components = 4 * code.structure.legs
@@ -101,7 +134,7 @@ class _Builder:
         }
         absent = dict.fromkeys([*(COLUMNS.keys() - recipe.columns), *_OPTIONAL_BUFFERS])
         pipeline.share({**absent, **code.subprocess_tables, **point.mass_tables})
-        pipeline.declare("me", np.float64, Role.RESULT if recipe.job is Action.SEQUENCE else Role.WORK)
+        pipeline.declare("me", np.float64, role_of_me)
         pipeline.declare("strong_squared", np.float64)
         pipeline.declare("family", np.int32)
         pipeline.declare("family_rows", (np.int32, (self._families,)))
@@ -109,10 +142,11 @@ class _Builder:
             if column.fills:
                 is_returned = recipe.job is Action.SEQUENCE and name in recipe.columns
                 pipeline.declare(column.fills, np.int32, Role.RESULT if is_returned else Role.WORK)
-        if programs := [
-            own.program for name in recipe.observables - {_SUMMED} for own in code.programs[name]
-        ]:
-            pipeline.declare("terms", (np.float64, (max(1, *(program.slots for program in programs)),)))
+
+    def declare_terms(self) -> None:
+        observables = self._recipe.observables - {_SUMMED}
+        if slots := [own.program.slots for name in observables for own in self._code.programs[name]]:
+            self.pipeline.declare("terms", (np.float64, (max(1, *slots),)))
 
     def take_inputs(self) -> None:
         pipeline, shape = self.pipeline, (self._code.structure.legs, 4)
@@ -143,12 +177,15 @@ class _Builder:
 
     def sequence(self, rows: Rows) -> None:
         observables = self._recipe.observables
-        if _TERMS in observables:
-            self._evaluate("sigma_kin", _TERMS, rows)
+        with_me = (name for name in sorted(observables) if OBSERVABLES[name].gives_me)
+        first = _TERMS if _TERMS in observables else next(with_me, _SUMMED)
+        self._evaluate("sigma_kin", first, rows)
+        if first == _TERMS:
             self._choose("sigma_kin", Header.ROWS, total="me")
-        else:
-            self._evaluate("sigma_kin", _SUMMED, rows)
-        for observable in sorted(observables - {_SUMMED, _TERMS}):
+        elif first != _SUMMED:
+            slots = self._code.entry_slots("me")
+            self._add("sigma_kin", "gather", Header.ROWS, {"slots": slots, "output": "me"})
+        for observable in sorted(observables - {_SUMMED, first}):
             self._evaluate("sigma_kin", observable, rows)
         self.pipeline.phases["copy_out"] = []
 
@@ -226,7 +263,10 @@ class _Builder:
             self._add(phase, "weigh_channels", Header.ROWS, tables)
 
     def _gather(self, phase: str, output: str) -> None:
-        shape = (self._code.width(output),) if OUTPUTS[output].axis else ()
+        axis = OUTPUTS[output].axis
+        shape: tuple[int, ...] = (self._code.width(output),) if axis else ()
+        if axis and axis.shape:
+            shape = axis.shape(self._code.numberings[0])
         self.pipeline.declare(buffer := f"output_{output}", (np.float64, shape), Role.RESULT, column=output)
         self._add(phase, "gather", Header.ROWS, {"slots": self._code.entry_slots(output), "output": buffer})
 

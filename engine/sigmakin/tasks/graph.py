@@ -39,6 +39,10 @@ class Layout:
     def real(self) -> RealType:
         return self.precision.real
 
+    def name_of(self, leg: int) -> int:
+        """What `TracedEvent.position` takes for one of a family's legs."""
+        return self.order[leg] if self.subprocesses == 1 else leg
+
 
 class TracedEvent:
     """Gives a formula the momenta and constants of the event that the kernel is working on."""

@@ -21,12 +21,17 @@ ABSENT: Sparsity = (False, False)  # an amplitude that vanishes, and so is no in
 TABLED_ROWS = 8
 
 
-def _amplitudes(inputs: Sequence[Reals], sparsities: Sequence[Sparsity]) -> list[Complex]:
+def joined_sparsity(sparsities: Sequence[Sparsity]) -> Sparsity:
+    """That of a sum of amplitudes."""
+    return tuple(map(any, zip(ABSENT, *sparsities, strict=True)))
+
+
+def amplitudes_of(inputs: Sequence[Reals], sparsities: Sequence[Sparsity]) -> list[Complex]:
     remaining = iter(inputs)
     return [unpack(next(remaining), sparsity)[0] if sparsity != ABSENT else ZERO for sparsity in sparsities]
 
 
-def _transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) -> list[Complex]:
+def transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) -> list[Complex]:
     for i, j in butterflies:
         amplitudes[i], amplitudes[j] = amplitudes[i] + amplitudes[j], amplitudes[i] - amplitudes[j]
     return amplitudes
@@ -57,7 +62,7 @@ class ToHelicities(Formula):
 
     def _turned(self, inputs: Sequence[Reals]) -> list[Reals]:
         states = itertools.product(*(range(size) for size, _ in self.axes))
-        amplitudes = dict(zip(states, _amplitudes(inputs, [self.sparsity] * len(inputs)), strict=True))
+        amplitudes = dict(zip(states, amplitudes_of(inputs, [self.sparsity] * len(inputs)), strict=True))
         for axis, (_, incoming) in enumerate(self.axes):
             before = dict(amplitudes)
             for state in amplitudes:
@@ -94,7 +99,7 @@ class Butterflies(Formula):
     ) -> list[Reals]:
         return [
             pack([x], self.result)
-            for x in _transformed(_amplitudes(inputs, self.sparsities), self.butterflies)
+            for x in transformed(amplitudes_of(inputs, self.sparsities), self.butterflies)
         ]
 
 
@@ -124,13 +129,13 @@ class SquareSum(Formula):
 
     def _sum(self, event: TracedEvent, inputs: Sequence[Reals], states: int) -> Reals:
         size, inverse = event.precision.scale(list(itertools.chain(*inputs)))
-        amplitudes = _amplitudes(inputs, self.sparsities * states)
+        amplitudes = amplitudes_of(inputs, self.sparsities * states)
         count = len(self.sparsities)
         total: Real = 0
         for start in range(0, len(amplitudes), count):
             for part in ("re", "im"):  # one after the other, which halves the registers needed
                 reals = [Complex(getattr(x, part) * inverse) for x in amplitudes[start : start + count]]
-                reals = _transformed(reals, self.butterflies)
+                reals = transformed(reals, self.butterflies)
                 for sign, row in self.squares:
                     projection = sum(reals[n].re * weight for n, weight in row)
                     total = total + projection * projection * sign
@@ -152,7 +157,7 @@ class TabledSquareSum(Formula):
     ) -> list[Reals]:
         projections = [ZERO] * TABLED_ROWS
         places = itertools.count()
-        for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
+        for column, amplitude in enumerate(amplitudes_of(inputs, [self.sparsity] * len(inputs))):
             for row in range(min(column + 1, TABLED_ROWS)):
                 projections[row] += amplitude * event.number(immediates[0], next(places))
         return [[_sum_of_squares(event, projections)]]
@@ -171,7 +176,7 @@ class MatrixSquareSum(Formula):
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
         projections = [ZERO] * MATRIX_ROWS
-        for column, amplitude in enumerate(_amplitudes(inputs, [self.sparsity] * len(inputs))):
+        for column, amplitude in enumerate(amplitudes_of(inputs, [self.sparsity] * len(inputs))):
             for row in range(MATRIX_ROWS):
                 projections[row] += amplitude * event.number(immediates[0], matrix_place(row, column))
         return [[_sum_of_squares(event, projections)]]
@@ -218,8 +223,14 @@ class Write(Formula):
     def apply(
         self, event: TracedEvent, inputs: Sequence[Reals], immediates: Sequence[Integer]
     ) -> list[Reals]:
-        total = sum(event.precision.unpacked_square(cast(partial, "f64")) for (partial,) in inputs)
         slot, constant = immediates
-        result = event.tracer.lift(event.constant(constant, self.dimension, self.power) * total, "f64")
-        event.write(slot, select(is_finite(result), result, math.nan))
+        self.write(event, slot, self.normalised(event, inputs, constant))
         return []
+
+    def normalised(self, event: TracedEvent, partials: Sequence[Reals], constant: Integer) -> Real:
+        total = sum(event.precision.unpacked_square(cast(partial, "f64")) for (partial,) in partials)
+        return event.constant(constant, self.dimension, self.power) * total
+
+    def write(self, event: TracedEvent, slot: Integer, value: Real) -> None:
+        result = event.tracer.lift(value, "f64")
+        event.write(slot, select(is_finite(result), result, math.nan))

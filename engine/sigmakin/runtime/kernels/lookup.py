@@ -91,7 +91,7 @@ def encode_slots(lists: Sequence[np.ndarray], width: int) -> np.ndarray:
 class SlotTable:
     """One subprocess's row of `encode_slots`."""
 
-    def __init__(self, tracer: Tracer, table: str, subprocess: Value) -> None:
+    def __init__(self, tracer: Tracer, table: str, subprocess: Integer) -> None:
         self._table = tracer.buffer(table, "i32")
         self.width = self._table[0]
         self._start = subprocess * self.width + 1

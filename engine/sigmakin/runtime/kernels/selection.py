@@ -1,10 +1,12 @@
 """Sorts rows by family, and turns an observable's terms into outputs and into random choices."""
 
 from sigmakin.kernel.ir import Function, Module
-from sigmakin.kernel.trace import Tracer, Value, select
+from sigmakin.kernel.trace import Tracer, Value, apply, select
 from sigmakin.runtime.kernels.control import Control, Header, Segment
 from sigmakin.runtime.kernels.lookup import NONE, EntryList, SlotTable, term
 from sigmakin.runtime.kernels.random import SELECTION, uniform_pair
+
+_ROWS_TOGETHER = 32  # in `gather`; a GPU's warp
 
 
 def _row(tracer: Tracer) -> tuple[Value, Value]:
@@ -111,13 +113,25 @@ def weigh_channels() -> Function:
 
 
 def gather() -> Function:
-    """Writes one output in the order of the caller's table. A row that is skipped gets zeros."""
+    """Writes one output in the order of the caller's table. A row that is skipped gets zeros.
+
+    Neighbouring indices share the entries of their rows out in turn, so that they write neighbouring places.
+    A GPU is slow to write less than a whole line of its memory.
+    """
     tracer = Tracer()
-    row, family = _row(tracer)
-    slots = SlotTable(tracer, "slots", select(family >= 0, _subprocess(tracer, row), 0))
-    with tracer.loop(slots.width) as index:
-        value = tracer.variable(0.0)
-        with tracer.when((family >= 0) & (slots[index] >= 0)):
-            value.value = term(tracer, slots[index], row)
-        tracer.buffer("output", writable=True)[row * slots.width + index] = value.value
+    turn = tracer.index % _ROWS_TOGETHER
+    first = tracer.index - turn
+    together = apply("min", Control(tracer).integers[Header.ROWS] - first, _ROWS_TOGETHER)
+    width = SlotTable(tracer, "slots", 0).width
+    row, index = tracer.variable(first + turn // width, "int"), tracer.variable(turn % width, "int")
+    whole_rows, rest = together // width, together % width
+    with tracer.loop(width, unroll=True):
+        own_row, own_index = row.value, index.value
+        is_evaluated = tracer.buffer("family", "i32")[own_row] >= 0
+        slot = SlotTable(tracer, "slots", select(is_evaluated, _subprocess(tracer, own_row), 0))[own_index]
+        value = select(is_evaluated & (slot >= 0), term(tracer, apply("max", slot, 0), own_row), 0.0)
+        tracer.buffer("output", writable=True)[own_row * width + own_index] = value
+        wraps = own_index + rest >= width
+        row.value = own_row + whole_rows + select(wraps, 1, 0)
+        index.value = own_index + rest - select(wraps, width, 0)
     return tracer.finish("gather")

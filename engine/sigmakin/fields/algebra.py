@@ -7,7 +7,7 @@ left-handed half first. A kernel stores only those parts of a field that its spa
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sigmakin.kernel.trace import Real, Value
+from sigmakin.kernel.trace import Real, Value, apply
 
 Sparsity = tuple[bool, ...]  # which real and imaginary parts of a field can differ from zero
 Reals = Sequence[Real]  # the parts that a sparsity marks
@@ -37,8 +37,13 @@ class Complex:
         re, im = (other.re, other.im) if isinstance(other, Complex) else (other.real, other.imag)
         return Complex(self.re * re - self.im * im, self.re * im + self.im * re)
 
+    def inverse(self) -> "Complex":
+        size = self.re if is_zero(self.im) else self.re * self.re + self.im * self.im
+        factor = apply("inverse", size) if isinstance(size, Value) else 1 / size
+        return Complex(factor) if is_zero(self.im) else Complex(self.re * factor, -self.im * factor)
 
-Field = list[Complex]  # one component for a scalar, four for a spinor or a vector (with an upper index)
+
+Field = list[Complex]  # see `fields.spins` for its components; vector indices are upper ones
 ZERO = Complex(0)
 
 
@@ -67,6 +72,14 @@ def pack(field: Iterable[Complex], sparsity: Sparsity) -> Reals:
 
 def add(first: Field, second: Field) -> Field:
     return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def scaled(field: Field, factor: Complex | complex) -> Field:
+    return [part * factor for part in field]
+
+
+def unit_vector(axis: int) -> Field:
+    return [Complex(int(other == axis)) for other in range(4)]
 
 
 def dot(a: Field, b: Field) -> Complex:

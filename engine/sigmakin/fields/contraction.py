@@ -12,13 +12,26 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sigmakin.fields.algebra import ZERO, Complex, Field, add, bar, determinant, dot, slash
-from sigmakin.model.model import FERMION, SCALAR, VECTOR
+from sigmakin.fields.algebra import (
+    ZERO,
+    Complex,
+    Field,
+    add,
+    bar,
+    determinant,
+    dot,
+    scaled,
+    slash,
+    unit_vector,
+)
+from sigmakin.fields.spins import ROWS, from_rows, rows_of
+from sigmakin.model.model import FERMION, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR
 from sigmakin.process import lorentz
 from sigmakin.process.lorentz import LEFT, METRIC, RIGHT, Atom, Monomial, Polynomial, SymbolicVector
 from sigmakin.process.rules import Coefficient, FeynmanRule
 
 _OPEN: SymbolicVector = ("field", 0)
+_OPEN_ROW: SymbolicVector = ("index", 0)  # the extra index of a result of spin 3/2 or 2
 _MOST_OPERANDS_TO_PERMUTE = 3  # larger vertices are rare, and the search through their orders is factorial
 HornerForm = list[tuple[Any, Any]]  # a sum of (atom, HornerForm) products and (None, number) constants
 
@@ -46,8 +59,15 @@ class Contraction:
             if self._is_symmetric(order, sign)
         ]
         scalars = tuple(("scalar", leg) for leg, spin in enumerate(spins) if leg and spin == SCALAR)
+        with_rows = [leg for leg, spin in enumerate(spins) if leg and spin in ROWS]
         self._horner_forms = [
-            _by_open_atom([((*monomial, *scalars), c) for monomial, c in _merge_momenta(structure)])
+            _by_open_atom(
+                [
+                    ((*on_rows, *scalars), c)
+                    for monomial, c in _merge_momenta(_with_symmetric_tensors(structure, spins))
+                    for on_rows in lorentz.on_rows(monomial, with_rows)
+                ]
+            )
             for structure in structures
         ]
 
@@ -66,11 +86,25 @@ class Contraction:
 
         `fields` holds the operands, from leg 1 on, and `momenta` is keyed by the vertex's leg.
         """
-        values = _AtomValues(fields, momenta)
-        for atom, factor in self._horner_forms[structure]:
-            scale = values.nested(factor)
-            total = add(total, [part * scale for part in values.opened(atom)])
-        return total
+        operands: dict[object, Field] = dict(enumerate(fields, 1))
+        for leg, (spin, field) in enumerate(zip(self.spins[1:], fields, strict=True), 1):
+            if spin in ROWS:
+                operands |= {(leg, n): row for n, row in enumerate(rows_of(spin, field))}
+        values = _AtomValues(operands, momenta)
+
+        def added(total: Field) -> Field:
+            for atom, factor in self._horner_forms[structure]:
+                scale = values.nested(factor)
+                total = add(total, scaled(values.opened(atom), scale))
+            return total
+
+        if self.spins[0] not in ROWS:
+            return added(total)
+        rows = rows_of(self.spins[0], total)
+        for axis, row in enumerate(rows):
+            values.choose_row(axis)
+            rows[axis] = added(row)
+        return from_rows(self.spins[0], rows)
 
 
 contraction = functools.cache(Contraction)
@@ -80,7 +114,14 @@ contraction = functools.cache(Contraction)
 def identity_contraction(spin: int) -> Contraction:
     """The vertex that passes its one operand on unchanged. A sum of currents is built from these."""
     chains = [(("chain", 0, 1, chirality, ()),) for chirality in (LEFT, RIGHT)]
-    by_spin: dict[int, list[Any]] = {FERMION: chains, VECTOR: [(("dot", _OPEN, ("field", 1)),)], SCALAR: [()]}
+    vector, extra = ("dot", _OPEN, ("field", 1)), ("dot", _OPEN_ROW, ("index", 1))
+    by_spin: dict[int, list[Any]] = {
+        SCALAR: [()],
+        FERMION: chains,
+        VECTOR: [(vector,)],
+        VECTOR_SPINOR: [(*chain, extra) for chain in chains],
+        TENSOR: [(vector, extra)],
+    }
     return contraction((spin, spin), (tuple((monomial, 1 + 0j) for monomial in by_spin[spin]),))
 
 
@@ -127,10 +168,10 @@ def apply_rule(
         ordered = [open_leg, *(vertex_legs[part] for part in order)]
         names = [ordered.index(leg) for leg in range(len(ordered))]
         renamed = {coefficient: lorentz.rename(tuple(terms), names) for coefficient, terms in grouped.items()}
-        scaled = [_normalized(terms, coefficient) for coefficient, terms in renamed.items() if terms]
-        scaled.sort(key=lambda pair: repr(pair[0]))
-        structures = [structure for structure, _ in scaled]
-        coefficients = tuple(coefficient for _, coefficient in scaled)
+        pairs = [_normalized(terms, coefficient) for coefficient, terms in renamed.items() if terms]
+        pairs.sort(key=lambda pair: repr(pair[0]))
+        structures = [structure for structure, _ in pairs]
+        coefficients = tuple(coefficient for _, coefficient in pairs)
         spins = tuple(rule.spins[leg] for leg in ordered)
         options.append((repr(structures), order, spins, structures, coefficients))
     _, order, spins, structures, coefficients = min(options, key=lambda option: option[:2])
@@ -152,6 +193,21 @@ def _orders(spins: Sequence[int]) -> list[tuple[int, ...]]:
     first = tuple(sorted(range(len(spins)), key=spins.__getitem__))
     others = itertools.permutations(first) if len(spins) <= _MOST_OPERANDS_TO_PERMUTE else [first]
     return [order for order in others if [spins[n] for n in order] == sorted(spins)]
+
+
+def _with_symmetric_tensors(polynomial: Polynomial, spins: Sequence[int]) -> Polynomial:
+    """The symmetric part of a tensor result. An operand is symmetric, so one order of indices serves."""
+    for leg in (leg for leg, spin in enumerate(spins) if spin == TENSOR):
+        terms = []
+        for monomial, coefficient in polynomial:
+            other, sign = lorentz.transposed(monomial, leg)
+            both = [(monomial, coefficient), (other, sign * coefficient)]
+            if leg and other != monomial:
+                terms.append(min(both, key=lambda term: term[0]))
+            else:
+                terms += [(each, number / 2) for each, number in both]
+        polynomial = lorentz.collect(iter(terms))
+    return polynomial
 
 
 def _merge_momenta(polynomial: Polynomial) -> list[tuple[Monomial, complex]]:
@@ -192,6 +248,10 @@ def _is_open(atom: Atom) -> bool:
     )
 
 
+def _varies_by_row(atom: Atom) -> bool:
+    return atom[0] != "scalar" and _OPEN_ROW in lorentz.vectors_of(atom)
+
+
 def _by_open_atom(terms: list[tuple[Monomial, complex]]) -> HornerForm:
     """Gather what multiplies each open atom, so that the open indices are touched once."""
     groups: dict[Atom | None, list[tuple[Monomial, complex]]] = defaultdict(list)
@@ -202,11 +262,14 @@ def _by_open_atom(terms: list[tuple[Monomial, complex]]) -> HornerForm:
 
 
 def _horner(terms: list[tuple[Monomial, complex]]) -> HornerForm:
-    """Factorise a polynomial by Horner's scheme, taking out the most frequent atom first."""
+    """Factorise a polynomial by Horner's scheme, taking out the most frequent atom first.
+
+    An atom that differs between the rows of the result goes before all, so that the rows share the rest.
+    """
     nested: HornerForm = [(None, coefficient) for monomial, coefficient in terms if not monomial]
     while terms := [term for term in terms if term[0]]:
         counts = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
-        common = max(counts, key=counts.__getitem__)
+        common = max(counts, key=lambda atom: (_varies_by_row(atom), counts[atom]))
         inside = [(_without(monomial, common), c) for monomial, c in terms if common in monomial]
         nested.append((common, _horner(inside)))
         terms = [term for term in terms if common not in term[0]]
@@ -222,10 +285,16 @@ def _without(monomial: Monomial, atom: Atom) -> Monomial:
 class _AtomValues:
     """The values of atoms for given operands and momenta."""
 
-    def __init__(self, fields: Sequence[Field], momenta: dict[int, Field]) -> None:
-        self._fields = [[], *fields]
+    def __init__(self, fields: dict[object, Field], momenta: dict[int, Field]) -> None:
+        self._fields = fields
         self._momenta = momenta
         self._closed: dict[Atom, Complex] = {}
+        self._open_row: Field = []
+
+    def choose_row(self, axis: int) -> None:
+        """From now on, give that row of a result of spin 3/2 or 2."""
+        self._open_row = scaled(unit_vector(axis), METRIC[axis])
+        self._closed = {atom: value for atom, value in self._closed.items() if not _varies_by_row(atom)}
 
     def nested(self, terms: HornerForm) -> Complex:
         products = (
@@ -237,7 +306,9 @@ class _AtomValues:
     def vector(self, vector: SymbolicVector) -> Field:
         kind, which = vector
         if kind == "axis":
-            return [Complex(int(axis == which)) for axis in range(4)]
+            return unit_vector(which)
+        if vector == _OPEN_ROW:
+            return self._open_row
         if kind == "sum":
             return [
                 sum((self._momenta[leg][axis] * weight for leg, weight in which), ZERO) for axis in range(4)

@@ -4,13 +4,22 @@ Each wavefunction may carry any phase, since only squared amplitudes are used. V
 HELAS (Murayama et al., KEK 91-11). An external momentum is physical: its energy is positive.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
-from sigmakin.fields.algebra import ONE, ZERO, Complex, Field, Sparsity, add, dot, slash
+from sigmakin.fields.algebra import ONE, ZERO, Complex, Field, Sparsity, add, dot, scaled, slash
+from sigmakin.fields.higher_spins import (
+    ByHelicity,
+    tensor_numerator,
+    tensor_state,
+    vector_spinor_numerator,
+    vector_spinor_state,
+)
+from sigmakin.fields.spins import COMPONENTS
 from sigmakin.kernel.trace import Real, Value, apply, select
-from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.model.model import FERMION, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
 
 SpinState = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
 _TINY = 1e-200  # a squared length below this has no direction
@@ -85,6 +94,41 @@ def polarizations(
     return [vector(state) for state in states]
 
 
+def tensors(
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
+) -> list[Field]:
+    """The polarisation tensor of each helicity."""
+    vector = _by_helicity(polarizations, momentum, mass, incoming)
+    return [tensor_state(int(state), vector) for state in states]
+
+
+def vector_spinors(
+    momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
+) -> list[Field]:
+    """The wavefunction of spin 3/2 for each helicity."""
+    vector = _by_helicity(polarizations, momentum, None if mass is None else abs(mass), incoming)
+    spinor = _by_helicity(spinors, momentum, mass, incoming)
+    per_mass = 0 if mass is None else apply("inverse", mass if incoming else -mass)
+    velocity = [Complex(part * per_mass) for part in momentum]
+    mass_sign = Complex(1 if mass is None else select(mass < 0.0, -1.0, 1.0))
+    return [vector_spinor_state(int(state), vector, spinor, velocity, mass_sign) for state in states]
+
+
+Wavefunctions = Callable[[Sequence[Value], Value | None, bool, Sequence[SpinState]], list[Field]]
+WAVEFUNCTIONS: dict[int, Wavefunctions] = {
+    FERMION: spinors,
+    VECTOR: polarizations,
+    VECTOR_SPINOR: vector_spinors,
+    TENSOR: tensors,
+}
+
+
+def _by_helicity(
+    build: Wavefunctions, momentum: Sequence[Value], mass: Value | None, incoming: bool
+) -> ByHelicity:
+    return functools.cache(lambda helicity: build(momentum, mass, incoming, [helicity])[0])
+
+
 def circular_phase(helicity: int, incoming: bool) -> complex:
     """The state of that helicity is (x + phase × y) / √2."""
     return 1j * (helicity if incoming else -helicity)
@@ -97,6 +141,8 @@ def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence
     if spin == FERMION:
         spins = {int(state) if incoming else -int(state) for state in states}
         return (massive or -1 in spins,) * 4 + (massive or 1 in spins,) * 4
+    if spin != VECTOR:
+        return (True, True) * COMPONENTS[spin]
     return (0 in states, False) + (True, -1 in states or 1 in states) * 3
 
 
@@ -117,10 +163,10 @@ def mass_term(spin: int, mass: Value, width: Value | None) -> Complex:
     With a width, μ is the complex mass √(m² − i|m|Γ), whose real part has the sign of m.
     """
     if width is None:
-        return Complex(mass if spin == FERMION else apply("inverse", mass * mass))
+        return Complex(mass if is_fermion(spin) else apply("inverse", mass * mass))
     size = abs(mass)
     modulus_squared = mass * mass + width * width  # of μ² / m
-    if spin != FERMION:
+    if not is_fermion(spin):
         inverse = apply("inverse", size * modulus_squared)
         return Complex(size * inverse, width * inverse)
     sum_of_sizes = size + apply("sqrt", modulus_squared)
@@ -131,7 +177,7 @@ def mass_term(spin: int, mass: Value, width: Value | None) -> Complex:
 
 def propagator_phase(spin: int) -> complex:
     """The constant factor that `propagate` leaves out, so that it can join the couplings."""
-    return 1j if spin in (SCALAR, FERMION) else -1j
+    return -1j if spin == VECTOR else 1j
 
 
 def propagate(
@@ -146,8 +192,12 @@ def propagate(
     if spin == FERMION and mass is None:
         return slash([-(part * denominator) for part in momentum], source)
     if spin == FERMION and mass is not None:
-        source = add([part * mass for part in source], slash([-part for part in momentum], source))
-    elif spin != SCALAR and mass is not None:  # unitary gauge
+        source = add(scaled(source, mass), slash([-part for part in momentum], source))
+    elif spin == VECTOR and mass is not None:  # unitary gauge
         longitudinal = dot(momentum, source) * mass
         source = [part - along * longitudinal for part, along in zip(source, momentum, strict=True)]
-    return [part * denominator for part in source]
+    elif spin == VECTOR_SPINOR:
+        source = vector_spinor_numerator(source, scaled(momentum, -1), mass)
+    elif spin == TENSOR:
+        source = tensor_numerator(source, momentum, mass)
+    return scaled(source, denominator)

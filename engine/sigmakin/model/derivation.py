@@ -16,6 +16,7 @@ from sigmakin.model.laurent import (
     with_exact_g_s,
 )
 from sigmakin.model.source import ModelSource
+from sigmakin.model.varied import DependenceError
 
 _ALPHA_S_WITHOUT_QCD = 0.118  # no coupling of such a model depends on it
 _ROUNDING = 1e-9  # an imaginary part below this share of a real parameter is not a fault
@@ -91,6 +92,8 @@ class Derivation:
             return self._faults.get(error.name or "") or FormulaFault(
                 name, f"uses the unknown name {error.name}"
             )
+        except DependenceError as error:
+            return FormulaFault(name, str(error))
         except NotPolynomialError:
             return FormulaFault(name, "is not a Laurent polynomial in g_s", running=True)
         except ZeroDivisionError:

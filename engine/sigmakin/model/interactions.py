@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sigmakin.model.color_structures import REPRESENTATIONS, color_structure
 from sigmakin.model.model import (
-    FERMION,
     SCALAR,
+    SPINS,
     VECTOR,
     CouplingOrder,
     Interactions,
@@ -19,7 +19,6 @@ from sigmakin.model.structures import UnsupportedStructureError, lorentz_structu
 from sigmakin.model.survey import ModelSurvey
 
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
-_SPIN_NAMES = {4: "spin 3/2", 5: "spin 2"}
 
 
 def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping[str, str]) -> Interactions:
@@ -45,8 +44,8 @@ def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping
 def _particle(
     particle: SourceParticle, name: str, source: ModelSource, found: ModelSurvey, unsupported: str | None
 ) -> Particle:
-    if particle.spin not in (SCALAR, FERMION, VECTOR):
-        unsupported = _SPIN_NAMES.get(particle.spin, f"the spin 2s + 1 = {particle.spin}")
+    if particle.spin not in SPINS[:3]:
+        unsupported = f"the spin 2s + 1 = {particle.spin}"
     elif particle.color not in REPRESENTATIONS:
         sextet = abs(particle.color) == 6
         unsupported = "a colour sextet" if sextet else f"the colour representation {particle.color}"
@@ -104,9 +103,6 @@ def _check_supported(legs: Sequence[Particle], terms: Sequence[SourceTerm], foun
             raise UnsupportedStructureError(f"{leg.unsupported} ({leg.name})")
     if len(legs) < 3:
         raise UnsupportedStructureError("a vertex of fewer than three legs")
-    fermions = [leg for leg in legs if leg.spin == FERMION]
-    if len(fermions) > 2 and any(leg.anti == leg.pdg for leg in fermions):
-        raise UnsupportedStructureError("a Majorana fermion in a vertex of four or more fermions")
     for term in terms:
         if fault := found.faulty_couplings.get(term.coupling):
             raise UnsupportedStructureError(f"a coupling in which {fault.origin} {fault.reason}")

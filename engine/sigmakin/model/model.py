@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 from sigmakin.model.slha import Card
 
-SCALAR, FERMION, VECTOR = 1, 2, 3  # spins, as 2s + 1
+SCALAR, FERMION, VECTOR, VECTOR_SPINOR, TENSOR = SPINS = (1, 2, 3, 4, 5)  # as 2s + 1
+# MadGraph's names of the helicities, in its order. A fermion's are doubled.
+HELICITIES = {
+    SCALAR: (0,),
+    FERMION: (-1, 1),
+    VECTOR: (-1, 0, 1),
+    VECTOR_SPINOR: (-3, -1, 1, 3),
+    TENSOR: (-2, -1, 0, 1, 2),
+}
+
+
+def is_fermion(spin: int) -> bool:
+    return spin % 2 == 0
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,12 @@ class Particle:
     mass: str | None  # a parameter's name; None if the model or its restriction fixes it at zero
     width: str | None
     unsupported: str | None = None  # the feature to name when a process needs this particle
+
+    @property
+    def helicities(self) -> tuple[int, ...]:
+        """Without a mass, only the outermost two."""
+        every = HELICITIES.get(self.spin, (0,))
+        return every if self.mass or len(every) == 1 else (every[0], every[-1])
 
 
 class Factor(NamedTuple):

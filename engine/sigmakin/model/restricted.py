@@ -15,7 +15,7 @@ from sigmakin.model.complex_masses import COMPLEX_MASS, FIXED, ComplexMasses
 from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
-from sigmakin.model.model import FERMION, ParameterPoint, Vertex
+from sigmakin.model.model import ParameterPoint, Vertex, is_fermion
 from sigmakin.model.names import default_labels
 from sigmakin.model.slha import Card, describe_key
 from sigmakin.model.source import CardKey, ExternalParameter
@@ -80,7 +80,7 @@ class Model:
         """The masses and couplings that follow from a value for each free parameter."""
         point = self._derive(free, strict=True)
         for particle in self.interactions.particles.values():
-            if particle.spin != FERMION and point.masses.get(particle.mass or "", 0) < 0:
+            if not is_fermion(particle.spin) and point.masses.get(particle.mass or "", 0) < 0:
                 raise ParameterError(f"the mass {particle.mass} is negative; only a fermion's mass may be")
         return point
 

@@ -20,6 +20,7 @@ _LORENTZ_TENSORS = {
     "ProjM": "ss",
     "ProjP": "ss",
     "Identity": "ss",
+    "C": "ss",
     "Sigma": "vvss",
     "PSlash": "ssp",
 }

@@ -17,10 +17,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from sigmakin.errors import ProcessError
 from sigmakin.model.model import Factor, Product, Structure
+from sigmakin.process.dirac_lines import dirac_lines
 
-SymbolicVector = tuple[str, Any]  # ("field", leg), ("momentum", leg) or ("axis", μ)
+# ("field", leg), ("momentum", leg), ("axis", μ), or ("index", leg) for the extra index of spin 3/2 and 2
+SymbolicVector = tuple[str, Any]
 Atom = tuple[Any, ...]  # ("dot", a, b), ("epsilon", a, b, c, d), ("chain", row, column, chirality, vectors)
 Monomial = tuple[Atom, ...]
 Polynomial = tuple[tuple[Monomial, complex], ...]
@@ -29,7 +30,8 @@ LEFT, RIGHT = 0, 1  # a chain's chirality is that of its column spinor
 METRIC = (1, -1, -1, -1)
 _ROUNDING = 1e-13  # a relative difference below this is taken for rounding
 _LARGEST_DENOMINATOR = 4096  # of a simple fraction; a much larger one would fit irrational numbers too
-_MATRICES = ("Gamma", "Gamma5", "ProjM", "ProjP", "Identity")
+_MATRICES = ("Gamma", "Gamma5", "ProjM", "ProjP", "Identity", "C")
+_TENSOR_INDEX = 1000  # UFO numbers the two indices of a tensor on leg n as 1000 + n and 2000 + n
 
 
 def parity(sequence: Sequence[Any]) -> int:
@@ -70,19 +72,26 @@ def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
     coefficient, factors = _without_summed_metrics(product)
     atoms: list[Atom] = []
     bound: dict[int, SymbolicVector] = {}
+    matrices = [factor for factor in factors if factor.name in _MATRICES]
+    spinor_legs = {index for matrix in matrices for index in matrix.indices[-2:]}
+
+    def on_leg(index: int) -> SymbolicVector:
+        which, leg = divmod(index, _TENSOR_INDEX)
+        return ("index" if which == 2 or leg in spinor_legs else "field", leg - 1)
+
     for name, indices in factors:
         if name == "Metric":
-            atoms.append(_dot(("field", indices[0] - 1), ("field", indices[1] - 1)))
+            atoms.append(_dot(*map(on_leg, indices)))
         elif name == "P":
             index = indices[0]
             momentum = ("momentum", indices[1] - 1)
             if index > 0 or index in bound:
-                atoms.append(_dot(bound.pop(index, ("field", index - 1)), momentum))
+                atoms.append(_dot(on_leg(index) if index > 0 else bound.pop(index), momentum))
             else:
                 bound[index] = momentum
     tensors = [factor for factor in factors if factor.name not in ("Metric", "P")]
     used = {index for factor in tensors for index in _lorentz_indices(factor)}
-    bound |= {index: ("field", index - 1) for index in used if index > 0}
+    bound |= {index: on_leg(index) for index in used if index > 0}
     summed = sorted(used - bound.keys())
     for axes in itertools.product(range(4), repeat=len(summed)):
         vectors = bound | {index: ("axis", axis) for index, axis in zip(summed, axes, strict=True)}
@@ -94,7 +103,7 @@ def _expand(product: Product) -> Iterator[tuple[Monomial, complex]]:
                 weight *= sign
                 determinants.append(atom)
         if weight:
-            for chains, sign in _chains([factor for factor in tensors if factor.name in _MATRICES], vectors):
+            for chains, sign in _chains(matrices, vectors):
                 yield (*atoms, *determinants, *chains), weight * sign
 
 
@@ -119,23 +128,13 @@ def _chains(
     matrices: list[Factor], vectors: Mapping[int, SymbolicVector]
 ) -> Iterator[tuple[list[Atom], int]]:
     """The lines of Dirac matrices as atoms, for each choice of the chiralities that they end on."""
-    by_column = {matrix.indices[-1]: matrix for matrix in matrices}
     lines = []
     ends = []
-    followed = 0
-    for column in sorted(index for index in by_column if index > 0):
-        line = [by_column[column]]
-        while line[-1].indices[-2] < 0 and line[-1].indices[-2] in by_column:
-            line.append(by_column[line[-1].indices[-2]])
-        row = line[-1].indices[-2]
-        slashed = tuple(vectors[matrix.indices[0]] for matrix in reversed(line) if matrix.name == "Gamma")
-        lines.append(
-            [(("chain", row - 1, column - 1, c, slashed), _projection(line, c)) for c in (LEFT, RIGHT)]
-        )
+    for row, column, line, line_sign in dirac_lines(matrices):
+        slashed = tuple(vectors[matrix.indices[0]] for matrix in line if matrix.name == "Gamma")
+        signs = {c: line_sign * _projection(line[::-1], c) for c in (LEFT, RIGHT)}
+        lines.append([(("chain", row - 1, column - 1, c, slashed), sign) for c, sign in signs.items()])
         ends += [row, column]
-        followed += len(line)
-    if followed != len(matrices) or min(ends, default=1) < 0:
-        raise ProcessError("a vertex with a Dirac trace or a transposed Dirac matrix is not supported")
     for choice in itertools.product(*lines):
         if sign := parity(ends) * math.prod(sign for _, sign in choice):
             yield [atom for atom, _ in choice], sign
@@ -205,3 +204,31 @@ def _oriented(row: int, column: int, chirality: int, vectors: tuple[SymbolicVect
     if row < column:
         return 1, ("chain", row, column, chirality, vectors)
     return -((-1) ** len(vectors)), ("chain", column, row, chirality ^ len(vectors) % 2, vectors[::-1])
+
+
+def on_rows(monomial: Monomial, legs: Sequence[int]) -> Iterator[Monomial]:
+    """Write out the sums over the extra indices of these legs. The field of a leg becomes (leg, row)."""
+    for rows in itertools.product(range(4), repeat=len(legs)):
+        row_of = dict(zip(legs, rows, strict=True))
+        fields = {leg: (leg, row) for leg, row in row_of.items()}
+        vectors: dict[SymbolicVector, SymbolicVector] = {
+            ("field", leg): ("field", own) for leg, own in fields.items()
+        }
+        vectors |= {("index", leg): ("axis", row) for leg, row in row_of.items()}
+        atoms = (with_vectors(atom, [vectors.get(v, v) for v in vectors_of(atom)]) for atom in monomial)
+        yield tuple(
+            ("chain", *(fields.get(end, end) for end in atom[1:3]), *atom[3:]) if atom[0] == "chain" else atom
+            for atom in atoms
+        )
+
+
+def transposed(monomial: Monomial, leg: int) -> tuple[Monomial, int]:
+    """The monomial with the two indices of the tensor on that leg exchanged, and the sign that this gives."""
+    exchange = {("field", leg): ("index", leg), ("index", leg): ("field", leg)}
+    atoms, sign = [], 1
+    for atom in monomial:
+        vectors = [exchange.get(vector, vector) for vector in vectors_of(atom)]
+        if atom[0] == "epsilon":
+            sign *= parity(vectors)
+        atoms.append(with_vectors(atom, vectors if atom[0] == "chain" else sorted(vectors)))
+    return tuple(sorted(atoms)), sign

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sigmakin.color.flows import Tensor, vertex_tensors
-from sigmakin.model.model import FERMION, Interactions, ParameterPoint, Vertex
+from sigmakin.model.model import Interactions, ParameterPoint, Vertex, is_fermion
 from sigmakin.process.lorentz import Monomial, Polynomial, momentum_count, normal_form, snap
 from sigmakin.process.trees import UNIT, VACUUM
 
@@ -152,7 +152,7 @@ class RuleBook:
         """Gather a vertex's terms by colour structure, and then by the couplings that multiply them."""
         spins = tuple(self._particles[pdg].spin for pdg in vertex.particles)
         colors = tuple(self._particles[pdg].color for pdg in vertex.particles)
-        dimension = 4 - len(spins) - spins.count(FERMION) // 2
+        dimension = 4 - len(spins) - sum(map(is_fermion, spins)) // 2
         pieces: list[RulePiece] = []
         symbols: list[Symbol] = []
         for number, structure in enumerate(dict.fromkeys(term.color for term in vertex.terms)):

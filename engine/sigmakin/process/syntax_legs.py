@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from sigmakin.errors import ProcessError
 from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import listing
-from sigmakin.model.model import SCALAR, VECTOR
+from sigmakin.model.model import FERMION, SCALAR, VECTOR
 from sigmakin.model.names import all_particles
 from sigmakin.process.definition import LONGITUDINAL, TRANSVERSE, LegChoice
 
@@ -20,6 +20,8 @@ _LEG = re.compile(r"\s*([^\s{}]+)(?:\s*\{([^{}]*)\})?\s*")
 _HELICITY = re.compile(r"[+-]?[0-9]|\S")
 _HELICITIES = {"t": (1, -1), "0": (0,)} | dict.fromkeys(("r", "+", "+1", "1"), (1,))
 _HELICITIES |= dict.fromkeys(("l", "-", "-1"), (-1,))
+_HELICITIES |= {mark: (int(mark),) for mark in ("2", "+2", "-2", "3", "+3", "-3")}
+_MARKS = {-1: "L", 0: "0", 1: "R"}
 
 
 class Vocabulary:
@@ -114,7 +116,10 @@ class Vocabulary:
         if "a" in marks:
             raise ProcessError(f"{subject} is not supported: auxiliary polarisations are not physical")
         if not marks or any(mark not in _HELICITIES for mark in marks):
-            raise ProcessError(f"cannot read {subject}; expected L or -, R or +, and for a vector T or 0")
+            raise ProcessError(
+                f"cannot read {subject}; expected L or -, R or +, for a vector T or 0, "
+                "and for a higher spin a number such as -2"
+            )
         helicities = tuple(helicity for mark in marks for helicity in _HELICITIES[mark])
         if len(set(helicities)) < len(helicities):
             raise ProcessError(f"{subject} names a helicity twice")
@@ -123,14 +128,17 @@ class Vocabulary:
                 raise ProcessError(f"{subject} is impossible: {particle.name} is a scalar")
             if "t" in marks and particle.spin != VECTOR:
                 raise ProcessError(f"{subject} is impossible: only a vector is transverse; use L or R")
-            if 0 in helicities and (particle.spin != VECTOR or particle.mass is None):
-                raise ProcessError(f"{subject} is impossible: only a massive vector has helicity 0")
+            if 0 in helicities and 0 not in particle.helicities:
+                raise ProcessError(f"{subject} is impossible: only a massive vector or tensor has helicity 0")
+            if not set(helicities) <= set(particle.helicities):
+                possible = listing(f"{helicity:+d}" for helicity in particle.helicities)
+                raise ProcessError(f"{subject} is impossible: {particle.name} has the helicities {possible}")
         return helicities
 
     def _polarisation_text(self, helicities: tuple[int, ...] | None, members: Sequence[int]) -> str:
         if helicities is None:
             return ""
-        letters = "".join("L0R"[helicity + 1] for helicity in helicities)
+        letters = "".join(_MARKS.get(helicity, f"{helicity:+d}") for helicity in helicities)
         if all(self._particles[pdg].spin == VECTOR for pdg in members):
             letters = letters.replace("RL", "T")
         return "{" + letters + "}"
@@ -140,7 +148,7 @@ def check_polarisations(final: Sequence[LegChoice], model: Model) -> None:
     """Identical particles must have equal or disjoint polarisations, or no symmetry factor is right."""
     seen: dict[int, set[frozenset[int]]] = {}
     for leg in set(final):
-        helicities = frozenset(leg.helicities or (-1, 0, 1))
+        helicities = frozenset(leg.helicities or range(-3, 4))
         for pdg in leg.pdg_ids:
             others = seen.setdefault(pdg, set())
             if any(other != helicities and other & helicities for other in others):
@@ -162,8 +170,10 @@ def check_resonances(final: Sequence[LegChoice], parent: LegChoice, model: Model
     for leg in final:
         for particle in (particles[pdg] for pdg in leg.pdg_ids if leg.helicities and pdg in parent.pdg_ids):
             allowed = (LONGITUDINAL, TRANSVERSE) if particle.spin == VECTOR else ((-1,), (1,))
-            is_majorana = particle.spin != VECTOR and particle.pdg == particle.anti
-            if particle.mass is None or is_majorana or tuple(sorted(leg.helicities or ())) not in allowed:
+            is_covered = particle.spin == VECTOR or (
+                particle.spin == FERMION and particle.pdg != particle.anti
+            )
+            if particle.mass is None or not is_covered or tuple(sorted(leg.helicities or ())) not in allowed:
                 raise ProcessError(
                     f"this polarisation of a particle that decays ({particle.name}) is not supported; "
                     "a massive vector takes {0} or {T}, and a massive Dirac fermion {L} or {R}"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from sigmakin.fields.algebra import Reals, Sparsity, pack
 from sigmakin.fields.polarized_propagators import helicity_frame
-from sigmakin.fields.wavefunctions import SpinState, mass_term, polarizations, pole, spinors
+from sigmakin.fields.wavefunctions import WAVEFUNCTIONS, SpinState, mass_term, pole
 from sigmakin.kernel.trace import Integer, flip
-from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.model.model import SCALAR
 from sigmakin.process.definition import TRANSVERSE
 from sigmakin.tasks.graph import Formula, TracedEvent
 
@@ -74,8 +74,7 @@ class ExternalStates(Formula):
         (outgoing,) = event.precision.joined_momenta(inputs)
         momentum = [flip(part, is_incoming) for part in outgoing]
         mass = event.constant(mass_constant, dimension=1) if self.massive else None
-        build = spinors if self.spin == FERMION else polarizations
-        fields = build(momentum, mass, self.incoming, [state for state, _ in self.states])
+        fields = WAVEFUNCTIONS[self.spin](momentum, mass, self.incoming, [state for state, _ in self.states])
         return [
             event.precision.rounded(pack(field, sparsity))
             for field, (_, sparsity) in zip(fields, self.states, strict=True)

@@ -25,6 +25,7 @@ from sigmakin.fields.algebra import (
 )
 from sigmakin.fields.contraction import Contraction, identity_contraction
 from sigmakin.fields.polarized_propagators import propagate_polarized
+from sigmakin.fields.spins import COMPONENTS
 from sigmakin.fields.wavefunctions import propagate
 from sigmakin.kernel.fuse import fuse
 from sigmakin.kernel.trace import Integer, Tracer, flip
@@ -82,7 +83,7 @@ class VertexSum(Formula):
         self, event: TracedEvent, inputs: Iterator[Reals], immediates: Iterator[Integer]
     ) -> list[Field]:
         """The current in each spin state of the tile, with all its components."""
-        totals = [[ZERO] * (1 if self.spin == SCALAR else 4)] * math.prod(self.tile)
+        totals = [[ZERO] * COMPONENTS[self.spin]] * math.prod(self.tile)
         for term in self.terms:
             totals = self.with_term(event, totals, term, inputs, immediates)
         return self.propagated(totals, inputs)

@@ -1,7 +1,7 @@
 """External states, vertices and propagators on arrays, in the conventions of `process.lorentz`.
 
-A field has one array for a scalar, and four for a vector (with an upper index) or a chiral spinor. Every
-particle is outgoing, so a decaying one has a negative energy.
+A field has an array for each of the components of `fields.spins`. Every particle is outgoing, so a decaying
+one has a negative energy.
 """
 
 import functools
@@ -12,8 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from sigmakin.model.model import FERMION, SCALAR
-from sigmakin.process.lorentz import METRIC, Atom, Monomial, SymbolicVector, parity
+from sigmakin.fields.algebra import Complex, Field
+from sigmakin.fields.higher_spins import ByHelicity, tensor_state, vector_spinor_state
+from sigmakin.fields.spins import ROWS, from_rows, rows_of
+from sigmakin.fields.wavefunctions import propagate, propagator_phase
+from sigmakin.model.model import FERMION, HELICITIES, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
+from sigmakin.process.lorentz import METRIC, Atom, Monomial, SymbolicVector, on_rows, parity
 
 NumericField = Sequence[Any] | np.ndarray  # of arrays that broadcast together, or of plain numbers
 
@@ -35,24 +39,58 @@ def _mass_minus_slash(mass: float, momentum: NumericField, spinor: NumericField)
 
 
 def spin_states(spin: int, mass: float, momentum: np.ndarray) -> np.ndarray:
-    """A complete set, by component, state and point. Only sums over it are used, so any basis will do."""
+    """The helicity states, by component, state and point."""
     if spin == SCALAR:
         return np.ones((1, 1, 1))
-    energy, space = abs(momentum[0]), momentum[1:] * np.sign(momentum[0])
-    if spin == FERMION:
-        # Spinors at rest, boosted. The sign picks u or v, and a negative mass exchanges the two.
-        sign = -math.copysign(1, mass) * np.sign(momentum[0])
-        up, down = np.eye(2)[:, :, None]
-        at_rest = [up, down, sign * up, sign * down]
-        return np.array(_mass_minus_slash(mass, momentum, at_rest)) / np.sqrt(2 * (energy + abs(mass)))
-    if mass:
-        boosted = np.eye(3)[:, :, None] + space[:, None] * space / (mass * (energy + mass))
-        return np.concatenate([space[None] / mass, boosted])
-    polar, azimuth = np.arctan2(np.hypot(space[0], space[1]), space[2]), np.arctan2(space[1], space[0])
-    cos, sin, zero = np.cos(azimuth), np.sin(azimuth), np.zeros_like(energy)
-    return np.array(
-        [[zero, zero], [np.cos(polar) * cos, -sin], [np.cos(polar) * sin, cos], [-np.sin(polar), zero]]
-    )
+    vector, spinor = (functools.partial(build, mass, momentum) for build in (_polarization, _spinor))
+    velocity = _split(-momentum / mass) if mass else []
+    mass_sign = Complex(math.copysign(1, mass))
+    build: dict[int, ByHelicity] = {
+        FERMION: spinor,
+        VECTOR: vector,
+        VECTOR_SPINOR: lambda helicity: vector_spinor_state(helicity, vector, spinor, velocity, mass_sign),
+        TENSOR: lambda helicity: tensor_state(helicity, vector),
+    }
+    helicities = HELICITIES[spin] if mass else (HELICITIES[spin][0], HELICITIES[spin][-1])
+    return np.stack([np.broadcast_arrays(*_joined(build[spin](each))) for each in helicities], axis=1)
+
+
+def _angles(momentum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The polar angle and the azimuth of the direction of flight."""
+    x, y, z = momentum[1:] * np.sign(momentum[0])
+    return np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)
+
+
+def _polarization(mass: float, momentum: np.ndarray, helicity: int) -> Field:
+    polar, azimuth = _angles(momentum)
+    cos, sin, zero = np.cos(azimuth), np.sin(azimuth), np.zeros_like(polar)
+    if not helicity:
+        direction = np.array([np.sin(polar) * cos, np.sin(polar) * sin, np.cos(polar)])
+        length = np.linalg.norm(momentum[1:], axis=0)
+        return _split(np.array([length, *abs(momentum[0]) * direction]) / abs(mass))
+    x = np.array([zero, np.cos(polar) * cos, np.cos(polar) * sin, -np.sin(polar)])
+    y = np.array([zero, -sin, cos, zero])
+    return _split((x - 1j * helicity * np.sign(momentum[0]) * y) * math.sqrt(0.5))
+
+
+def _spinor(mass: float, momentum: np.ndarray, helicity: int) -> Field:
+    """A spinor at rest, boosted. It is v if outgoing and u if not, and a negative mass exchanges the two."""
+    polar, azimuth = _angles(momentum)
+    outgoing = np.sign(momentum[0])
+    cos, sin = np.cos(polar / 2), np.sin(polar / 2) * np.exp(1j * azimuth)
+    up, down = np.where(helicity * outgoing < 0, [cos, sin], [-sin.conj(), cos])
+    sign = -math.copysign(1, mass) * outgoing
+    boosted = _mass_minus_slash(mass, momentum, [up, down, sign * up, sign * down])
+    return _split(np.array(boosted) / np.sqrt(2 * (abs(momentum[0]) + abs(mass))))
+
+
+def _split(field: NumericField) -> Field:
+    """For the formulas of `sigmakin.fields`, which keep real and imaginary parts apart."""
+    return [Complex(np.real(part), np.imag(part)) for part in field]
+
+
+def _joined(field: Field) -> list[Any]:
+    return [part.re + 1j * part.im for part in field]
 
 
 def vertex_value(
@@ -62,12 +100,16 @@ def vertex_value(
     momenta: Sequence[NumericField],
 ) -> Any:
     """A Lorentz polynomial with a field and a momentum at every slot."""
+    with_rows = [slot for slot, spin in enumerate(spins) if spin in ROWS]
+    by_slot: dict[object, NumericField] = dict(enumerate(fields))
+    for slot in with_rows:
+        by_slot |= {(slot, n): row for n, row in enumerate(rows_of(spins[slot], list(fields[slot])))}
 
     def vector(which: SymbolicVector) -> NumericField:
         kind, slot = which
         if kind == "axis":
             return [int(axis == slot) for axis in range(4)]
-        return fields[slot] if kind == "field" else momenta[slot]
+        return by_slot[slot] if kind == "field" else momenta[slot]
 
     @functools.cache
     def value(atom: Atom) -> Any:
@@ -77,25 +119,33 @@ def vertex_value(
             a, b, c, d = map(vector, atom[1:])
             return sum(sign * a[i] * b[j] * c[k] * d[m] for (i, j, k, m), sign in _PERMUTATIONS)
         _, row, column, chirality, slashed = atom
-        spinor: NumericField = [part if n // 2 == chirality else 0 for n, part in enumerate(fields[column])]
+        spinor: NumericField = [part if n // 2 == chirality else 0 for n, part in enumerate(by_slot[column])]
         for each in reversed(slashed):
             spinor = _slash(vector(each), spinor)
-        bar = fields[row]
+        bar = by_slot[row]
         return bar[0] * spinor[1] - bar[1] * spinor[0] - bar[2] * spinor[3] + bar[3] * spinor[2]
 
-    total = sum(math.prod(map(value, monomial), start=number) for monomial, number in polynomial.items())
+    total = sum(
+        math.prod(map(value, atoms), start=number)
+        for monomial, number in polynomial.items()
+        for atoms in on_rows(monomial, with_rows)
+    )
     scalars = (field[0] for field, spin in zip(fields, spins, strict=True) if spin == SCALAR)
     return math.prod(scalars, start=total)
 
 
 def probe(spin: int, dimensions: int) -> np.ndarray:
     """At a vertex's open slot, makes the first axis of `vertex_value` the components of the current."""
-    if spin == SCALAR:
-        matrix = np.ones((1, 1))
-    elif spin == FERMION:
-        matrix = np.array([[0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, -1], [0, 0, 1, 0]])
-    else:
-        matrix = np.diag(METRIC)
+    spinor, metric = np.array([[0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, -1], [0, 0, 1, 0]]), np.diag(METRIC)
+    # An off-diagonal component of a tensor stands in two of its rows.
+    lowered = from_rows(TENSOR, (np.outer(METRIC, METRIC) * (1 + np.eye(4)) / 2).tolist())
+    matrix = {
+        SCALAR: np.ones((1, 1)),
+        FERMION: spinor,
+        VECTOR: metric,
+        VECTOR_SPINOR: np.kron(metric, spinor),
+        TENSOR: np.diag(lowered),
+    }[spin]
     return matrix.reshape(matrix.shape + (1,) * dimensions)
 
 
@@ -103,10 +153,7 @@ def propagated(
     spin: int, mass: float, width: float, momentum: np.ndarray, source: NumericField
 ) -> NumericField:
     """In unitary gauge, with a fixed width."""
-    factor = 1j / (dot(momentum, momentum) - mass**2 + 1j * abs(mass) * width)
-    if spin == FERMION:
-        source = _mass_minus_slash(mass, momentum, source)
-    elif spin != SCALAR:
-        along = dot(momentum, source) / mass**2 if mass else 0
-        source = [along * p - part for part, p in zip(source, momentum, strict=True)]
-    return [part * factor for part in source]
+    factor = propagator_phase(spin) / (dot(momentum, momentum) - mass**2 + 1j * abs(mass) * width)
+    mass_term = Complex(mass if is_fermion(spin) else 1 / mass**2) if mass else None
+    numerator = propagate(spin, _split(source), _split(momentum), Complex(1), mass_term)
+    return [part * factor for part in _joined(numerator)]

@@ -21,6 +21,7 @@ from sigmakin.generation.cascade import trace_cascade
 from sigmakin.generation.cuts import trace_cuts
 from sigmakin.generation.flat import trace_flat
 from sigmakin.generation.sampler import trace_choice
+from sigmakin.model.complex_masses import FIXED
 from sigmakin.process.diagrams import MAX_DIAGRAMS
 from sigmakin_service.commands import kernel_options
 from sigmakin_service.commands.options import positive_integer
@@ -35,13 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--diagrams", action="store_true", help="also the kernels for amp2 and channels")
     parser.add_argument("--jobs", type=positive_integer, metavar="N", help="cores to use [all available]")
     kernel_options.add_target_options(parser)
-    parser.set_defaults(zero_tchannel_width=None)
 
 
 def run(arguments: argparse.Namespace) -> int:
     target = kernel_options.target(arguments)
     # `generate` drops t-channel widths and a bridge keeps them, so by default both are made ready.
-    conventions = (False, True) if arguments.zero_tchannel_width is None else (arguments.zero_tchannel_width,)
+    is_open = arguments.zero_tchannel_width is None and arguments.width_scheme == FIXED
+    conventions = (False, True) if is_open else (bool(arguments.zero_tchannel_width),)
     resolved = [
         each
         for text in arguments.processes

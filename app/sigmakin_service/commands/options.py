@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import sigmakin
+from sigmakin.model.complex_masses import FIXED, WIDTH_SCHEMES
 from sigmakin.model.inputs import AUTO, is_auto
 from sigmakin_service.madgraph.param_card import read_param_card
 
@@ -34,11 +35,17 @@ def add_process_options(parser: argparse.ArgumentParser, zero_tchannel_width: bo
     group.add_argument(
         "--zero-tchannel-width",
         action=argparse.BooleanOptionalAction,
-        default=zero_tchannel_width,
         help="drop widths from t-channel propagators, as Fortran MadEvent does; "
         + ("on" if zero_tchannel_width else "off")
-        + " by default",
+        + " by default, and off with complex masses",
     )
+    group.add_argument(
+        "--width-scheme",
+        choices=WIDTH_SCHEMES,
+        default=FIXED,
+        help="complex_mass puts the widths into all masses and couplings, which keeps gauge invariance",
+    )
+    parser.set_defaults(usual_zero_tchannel_width=zero_tchannel_width)
 
 
 def add_production_options(parser: argparse.ArgumentParser) -> None:
@@ -96,14 +103,18 @@ def add_backend_option(parser: argparse.ArgumentParser) -> None:
 
 def bridge_spec(process: str, arguments: argparse.Namespace) -> sigmakin.BridgeSpec:
     """The bridge that the options of `add_process_options` describe."""
+    zero_tchannel_width = arguments.zero_tchannel_width
+    if zero_tchannel_width is None:
+        zero_tchannel_width = arguments.usual_zero_tchannel_width and arguments.width_scheme == FIXED
     return sigmakin.BridgeSpec(
         process,
         model=arguments.model,
         param_card=read_param_card(arguments.param_card) if arguments.param_card else None,
         parameters=dict(arguments.parameters),
         precision=arguments.precision,
-        zero_tchannel_width=arguments.zero_tchannel_width,
+        zero_tchannel_width=zero_tchannel_width,
         labels=dict(arguments.labels),
+        width_scheme=arguments.width_scheme,
     )
 
 

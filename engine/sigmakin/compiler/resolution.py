@@ -12,6 +12,8 @@ from sigmakin.api.spec import BridgeSpec
 from sigmakin.compiler.driver import Source
 from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import Model, load_model
+from sigmakin.model.complex_masses import COMPLEX_MASS
+from sigmakin.model.inputs import listing
 from sigmakin.model.model import ParameterPoint
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.rules import coupling_traits
@@ -45,6 +47,7 @@ _FIELDS: dict[str, tuple[Any, str, type[InputError]]] = {
     "param_card": (str | None, "the card's text", ParameterError),
     "parameters": (Mapping, "a mapping from names to numbers", ParameterError),
     "zero_tchannel_width": (bool, "true or false", InputError),
+    "width_scheme": (str, "fixed or complex_mass", InputError),
     "numbering": (Mapping | None, "a mapping of tables", ProcessError),
     "labels": (Mapping, "a mapping from labels to lists of particles", ProcessError),
 }
@@ -56,19 +59,25 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
     for name, (types, wanted, error) in _FIELDS.items():
         if not isinstance(value := getattr(spec, name), types):
             raise error(f"{name} must be {wanted}, and not {type(value).__name__}")
-    model = load_model(spec.model, None if models is None else Path(models))
+    has_complex_masses = spec.width_scheme == COMPLEX_MASS
+    if has_complex_masses and spec.zero_tchannel_width:
+        raise InputError(
+            "zero_tchannel_width cannot be combined with the complex-mass scheme, which keeps every width"
+        )
+    model = load_model(spec.model, None if models is None else Path(models), spec.width_scheme)
     definition = parse_process(spec.process, model, spec.labels)
     check_size(model.interactions, definition)
     point = point_with_widths(model, spec.param_card, spec.parameters)
     too_narrow = [excess.message for excess in excesses(model, point, definition)]
-    point = replace(point, warnings=(*point.warnings, *too_narrow))
+    on_shell = _unstable_legs(model, point, definition) if has_complex_masses else []
+    point = replace(point, warnings=(*point.warnings, *too_narrow, *on_shell))
     traits = coupling_traits([*model.generic_points(), point])
     source = Source(
         model.interactions,
         definition,
         traits,
         PRECISIONS[spec.precision],
-        WidthScheme(in_t_channels=not spec.zero_tchannel_width),
+        WidthScheme(not spec.zero_tchannel_width, has_complex_masses),
     )
     # Replicas may round a constant coupling differently, so only which ones are constant counts.
     kinds = [
@@ -83,6 +92,19 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         raise ProcessError(f"numbering must hold only lists, numbers and text: {cause}") from cause
     trees = _digest([model.digest, _plain(definition), kinds])
     return Resolved(spec, model, point, source, identity, _digest([code, kinds]), trees)
+
+
+def _unstable_legs(model: Model, point: ParameterPoint, definition: ProcessDefinition) -> list[str]:
+    """A warning if the process names a particle that has a complex mass."""
+
+    def named(process: ProcessDefinition) -> set[int]:
+        own = {pdg for leg in (*process.initial, *process.final) for pdg in leg.pdg_ids}
+        return own.union(*map(named, process.decays))
+
+    particles = [model.interactions.particles[pdg] for pdg in sorted(named(definition))]
+    unstable = [p.name for p in particles if p.mass and point.masses.get(p.width or "")]
+    advice = "give only stable particles, and no decay chain, for a gauge-invariant result"
+    return [f"the process names {listing(unstable)}, whose mass is complex; {advice}"] if unstable else []
 
 
 def _plain(definition: ProcessDefinition) -> list[Any]:

@@ -47,8 +47,7 @@ def _particle(
     if particle.spin not in SPINS[:3]:
         unsupported = f"the spin 2s + 1 = {particle.spin}"
     elif particle.color not in REPRESENTATIONS:
-        sextet = abs(particle.color) == 6
-        unsupported = "a colour sextet" if sextet else f"the colour representation {particle.color}"
+        unsupported = f"the colour representation {particle.color}"
     elif particle.custom_propagator:
         unsupported = "a custom propagator"
     elif not particle.propagating:

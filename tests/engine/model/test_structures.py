@@ -11,7 +11,7 @@ def test_sums_and_numbers_are_multiplied_out():
         Product(-0.25j, (Factor("P", (3, 1)), Factor("Metric", (1, 2)))),
         Product(0.5j, (Factor("P", (3, 2)), Factor("Metric", (1, 2)))),
     )
-    assert color_structure("1") == (Product(1, ()),)
+    assert color_structure("1", (1, 1, 1)) == (Product(1, ()),)
 
 
 def test_a_square_contracts_its_index():
@@ -34,7 +34,7 @@ def test_vector_and_spinor_sums_may_share_a_number():
 def test_summed_indices_may_have_names():
     ((_, (gamma, projector)),) = lorentz_structure("Gamma(3,2,'s1')*ProjM('s1',1)")
     assert gamma.indices[2] == projector.indices[0] < 0
-    ((_, (first, middle, last)),) = color_structure("f(1,2,'a1')*f('a1',3,'b1')*f('b1',4,5)")
+    ((_, (first, middle, last)),) = color_structure("f(1,2,'a1')*f('a1',3,'b1')*f('b1',4,5)", (8,) * 5)
     assert first.indices[2] == middle.indices[0] != middle.indices[2] == last.indices[0] < 0
 
 
@@ -57,7 +57,7 @@ def test_sigma_has_the_normalisation_of_aloha():
 @pytest.mark.parametrize(
     ("expand", "text", "feature"),
     [
-        (lorentz_structure, "C(2,-1)*ProjM(-1,1)", "Lorentz factor C"),
+        (lorentz_structure, "Spinor(2,-1)*ProjM(-1,1)", "Lorentz factor Spinor"),
         (lorentz_structure, "AAA*Metric(1,2)", "form factor AAA"),
         (lorentz_structure, "tau*Metric(1,2)", "form factor tau"),
         (lorentz_structure, "Metric(1,2)/P(-1,1)**2", "form factor"),

@@ -61,7 +61,7 @@ def test_values(toy):
 def test_unsupported_particles_are_named(edited_toy):
     toy = edited_toy(("particles.py", '"grav", 5', '"grav", 7'))
     particles = toy.interactions.particles
-    features = {pdg: p.unsupported for pdg, p in particles.items() if p.unsupported and abs(p.color) != 6}
+    features = {pdg: p.unsupported for pdg, p in particles.items() if p.unsupported}
     assert features == {GRAVITON: "the spin 2s + 1 = 7"}
     assert "the spin 2s + 1 = 7 (grav)" in [vertex.unsupported for vertex in toy.interactions.vertices]
 

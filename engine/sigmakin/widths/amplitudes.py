@@ -65,6 +65,7 @@ class _Currents:
 
     def joined(self, join: Join, remaining: NumericField) -> Iterator[tuple[Flow, Any]]:
         """The vertex's value for each colour flow, with the field `remaining` at its open slot."""
+        rule = self._theory.rule(join.vertex)  # refuses what is not supported, before its parts are needed
         particles = [self._theory.particles[pdg] for pdg in join.vertex.particles]
         spins, colors = [p.spin for p in particles], tuple(p.color for p in particles)
         (open_slot,) = set(range(len(spins))) - set(join.vertex_legs)
@@ -81,7 +82,7 @@ class _Currents:
         sign *= parity([leg for leg in legs if self._products[leg].spin == FERMION])
         for choice in itertools.product(*(self._current(part).items() for part in join.parts)):
             flows, fields = zip(*choice, strict=True)
-            for color, polynomial in self._theory.rule(join.vertex).items():
+            for color, polynomial in rule.items():
                 value = vertex_value(polynomial, spins, by_slot([remaining, *fields]), momenta)
                 for phase, tensor in color_flows.vertex_tensors(color, colors):
                     for flow, weight in color_flows.join(tensor, join.vertex_legs, flows):

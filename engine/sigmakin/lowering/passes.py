@@ -31,7 +31,7 @@ from sigmakin.lowering.helicities import AmplitudeTable, states_of
 from sigmakin.lowering.reduction import Parked, Reduction
 from sigmakin.lowering.sums import OutputEntry, Sums
 from sigmakin.lowering.tiles import Tiling, tile
-from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.model.model import SCALAR, VECTOR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient, Mass
@@ -301,7 +301,7 @@ class _Lowering:
             immediates = self._leg_immediates[number]
             self.graph.add(_STATES, GivenPolarization(), self._momenta[number], outputs, immediates)
             return outputs[0]
-        is_real = particle.spin != FERMION and not {-1, 1} & set(states)
+        is_real = particle.spin == VECTOR and not {-1, 1} & set(states)
         formula = ExternalStates(
             particle.spin, massive, incoming and not is_real, tuple(zip(states, sparsities, strict=True))
         )

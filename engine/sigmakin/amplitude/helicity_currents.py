@@ -22,7 +22,7 @@ from sigmakin.color.basis import Combination
 from sigmakin.fields.algebra import Sparsity
 from sigmakin.fields.contraction import Contraction, apply_rule, identity_contraction
 from sigmakin.fields.wavefunctions import SpinState, external_sparsity, propagator_phase
-from sigmakin.model.model import FERMION
+from sigmakin.model.model import FERMION, is_fermion
 from sigmakin.process.components import Components
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.family import Symbols
@@ -142,7 +142,7 @@ class CurrentBuilder:
         self._components, self._widths = components, widths
         self._symbols, self._axes = symbols, axes
         legs = axes.legs
-        self._fermions = sum(1 << n for n, leg in enumerate(legs) if leg.particle.spin == FERMION)
+        self._fermions = sum(1 << n for n, leg in enumerate(legs) if is_fermion(leg.particle.spin))
         self._incoming = sum(1 << n for n, leg in enumerate(legs) if leg.incoming)
         self._complex = {number for symbol, number in symbols.items() if not symbol.is_real}
         self._serials = itertools.count()
@@ -272,7 +272,7 @@ class CurrentBuilder:
         for vertex_leg, spin in enumerate(spins):
             if vertex_leg in fermions:
                 sequence += fermions[vertex_leg]
-            elif spin == FERMION:
+            elif is_fermion(spin):
                 sequence.append(-1)
         return parity(sequence)
 

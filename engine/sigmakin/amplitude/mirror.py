@@ -14,7 +14,7 @@ import numpy as np
 from sigmakin.amplitude.helicity_currents import Amplitudes, HelicityAxes, HelicityCurrent, is_chiral, needed
 from sigmakin.fields.algebra import ZERO, Complex, Field
 from sigmakin.fields.wavefunctions import propagate
-from sigmakin.model.model import FERMION, SCALAR
+from sigmakin.model.model import FERMION, SCALAR, VECTOR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient
@@ -33,6 +33,7 @@ def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplit
         not any(map(is_chiral, legs))
         or any(leg.particle.spin == FERMION and not is_chiral(leg) for leg in legs)
         or any({-helicity for helicity in leg.helicities} != set(leg.helicities) for leg in legs)
+        or any(current.spin > VECTOR for current in currents)
         or any(current.propagator and not _is_plain(current) for current in currents)
     ):
         return False
@@ -114,5 +115,5 @@ class _RandomPoint:
         if not (propagator := current.propagator):
             return total
         denominator = Complex(self._real((current.legs, propagator.mass)))
-        mass_term = self._real(propagator.mass) if propagator.pole.massive else None
+        mass_term = Complex(self._real(propagator.mass)) if propagator.pole.massive else None
         return propagate(current.spin, total, self._momentum(current.legs), denominator, mass_term)

@@ -125,6 +125,7 @@ class Compilation:
                 own.amplitudes.good_helicities,
                 closing,
                 vanishes=not cheapest.good_helicities,
+                squared_orders=own.squared_orders,
             )
             initial = [leg for leg in own.legs if leg.incoming]
             states = math.prod(len(leg.helicities) * abs(leg.particle.color) for leg in initial)

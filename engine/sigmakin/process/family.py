@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sigmakin.model.model import Particle
 from sigmakin.process.currents import Join, VertexIndex, below
 from sigmakin.process.flavours import Flavours
+from sigmakin.process.grading import Grading, order_names
 from sigmakin.process.rules import Mass, RuleBook, Symbol
 from sigmakin.process.s_channels import SChannels, s_channels
 from sigmakin.process.trees import Trees, grow, in_standard_order
@@ -43,7 +44,8 @@ def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) 
         if flavours not in known:
             trees = grow(index, flavours)
             symbols = Symbols()
-            signature = _signature(trees, rules, symbols)
+            grading = Grading(order_names(index.interactions, flavours.definition))
+            signature = _signature(trees, rules, symbols, grading)
             family = by_signature.setdefault(signature, Family(trees, symbols))
             known[flavours] = family, symbols, s_channels(trees)
         family, symbols, lines = known[flavours]
@@ -51,7 +53,7 @@ def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) 
     return list(by_signature.values())
 
 
-def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
+def _signature(trees: Trees, rules: RuleBook, symbols: Symbols, grading: Grading) -> object:
     """Everything that the amplitude depends on, except for the values of couplings and masses.
 
     This also fills `symbols`, numbering them in the order in which it meets them.
@@ -70,7 +72,8 @@ def _signature(trees: Trees, rules: RuleBook, symbols: Symbols) -> object:
 
     def join(which: Join) -> object:
         rule, own = rules[which.vertex]
-        return rule, tuple(map(named, own)), which.vertex_legs, tuple(currents[part] for part in which.parts)
+        parts = tuple(currents[part] for part in which.parts)
+        return rule, grading.of_vertex(which.vertex), tuple(map(named, own)), which.vertex_legs, parts
 
     return (
         tuple((leg.incoming, leg.helicities) for leg in trees.legs),

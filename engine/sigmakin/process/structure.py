@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sigmakin.color.flows import Flow
+from sigmakin.process.grading import SquaredOrder
 from sigmakin.process.rules import Mass, Symbol
 from sigmakin.process.trees import Leg
 
@@ -23,6 +24,7 @@ class FamilyStructure:
     good_helicities: int  # the number of combinations that do not vanish by chirality
     closing: Closing  # the cheapest; an observable that is compiled later need not search again
     vanishes: bool  # whether all its amplitudes do
+    squared_orders: frozenset[SquaredOrder]
 
 
 class SubprocessStructure(NamedTuple):

@@ -10,7 +10,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sigmakin.errors import ProcessError
-from sigmakin.model.model import FERMION, SCALAR, VECTOR, Factor, Particle, Product, Vertex, VertexTerm
+from sigmakin.model.model import (
+    FERMION,
+    SCALAR,
+    TENSOR,
+    VECTOR,
+    VECTOR_SPINOR,
+    Factor,
+    Particle,
+    Product,
+    Vertex,
+    VertexTerm,
+)
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
 from sigmakin.process.fermion_order import is_ambiguous
 from sigmakin.process.flavours import FlavouredLeg, Flavours
@@ -27,6 +38,14 @@ class Leg(NamedTuple):
     particle: Particle  # as if outgoing
     incoming: bool
     helicities: tuple[int, ...]  # in MadGraph's order
+
+    @property
+    def listed_helicities(self) -> tuple[int, ...]:
+        """MadGraph's tables also give a massless tensor the helicities ±1, whose amplitudes vanish."""
+        if self.particle.spin == TENSOR and self.particle.mass is None and len(self.helicities) == 2:
+            first, last = self.helicities
+            return first, first // 2, last // 2, last
+        return self.helicities
 
     @property
     def is_gauge_boson(self) -> bool:
@@ -47,7 +66,7 @@ class Trees:
 
 
 def helicities_of(particle: Particle) -> tuple[int, ...]:
-    return {FERMION: (-1, 1), VECTOR: (-1, 0, 1) if particle.mass else (-1, 1)}.get(particle.spin, (0,))
+    return particle.helicities
 
 
 def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
@@ -223,7 +242,13 @@ def close(index: VertexIndex, joins: Sequence[Join], legs: Sequence[Leg], prefer
 @functools.cache
 def _contraction(particle: Particle) -> Vertex:
     """The vertex that contracts the spin and colour indices of a particle with those of its antiparticle."""
-    by_spin = {FERMION: (Factor("Identity", (2, 3)),), VECTOR: (Factor("Metric", (2, 3)),)}
+    spinor, vector = Factor("Identity", (2, 3)), Factor("Metric", (2, 3))
+    by_spin = {
+        FERMION: (spinor,),
+        VECTOR: (vector,),
+        VECTOR_SPINOR: (spinor, vector),
+        TENSOR: (Factor("Metric", (1002, 1003)), Factor("Metric", (2002, 2003))),
+    }
     lorentz = by_spin.get(particle.spin, ())
     color = () if particle.color == 1 else (Factor("Identity", (2, 3)),)
     term = VertexTerm((Product(1, color),), (Product(1, lorentz),), UNIT)

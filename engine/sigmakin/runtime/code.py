@@ -108,9 +108,12 @@ class LoadedCode:
         """For each subprocess, the entries that its kernel writes."""
         return self._table(("lists", output), lambda: encode_lists(self._entries(output)))
 
-    def entry_slots(self, output: str) -> Table:
-        """For each subprocess and each index of the output, the kernel's slot."""
-        return self._table(("slots", output), lambda: encode_slots(self._entries(output), self.width(output)))
+    def entry_slots(self, output: str, observable: str | None = None) -> Table:
+        """For each subprocess and each index of the output, the slot in its own observable or in this one."""
+        return self._table(
+            ("slots", output, observable),
+            lambda: encode_slots(self._entries(output, observable), self.width(output)),
+        )
 
     def channel_flow_lists(self) -> Table:
         """For each subprocess and each channel, the entries of `flow_me` that the channel allows."""
@@ -130,11 +133,13 @@ class LoadedCode:
         return self._table("channel flows", build)
 
     def valid_indices(self, table: str) -> Table:
-        """For each subprocess and each row of its `helicities` or `channels`, 0 if a batch may name it."""
+        """For each subprocess and each index into the table of that name, 0 if a batch may name it."""
 
         def rows(tables: Numbering) -> np.ndarray:
             if table == "helicities":
                 return np.arange(len(tables.helicities))
+            if table == "spin_legs":
+                return np.array(tables.spin_legs, int)
             return np.sort([row for diagram, row in tables.channel_index.items() if diagram != NO_DIAGRAM])
 
         def build() -> np.ndarray:
@@ -148,9 +153,9 @@ class LoadedCode:
         if not (self._resolved.spec.numbering and summed.OBSERVABLE.name in parts):
             products.prepare(parts)
 
-    def _entries(self, output: str) -> list[np.ndarray]:
+    def _entries(self, output: str, observable: str | None = None) -> list[np.ndarray]:
         """For each subprocess, rows of (index in the caller's table, the kernel's slot), sorted by index."""
-        axis, programs = OUTPUTS[output].axis, self.programs[OBSERVABLE_OF[output]]
+        axis, programs = OUTPUTS[output].axis, self.programs[observable or OBSERVABLE_OF[output]]
         known: dict[Numbering, np.ndarray] = {}
         for own, tables in zip(self.structure.subprocesses, self.numberings, strict=True):
             if tables not in known:

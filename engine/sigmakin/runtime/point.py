@@ -92,7 +92,7 @@ def mass_tables(
 ) -> dict[str, np.ndarray]:
     """What validation reads, for each PDG code in `rows`."""
     masses = np.array([masses_of(row, interactions, point) for row in rows], float)
-    is_vector = np.array([[interactions.particles[pdg].spin == VECTOR for pdg in row] for row in rows])
+    is_vector = np.array([[interactions.particles[pdg].spin >= VECTOR for pdg in row] for row in rows])
     return {"masses_squared": masses**2, "mass_tolerances": mass_tolerances(masses, is_vector)}
 
 
@@ -101,9 +101,9 @@ def require_vector_masses(
 ) -> None:
     """A massive vector's propagator and polarisations divide by its mass."""
     for particle in interactions.particles.values():
-        if particle.spin != VECTOR or not particle.mass or point.masses[particle.mass]:
+        if particle.spin < VECTOR or not particle.mass or point.masses[particle.mass]:
             continue
         if Mass(particle.mass) in symbols:
             raise ParameterError(
-                f"{particle.mass} is 0, but {particle.name} is a massive vector in this model"
+                f"{particle.mass} is 0, but {particle.name} has a spin of 1 or more and a mass in this model"
             )

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 import sigmakin
 from sigmakin.api.counters import Counters
+from sigmakin.api.results import PARAMETER_VERBS
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import InputError, ModelError
@@ -33,7 +34,7 @@ class LoadedBridge(BridgeQueue):
         super().__init__(replicas)
         self.bridge = replicas[0]
         self.step_rows = step_rows(self.bridge)
-        self.ready_for: set[Hashable] = set()  # the forms of batch that need nothing more compiled
+        self.ready_for: dict[Hashable, int] = {}  # what `load_for` gave, by the form of the batch
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
 
@@ -95,14 +96,25 @@ class Bridges:
             for replica in loaded.replicas:
                 await self._in_thread(functools.partial(replica.evaluator.load, missing))
 
-    async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> None:
-        """The parts that a batch needs."""
-        form = request.verb, tuple(request.columns), request.all_outputs
-        if form not in loaded.ready_for:
-            # The last replica is the last to load a part.
-            await self.load_parts(loaded, loaded.replicas[-1].evaluator.missing_parts(request))
-            if len(loaded.ready_for) < _MOST_FORMS:
-                loaded.ready_for.add(form)
+    async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> int:
+        """Load all that a batch needs, and return its `Evaluator.further_entries`."""
+        form = (
+            request.verb,
+            tuple(request.columns),
+            request.all_outputs,
+            request.invalid,
+            request.momenta.shape[1:],
+        )
+        if (entries := loaded.ready_for.get(form)) is None:
+            evaluator = loaded.replicas[-1].evaluator  # the last replica is the last to load a part
+            await self.load_parts(loaded, await self._in_thread(lambda: evaluator.missing_parts(request)))
+            entries = await self._in_thread(lambda: evaluator.further_entries(request))
+            if request.verb == "project" or request.invalid == "nan":
+                for replica in loaded.replicas:  # their small kernels must not compile on the event loop
+                    await self._in_thread(functools.partial(replica.run, [request.rows(0, 0)]))
+            if len(loaded.ready_for) < _MOST_FORMS and request.verb not in PARAMETER_VERBS:
+                loaded.ready_for[form] = entries
+        return entries
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)
@@ -139,7 +151,7 @@ class Bridges:
     async def _resolve(self, spec: sigmakin.BridgeSpec) -> sigmakin.Resolved:
         """Computing widths can take seconds, so it is capped and stopped as a compilation is."""
         models = self._settings.models
-        model = await self._in_thread(lambda: load_model(spec.model, models))
+        model = await self._in_thread(lambda: load_model(spec.model, models, spec.width_scheme))
         choice = await self._in_thread(lambda: model.choose(spec.param_card, spec.parameters))
         if None not in choice.values.values():  # no width is Auto
             return await self._in_thread(lambda: sigmakin.resolve(spec, models))

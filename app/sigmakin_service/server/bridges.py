@@ -14,10 +14,12 @@ from cachetools import LRUCache
 import sigmakin
 from sigmakin.api.counters import Counters
 from sigmakin.api.results import PARAMETER_VERBS
+from sigmakin.api.steps import Result
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import InputError, ModelError
 from sigmakin.model.catalog import list_models, load_model
+from sigmakin.runtime.evaluator import MissingPartsError
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError
 from sigmakin_service.server.compiler import Compiler
 from sigmakin_service.server.long_batches import step_rows
@@ -33,6 +35,8 @@ class LoadedBridge(BridgeQueue):
     def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         super().__init__(replicas)
         self.bridge = replicas[0]
+        for replica in replicas:
+            replica.evaluator.may_compile = False
         self.step_rows = step_rows(self.bridge)
         self.ready_for: dict[Hashable, int] = {}  # what `load_for` gave, by the form of the batch
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
@@ -94,7 +98,16 @@ class Bridges:
             resolved = loaded.bridge.resolved
             await self._once((resolved.code_id, missing), lambda: self._compile(resolved, missing))
             for replica in loaded.replicas:
-                await self._in_thread(functools.partial(replica.evaluator.load, missing))
+                await self._in_thread(functools.partial(replica.evaluator.load, missing, are_compiled=True))
+
+    async def with_parts(self, loaded: LoadedBridge, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """For work that learns only on its way which parts it needs. It starts again once they are there."""
+        while True:
+            try:
+                return await attempt()
+            except MissingPartsError as error:
+                missing = error.parts
+            await self.load_parts(loaded, missing)
 
     async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> int:
         """Load all that a batch needs, and return its `Evaluator.further_entries`."""

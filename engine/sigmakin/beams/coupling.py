@@ -8,6 +8,7 @@ import numpy as np
 
 from sigmakin.beams.info import Info
 from sigmakin.beams.knots import Stencil, axis_table, bordered, weighted
+from sigmakin.beams.lhapdf_ode import solve_as_lhapdf
 from sigmakin.beams.running import DIVERGED, LARGEST, Running, betas
 from sigmakin.errors import ParameterError
 from sigmakin.kernel.trace import Buffer, Integer, Real, Value, apply, cast, select
@@ -40,7 +41,7 @@ def madevent_coupling(at_z_mass: float, loops: int = 2) -> np.ndarray:
     if not 0 < at_z_mass < 1:
         raise ParameterError(f"α_s is {at_z_mass:g} at the Z mass; it can only run from between 0 and 1")
     knots = np.sort([*_MADEVENT_KNOTS, *_MADEVENT_THRESHOLDS[3:] * 2])
-    running = Running(loops, _MADEVENT_THRESHOLDS, len(_MADEVENT_THRESHOLDS), matches=False)
+    running = Running(loops, _MADEVENT_THRESHOLDS, len(_MADEVENT_THRESHOLDS))
     values = running.solved(knots, _MADEVENT_Z_MASS, at_z_mass)
     return _tabulated(knots[values < LARGEST], values[values < LARGEST])
 
@@ -90,20 +91,20 @@ def _knots(info: Info) -> np.ndarray:
 
 def _solution(info: Info) -> tuple[np.ndarray, np.ndarray]:
     """The knots at which LHAPDF solves the equation, and the values there."""
-    running, z_mass = _running(info), info.number("MZ")
-    if running.thresholds != _quark_scales(info, "M") and not _is_fixed(info):
-        raise info.refusal("AlphaS_Type", "sigmakin supports that only with each Threshold at its mass")
+    running, z_mass, masses = _running(info), info.number("MZ"), _quark_scales(info, "M")
+    if not _is_fixed(info) and min(masses[3:], default=0) <= 0:
+        raise info.refusal("AlphaS_Type", "that needs the masses of all six quarks")
     if "AlphaS_Qs" in info:
         knots = _knots(info)
     else:
         evenly = np.arange(1, 10) / 10, np.arange(1, z_mass, 0.25), np.arange(math.ceil(z_mass / 4), 250) * 4
-        masses = [mass for mass in _quark_scales(info, "M")[3:] if mass > 0]
-        knots = np.sort(np.concatenate([*evenly, np.arange(1000, 2000, 50), masses, masses]))
+        steps = [scale for scale in (_quark_scales(info, "Threshold") or masses)[3:] if scale > 0]
+        knots = np.sort(np.concatenate([*evenly, np.arange(1000, 2000, 50), steps, steps]))
     knots = np.append(knots, z_mass) if knots[-1] < z_mass else knots
     keys = ("AlphaS_MassReference", "AlphaS_Reference") if "AlphaS_Reference" in info else ("MZ", "AlphaS_MZ")
     if min(reference := [info.number(key) for key in keys]) <= 0:
         raise info.refusal(keys[1], f"it and {keys[0]} must be positive")
-    return knots, running.solved(knots, *reference)
+    return knots, solve_as_lhapdf(running, masses, knots, z_mass, reference)
 
 
 def _running(info: Info) -> Running:
@@ -112,7 +113,7 @@ def _running(info: Info) -> Running:
     thresholds = (
         [0.0] * 6 if _is_fixed(info) else _quark_scales(info, "Threshold") or _quark_scales(info, "M")
     )
-    return Running(loops, thresholds, int(info.choice(key, list("3456"), "5")), matches=True)
+    return Running(loops, thresholds, int(info.choice(key, list("3456"), "5")))
 
 
 def _is_fixed(info: Info) -> bool:

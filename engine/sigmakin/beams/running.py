@@ -1,7 +1,7 @@
 """Solves the renormalisation group equation of α_s on the host, at the knots of a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,10 +20,6 @@ _BETAS = (
     (1.172686, -0.2785458, 0.01624467, 0.0000601247),
     (1.714138, -0.5940794, 0.05607482, -0.0007380571, -0.00000587968),
 )
-# The coefficients of (α/π)², (α/π)³ and (α/π)⁴ in the step that α_s takes at a quark's mass, as polynomials
-# in the number of lighter flavours (hep-ph/0512058).
-_STEP_DOWN = ((0.152778,), (0.972057, -0.0846515), (5.17035, -1.00993, -0.0219784))
-_STEP_UP = ((-0.152778,), (-0.972057, 0.0846515), (-5.10032, 1.00993, 0.0219784))
 
 
 def betas(flavours: int) -> list[float]:
@@ -35,7 +31,6 @@ class Running:
     loops: int
     thresholds: Sequence[float]  # GeV; a flavour is active above its own
     most_flavours: int
-    matches: bool  # whether α_s takes a step at a repeated knot
 
     def flavours(self, q: float) -> int:
         active = [number for number, threshold in enumerate(self.thresholds, 1) if threshold < q]
@@ -46,40 +41,36 @@ class Running:
         below, above = knots[knots < q].tolist(), knots[knots >= q].tolist()
         return np.array(self._along(below[::-1], q, alpha_s)[::-1] + self._along(above, q, alpha_s))
 
-    def _along(self, knots: list[float], q: float, alpha_s: float) -> list[float]:
-        values: list[float] = []
-        for knot in knots:
-            if values and knot == q and self.matches and alpha_s < LARGEST:
-                alpha_s = self._matched(alpha_s, q, is_rising=knots[0] < knots[-1])
-            crossed = [mass for mass in self.thresholds if min(q, knot) < mass < max(q, knot)]
-            for stop in [*sorted(crossed, reverse=knot < q), knot]:
-                alpha_s, q = self._evolved(alpha_s, q, stop), stop
-            values.append(alpha_s)
-        return values
+    def slope(self, q: float) -> Callable[[float], float]:
+        """dα/d ln Q² as a function of α, with the flavours that are active at `q`."""
+        coefficients = _BETAS_BY_FLAVOURS[self.flavours(q)][: self.loops]
+        return lambda value: -sum(beta * value**power for power, beta in enumerate(coefficients, 2))
 
-    def _matched(self, alpha_s: float, mass: float, is_rising: bool) -> float:
-        lighter = self.flavours(mass * (1 - 1e-6))
-        if lighter == self.flavours(mass * (1 + 1e-6)):
-            return alpha_s
-        terms = [polyval(lighter, each) for each in (_STEP_UP if is_rising else _STEP_DOWN)]
-        return alpha_s * float(polyval(alpha_s / math.pi, [1, 0, *terms[: max(self.loops - 1, 0)]]))
-
-    def _evolved(self, alpha_s: float, start: float, end: float) -> float:
-        coefficients = _BETAS_BY_FLAVOURS[self.flavours(math.sqrt(start * end))][: self.loops]
-        distance = 2 * math.log(end / start)
-        steps = math.ceil(abs(distance) / _STEP)
-
-        def change(value: float) -> float:
-            return -distance / steps * sum(beta * value**power for power, beta in enumerate(coefficients, 2))
-
+    def evolved(self, alpha_s: float, q: float, distance: float) -> float:
+        """Over a `distance` in ln Q², with the flavours that are active at `q`."""
+        slope, steps = self.slope(q), math.ceil(abs(distance) / _STEP)
         for _ in range(steps):
             if alpha_s > LARGEST:
                 break
-            first = change(alpha_s)
-            second = change(alpha_s + first / 2)
-            third = change(alpha_s + second / 2)
-            alpha_s += (first + 2 * second + 2 * third + change(alpha_s + third)) / 6
+            alpha_s += runge_kutta(lambda _, value: slope(value), 0.0, alpha_s, distance / steps)
         return alpha_s if alpha_s <= LARGEST else DIVERGED
+
+    def _along(self, knots: list[float], q: float, alpha_s: float) -> list[float]:
+        values: list[float] = []
+        for knot in knots:
+            crossed = [mass for mass in self.thresholds if min(q, knot) < mass < max(q, knot)]
+            for stop in [*sorted(crossed, reverse=knot < q), knot]:
+                alpha_s, q = self.evolved(alpha_s, math.sqrt(q * stop), 2 * math.log(stop / q)), stop
+            values.append(alpha_s)
+        return values
+
+
+def runge_kutta(derivative: Callable[[float, float], float], at: float, value: float, step: float) -> float:
+    """The change of the value in one step of fourth order."""
+    first = step * derivative(at, value)
+    second = step * derivative(at + step / 2, value + first / 2)
+    third = step * derivative(at + step / 2, value + second / 2)
+    return (first + 2 * second + 2 * third + step * derivative(at + step, value + third)) / 6
 
 
 _BETAS_BY_FLAVOURS = [betas(flavours) for flavours in range(7)]

@@ -15,7 +15,6 @@ from sigmakin.kernel.trace import Tracer
 from support import DOUBLE
 
 LHAPDF = json.loads(Path(__file__).with_name("lhapdf.json").read_text())
-SOLVER = 5e-3  # LHAPDF's solver stops up to 0.001 GeV² short of each knot; the error falls like 1/Q²
 
 
 @pytest.mark.parametrize("case", LHAPDF["densities"], ids=["default", "log", "nearest", "two knots"])
@@ -33,9 +32,8 @@ def test_densities_agree_with_lhapdf_inside_and_outside_the_grid(backend, instal
 @pytest.mark.parametrize("case", LHAPDF["couplings"], ids=lambda case: case["settings"].get("AlphaS_Type"))
 def test_alpha_s_agrees_with_lhapdf(backend, install, case):
     install("Toy", **case["settings"])
-    q = np.array(LHAPDF["scales"])
-    errors = abs(alpha_s(load_pdf("Toy").coupling, q, backend) / case["alpha_s"] - 1)
-    assert (errors < (SOLVER / q.clip(max=50) ** 2 if "ode" in case["settings"].values() else DOUBLE)).all()
+    found = alpha_s(load_pdf("Toy").coupling, LHAPDF["scales"], backend)
+    np.testing.assert_allclose(found, case["alpha_s"], DOUBLE)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class FortranSource:
     def __init__(self, path: Path) -> None:
         self.path = path
         joined = _CONTINUATION.sub("", _COMMENT.sub("", read_text(path)))
-        self._statements = re.sub(r"[ \t]", "", joined).upper()
+        self.statements = re.sub(r"[ \t]", "", joined).upper()
 
     def table(self, name: str) -> FortranArray:
         """The rows of `DATA (NAME(I,2,1),I=1,4)/.../` or `DATA NAME(2,1)/.../`, by their fixed indices."""
@@ -33,7 +33,7 @@ class FortranSource:
                 tuple(int(index) for index in indices.split(",") if index not in ("I", "")): [
                     _LOGICALS[value] if value in _LOGICALS else int(value) for value in values.split(",")
                 ]
-                for indices, values in re.findall(pattern, self._statements, re.MULTILINE)
+                for indices, values in re.findall(pattern, self.statements, re.MULTILINE)
             }
         except ValueError as error:
             raise InputError(f"the table {name} in {self.path} is damaged: {error}") from error
@@ -43,13 +43,13 @@ class FortranSource:
 
     def find(self, pattern: str) -> str | None:
         """The pattern's group at its first match. Each statement is a line, in capitals, without blanks."""
-        found = re.search(pattern, self._statements, re.MULTILINE)
+        found = re.search(pattern, self.statements, re.MULTILINE)
         return found[1] if found else None
 
     def mentions(self, name: str) -> bool:
-        return name in self._statements
+        return name in self.statements
 
     def constants(self) -> dict[str, float]:
         """Every `NAME = number`."""
-        found = re.findall(r"^(\w+)=([-+]?\d+\.?\d*(?:[DE][-+]?\d+)?)$", self._statements, re.MULTILINE)
+        found = re.findall(r"^(\w+)=([-+]?\d+\.?\d*(?:[DE][-+]?\d+)?)$", self.statements, re.MULTILINE)
         return {name: float(value.replace("D", "E")) for name, value in found}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sigmakin.errors import InputError, ProcessError
 from sigmakin.model.catalog import Model
+from sigmakin.model.complex_masses import COMPLEX_MASS, FIXED
 from sigmakin_service.madgraph.labels import Definition, ProcessLine, read_definition, with_labels
 from sigmakin_service.madgraph.run_card import read_switch
 
@@ -63,6 +64,7 @@ class ProcessCard:
     model_changed_by: str | None = None  # a command after which `model` no longer names what was used
     definitions: list[Definition] = field(default_factory=list)
     processes: list[ProcessCommand] = field(default_factory=list)
+    width_scheme: str = FIXED
     zero_tchannel_width: bool = True
     # Commands that leave every |M|² alone, and yet would change a run's sample.
     sample_changed_by: dict[str, str] = field(default_factory=dict)
@@ -84,15 +86,20 @@ class Launch:
     answers: list[str] = field(default_factory=list)
 
 
-def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> ProcessCard:
-    """`zero_tchannel_width` is the default of the MadGraph release that ran the card."""
+def read_process_card(
+    text: str, *, zero_tchannel_width: bool = True, takes_width_scheme: bool = False
+) -> ProcessCard:
+    """`zero_tchannel_width` is the default of the MadGraph release that ran the card.
+
+    Complex masses are refused unless the caller `takes_width_scheme` from the card.
+    """
     reader = _Reader(ProcessCard(zero_tchannel_width=zero_tchannel_width))
     for command in _commands(text):
         try:
             reader.follow(command)
         except InputError as error:
             raise ProcessError(f"the process card has `{command[:200]}`: {error}") from error
-    reader.check_schemes()
+    reader.check_schemes(takes_width_scheme)
     return reader.card
 
 
@@ -111,7 +118,7 @@ class _Reader:
         self._outputs: dict[str, ProcessCard] = {}  # by the folder's name, with the latest as ""
         self._default_order = _UNLIMITED_ORDER
         self._gauge = "unitary"
-        self._complex_masses = False
+        self._zero_tchannel_width = card.zero_tchannel_width  # with fixed widths
         self._ew_scheme: str | None = None
 
     def follow(self, command: str) -> None:
@@ -145,9 +152,9 @@ class _Reader:
             case [name, *_] if not _PASSIVE_COMMANDS.fullmatch(name):
                 raise InputError("this command is not supported")
 
-    def check_schemes(self) -> None:
+    def check_schemes(self, takes_width_scheme: bool) -> None:
         """Only their last values count, since each change makes MadGraph read the model again."""
-        if self._complex_masses:
+        if self.card.width_scheme != FIXED and not takes_width_scheme:
             raise ProcessError(
                 "the process card has `set complex_mass_scheme True`; the complex-mass scheme is not "
                 "supported, only fixed widths are"
@@ -209,9 +216,9 @@ class _Reader:
     def _set(self, option: str = "", value: str = "True") -> None:
         match option.lower():
             case "zerowidth_tchannel":
-                self.card.zero_tchannel_width = read_switch(option, value)
+                self._zero_tchannel_width = read_switch(option, value)
             case "complex_mass_scheme":
-                self._complex_masses = read_switch(option, value)
+                self.card.width_scheme = COMPLEX_MASS if read_switch(option, value) else FIXED
             case "gauge":
                 self._gauge = value.lower()
             case "ewscheme":
@@ -224,6 +231,7 @@ class _Reader:
                     del self.card.sample_changed_by[option]
             case name if not is_passive_option(name):
                 raise InputError("this option is not supported")
+        self.card.zero_tchannel_width = self._zero_tchannel_width and self.card.width_scheme == FIXED
 
 
 def drops_tchannel_widths(version: str | None) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
 from sigmakin.errors import InputError
+from sigmakin.model.complex_masses import FIXED
 
 FORMAT, VERSION = "sigmakin prepared run", 1
 
@@ -42,6 +43,7 @@ class RunPlan:
     sections: dict[str, str]  # the cards, for the header of an event file
     scan_point: dict[str, float] = field(default_factory=dict)
     precision: str = "double"
+    width_scheme: str = FIXED
 
 
 def prepared_bytes(plan: RunPlan) -> bytes:

@@ -47,7 +47,7 @@ def plan_runs(
     planners: dict[int, _Planner] = {}
     plans: list[RunPlan] = []
     files = [each for each in (changes.run_card, changes.param_card) if each]
-    for output, answers in read_launches(path, models):
+    for output, answers in read_launches(path, models, warn):
         if id(output) not in planners:
             planners[id(output)] = _Planner(output, changes, path.parent, warn)
         planner = planners[id(output)]
@@ -65,7 +65,7 @@ class _Planner:
             raise ProcessError(f"`{command[:100]}` would change the sample, and is not supported")
         if not output.card.processes:
             raise ProcessError("the process card has no process")
-        self._model = model = load_model(output.card.model, output.models)
+        self._model = model = load_model(output.card.model, output.models, output.card.width_scheme)
         lines = [command.line(model) for command in output.card.processes]
         self._processes = [PlannedProcess(line.text, line.labels, line.number or 0) for line in lines]
         definitions = [parse_process(line.text, model, line.labels) for line in lines]
@@ -106,6 +106,7 @@ class _Planner:
                 event_norm=card["event_norm"].lower(),
                 sections={"MG5ProcCard": output.card.text(), "MGRunCard": card.text()},
                 scan_point=point,
+                width_scheme=output.card.width_scheme,
             )
 
     def _decaying_mass(self, parameters: dict[str, float | str]) -> float | None:

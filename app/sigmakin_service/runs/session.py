@@ -107,6 +107,7 @@ class Session:
             parameters=plan.parameters,
             precision=plan.precision,
             zero_tchannel_width=plan.zero_tchannel_width,
+            width_scheme=plan.width_scheme,
             labels=process.labels,
         )
 

@@ -1,12 +1,14 @@
 """Finds the launches in what the user has: a script, a process card, a banner, or a MadEvent folder."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sigmakin.errors import InputError, ModelError
 from sigmakin.model.catalog import list_models
 from sigmakin_service.madgraph.answers import CHANGING_PROGRAMS
+from sigmakin_service.madgraph.edited_fortran import check_fortran
 from sigmakin_service.madgraph.param_card import read_card_text, read_param_card
 from sigmakin_service.madgraph.process_card import (
     Launch,
@@ -33,16 +35,18 @@ class Output:
     files: list[Path] = field(default_factory=list)  # that it was read from
 
 
-def read_launches(path: Path, models: Path | None) -> list[tuple[Output, list[str]]]:
+def read_launches(
+    path: Path, models: Path | None, warn: Callable[[str], None]
+) -> list[tuple[Output, list[str]]]:
     """Each launch's output and answers. Where the file has no `launch`, there is one without answers."""
     if path.is_dir():
-        return [(_folder(path, models), [])]
+        return [(_folder(path, models, warn), [])]
     text = read_card_text(path, "script")
     if commands := section(text, "MG5ProcCard"):
         return [(_banner(path, text, commands, models), [])]
     if re.search(r"(?im)=\s*ebeam1\s*(!|$)|^\s*block\s+mass\b", text):
         raise InputError(f"{path} has no process; give the script or process card first, and then this card")
-    card = read_process_card(text)
+    card = read_process_card(text, takes_width_scheme=True)
     if card.outputs > 1 and not card.launches:
         raise InputError(f"{path} has {card.outputs} outputs and no `launch`; launch those that you want")
     outputs: dict[object, Output] = {}
@@ -53,7 +57,7 @@ def read_launches(path: Path, models: Path | None) -> list[tuple[Output, list[st
             key: object = id(launch.output)
             outputs.setdefault(key, _with_model(Output(launch.output, models, files=[path]), path.parent))
         elif launch.folder and (folder := _find(launch.folder, path.parent)):
-            outputs.setdefault(key := folder.resolve(), _folder(folder, models))
+            outputs.setdefault(key := folder.resolve(), _folder(folder, models, warn))
             outputs[key].files.append(path)
         elif launch.folder:
             raise InputError(f"{path} launches {launch.folder[:80]}, which is no output and no folder")
@@ -91,39 +95,36 @@ def _with_model(output: Output, beside: Path) -> Output:
     return replace(output, models=next(holders, output.models))
 
 
+def _card_of_release(text: str, release: str | None) -> ProcessCard:
+    return read_process_card(
+        text, zero_tchannel_width=drops_tchannel_widths(release), takes_width_scheme=True
+    )
+
+
 def _banner(path: Path, text: str, commands: str, models: Path | None) -> Output:
     if section(text, "madspin") is not None:
         raise InputError(f"{path} has a MadSpin card: {CHANGING_PROGRAMS['madspin']}")
     run_card, param_card = section(text, "MGRunCard"), section(text, "slha")
     if not run_card or not param_card:
         raise InputError(f"the banner {path} lacks <MGRunCard> or <slha>")
-    card = read_process_card(commands, zero_tchannel_width=drops_tchannel_widths(section(text, "MGVersion")))
+    card = _card_of_release(commands, section(text, "MGVersion"))
     return _with_model(Output(card, models, run_card, param_card, [path]), path.parent)
 
 
-def _folder(folder: Path, models: Path | None) -> Output:
+def _folder(folder: Path, models: Path | None, warn: Callable[[str], None]) -> Output:
     files = [folder / "Cards" / f"{name}.dat" for name in ("proc_card_mg5", "run_card", "param_card")]
     if not files[0].is_file():
         raise InputError(f"{folder} is not a MadEvent folder: it has no Cards/{files[0].name}")
     for program, reason in CHANGING_PROGRAMS.items():
         if (folder / "Cards" / f"{program}_card.dat").exists():
             raise InputError(f"{folder} has Cards/{program}_card.dat: {reason}")
-    _check_fortran(folder)
+    check_fortran(folder, warn)
     text, version = read_card_text(files[0], "process card"), folder / "MGMEVersion.txt"
     release = read_card_text(version, "version") if version.exists() else None
-    card = read_process_card(text, zero_tchannel_width=drops_tchannel_widths(release))
+    card = _card_of_release(text, release)
     card.sample_changed_by.pop("compute_widths", None)  # its result is in the folder's card
     if card.model not in list_models() or card.model_changed_by or card.model_folder:
         is_known = card.model in list_models(models) and not card.model_changed_by
         if not is_known and (folder / _OWN_UFO).is_dir():
             card, models = replace(card, model=_OWN_UFO.name), folder / _OWN_UFO.parent
     return Output(card, models, read_card_text(files[1], "run card"), read_param_card(files[2]), files)
-
-
-def _check_fortran(folder: Path) -> None:
-    """The hook in which users write cuts of their own. As MadGraph ships it, it passes every event."""
-    hooks = folder / "SubProcesses" / "dummy_fct.f"
-    if hooks.is_file():
-        results = re.findall(r"(?im)^[^c*!].*\bdummy_cuts\s*=\s*([^!\n]*)", read_card_text(hooks, "file"))
-        if any(result.strip().lower() != ".true." for result in results):
-            raise InputError(f"{hooks} has cuts of its own in dummy_cuts; Fortran is not run")

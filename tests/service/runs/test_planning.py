@@ -107,7 +107,7 @@ def test_a_folder_and_its_banner_give_the_same_run(plans, folder):
     ("name", "text", "message"),
     [
         ("Cards/madspin_card.dat", "", "MadSpin"),
-        ("SubProcesses/dummy_fct.f", "      if (p(0,3).lt.9) dummy_cuts=.false.\n", "dummy_cuts"),
+        ("SubProcesses/dummy_fct.f", "      if (p(0,3).lt.9) dummy_cuts=.false.\n", "dummy_fct.f"),
     ],
 )
 def test_a_folder_that_madevent_would_treat_further_is_refused(folder, name, text, message):
@@ -153,3 +153,11 @@ def test_a_decay_takes_alpha_s_from_the_densities_as_in_madevent(plans):
 def test_an_lhaid_without_effect_is_named(plans):
     plans(TOPS + "set lhaid 261000", warnings := [])
     assert warnings == ["lhaid has no effect unless pdlabel is lhapdf, and it is nn23lo1"]
+
+
+def test_complex_masses_make_the_w_mass_free_and_keep_all_widths(plans):
+    (plan,) = plans("set complex_mass_scheme True\n" + TOPS + "set mw 80\n")
+    assert (plan.width_scheme, plan.zero_tchannel_width) == ("complex_mass", False)
+    assert 80 in plan.parameters.values()
+    (plan,) = plans("set complex_mass_scheme\nset complex_mass_scheme False\n" + TOPS)
+    assert (plan.width_scheme, plan.zero_tchannel_width) == ("fixed", True)

@@ -19,12 +19,13 @@ from sigmakin.errors import InputError
 from sigmakin_service.samples import mean_and_error
 
 # Call sizes depend on the job and not on the clock, so that a seed fixes the cross section's estimate too.
-_ROUNDS = 32
-_FEWEST_TRIED, _MOST_TRIED, _MOST_ACCEPTED = 1 << 13, 1 << 22, 1 << 17  # in a round
+_ROUNDS = 8  # at least; a GPU needs many events of each family at once
+_FEWEST_TRIED, _MOST_TRIED, _MOST_ACCEPTED = 1 << 13, 1 << 23, 1 << 17  # in a round
+_MOST_PARTS = 32  # of a round; the last round has only as many as it needs
 _FEWEST_OF_A_BRIDGE = 16
 _NUMBERS_OF_A_BRIDGE = 1 << 48  # each has its own range of event numbers, and so its own random numbers
 _HOPELESS = 100  # accepted events that were expected before the first
-_WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation aims for
+_WORRYING_SHARE = 0.02  # of the cross section in overweights: twenty times what adaptation allows
 
 
 class TrainedBridge(NamedTuple):
@@ -72,7 +73,9 @@ class Production:
         self._efficiency = float(np.dot(shares, [each.sampler["efficiency"] for each in bridges]))
         accepted = min(events / _ROUNDS, _MOST_ACCEPTED)
         tried = min(max(math.ceil(accepted / self._efficiency), _FEWEST_TRIED), _MOST_TRIED)
-        self._tries = [max(math.ceil(tried * share), _FEWEST_OF_A_BRIDGE) for share in shares]
+        self._parts = min(tried // _FEWEST_TRIED, _MOST_PARTS)
+        tried = math.ceil(tried / self._parts)
+        self._tries = [max(math.ceil(tried * share), _FEWEST_OF_A_BRIDGE) for share in shares]  # in a part
         self._bounds = [sum(bounds) * (tries / tried) for tries in self._tries]
         self._bound = sum(self._bounds)
         self._summaries: list[list[Summary]] = [[] for _ in bridges]
@@ -97,23 +100,25 @@ class Production:
         return [mean_and_error(total) for (total,) in self._summaries]
 
     def _rounds(self) -> Iterator[Round]:
-        number = 0
+        number = 0  # of the next part
         while missing := self._wanted - sum(self.events):
             firsts = [place * _NUMBERS_OF_A_BRIDGE + number * n for place, n in enumerate(self._tries)]
-            samples = [self._generate(place, first) for place, first in enumerate(firsts)]
+            needed = (missing + 2 * math.sqrt(missing)) / self._efficiency
+            parts = min(math.ceil(needed / sum(self._tries)), self._parts)
+            samples = [self._generate(place, first, parts) for place, first in enumerate(firsts)]
             order = np.repeat(np.arange(len(samples)), [len(sample.weight) for sample in samples])
             np.random.default_rng([self._seed, number]).shuffle(order)
-            order, number = order[:missing], number + 1
+            order, number = order[:missing], number + parts
             counts = np.bincount(order, minlength=len(samples)).tolist()
             samples = [self._keep(place, samples[place], count) for place, count in enumerate(counts)]
             if not any(self.events) and (tried := number * sum(self._tries)) * self._efficiency > _HOPELESS:
                 raise InputError(f"none of {tried} events was accepted; loosen the cuts")
             yield Round(samples, order, firsts)
 
-    def _generate(self, place: int, first_event: int) -> Sample:
+    def _generate(self, place: int, first_event: int, parts: int) -> Sample:
         bridge, options, sampler = self._bridges[place]
         sample = bridge.generate(
-            events=self._tries[place],
+            events=parts * self._tries[place],
             first_event=first_event,
             seed=self._seed,
             max_weight=self._bounds[place],

@@ -12,36 +12,22 @@ The names are pt_min, pt_max, eta_max (on |η|), delta_r_min, mass_min and mass_
 particle. `run_card` holds cuts under the names of MadGraph's run card.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from sigmakin.api.results import Sample, fresh_seed
 from sigmakin.api.samples import largest_weight
 from sigmakin.api.steps import Progress, Steps, finish
-from sigmakin.generation.cascade.training import cascade_training_events, train_cascade
+from sigmakin.generation.adaptation import ADAPT_EVENTS, adapted_sampler
+from sigmakin.generation.adaptation import suggest_max_weight as suggest_max_weight
 from sigmakin.generation.collector import Collector
-from sigmakin.generation.errors import NoEventsError
 from sigmakin.generation.event_range import EventRange, whole_number
-from sigmakin.generation.event_steps import EventSteps
-from sigmakin.generation.integral import Integral, pose
-from sigmakin.generation.jets.state import JetState
-from sigmakin.generation.jets.training import jet_training_events, train_jets
+from sigmakin.generation.integral import pose
 from sigmakin.generation.local_bridge import LocalBridge
-from sigmakin.generation.phase_space import PhaseSpace
-from sigmakin.generation.recent_samplers import phase_space_of, recent_sampler
+from sigmakin.generation.recent_samplers import recent_sampler
 from sigmakin.generation.sampler import Sampler
 from sigmakin.generation.stored import positive
-from sigmakin.screening.automatic import screen_if_it_pays
-
-ADAPT_EVENTS = 10_000, 1 << 26  # the fewest and the most
-EXCESS = 1e-3  # the share of the cross section that the suggested bound leaves above it
-
-_FIRST_TRAINING_EVENT = 3 << 61  # past any event of `generate`, whose weights must not be trained on
-_COPIES_OF_WEIGHTS = 5  # that are in memory at once while the bound is found
 
 
 def generate(bridge: LocalBridge, **options: Any) -> Sample:
@@ -138,65 +124,16 @@ def adaptation_steps(
     merging: Mapping[str, Any] | None = None,
     frame: Sequence[int] | None = None,
 ) -> Steps[dict[str, Any]]:
-    """Train the importance sampling on `events` events in all, and return it frozen, as JSON data.
+    """Train the importance sampling on `events` events, and return it frozen, as JSON data.
 
     Pass the result to `generate` as `sampler`. It holds a suggested `max_weight`, and from a last run of
     the frozen sampler its `efficiency`, `cross_section` and `error`; and a screen, if one pays. By default
-    `seed` is 0, and `events` grows with the size of the process.
+    `seed` is 0, and `events` grows with the size of the process. If they prove too few for a reliable
+    cross section, training starts again with more.
     """
     seed = EventRange.checked(seed or 0, 0, 0).seed
     integral = pose(
         bridge, energy, cuts, subprocess, beams=beams, scales=scales, merging=merging, frame=frame
     )
-    budget = (
-        _default_events(bridge, integral) if events is None else whole_number("events", events, *ADAPT_EVENTS)
-    )
-    steps, whole = EventSteps(bridge, integral), EventRange(seed, _FIRST_TRAINING_EVENT, budget)
-
-    def sampler_of(phase_space: PhaseSpace) -> Sampler:
-        return Sampler(bridge.evaluator, integral, phase_space, steps)
-
-    if integral.layout:
-        frozen, used = yield from train_jets(JetState.initial(integral, integral.layout), sampler_of, whole)
-    else:
-        frozen, used = yield from train_cascade(integral, sampler_of, whole)
-    source = sampler_of(phase_space_of(integral, frozen))
-    last = EventRange(seed, _FIRST_TRAINING_EVENT + used, budget - used)
-    parts = []
-    for chunk in last.split(source.chunk_events):
-        yield Progress(held_bytes=8 * _COPIES_OF_WEIGHTS * last.events)
-        parts.append(source.survey(chunk).weights)
-    weights = np.concatenate(parts)
-    if not weights.any():
-        raise NoEventsError(
-            f"none of {last.events} events passed the cuts with a matrix element other than 0; "
-            "loosen the cuts, or adapt on more events"
-        )
-    bound = suggest_max_weight(weights)
-
-    def draw(first: int, events: int, bound: float) -> Sample:
-        return source.unweight(
-            EventRange(seed, _FIRST_TRAINING_EVENT + budget + first, events), bound, is_for_screen=True
-        )
-
-    screen = yield from screen_if_it_pays(bridge.evaluator, draw, source.chunk_events, weights, bound, seed)
-    return frozen | {
-        "max_weight": bound,
-        "efficiency": float(np.minimum(np.abs(weights) / bound, 1).mean()),
-        "cross_section": float(weights.mean()),
-        "error": float(weights.std() / math.sqrt(len(weights))),
-        **({"screen": screen} if screen else {}),
-    }
-
-
-def suggest_max_weight(weights: np.ndarray) -> float:
-    """The least bound for which the weights' parts above it sum to at most EXCESS of the whole."""
-    descending = np.sort(np.abs(weights))[::-1]
-    running = np.cumsum(descending)
-    return float(((running - EXCESS * running[-1]) / np.arange(1, len(running) + 1)).max())
-
-
-def _default_events(bridge: LocalBridge, integral: Integral) -> int:
-    if integral.layout:
-        return jet_training_events(integral.layout, bridge.backend.operations_per_second / bridge.operations)
-    return cascade_training_events(integral, bridge.operations)
+    budget = None if events is None else whole_number("events", events, *ADAPT_EVENTS)
+    return (yield from adapted_sampler(bridge, integral, seed, budget))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sigmakin.generation.collision import Collision
 from sigmakin.generation.cuts.limits import CutLimits
-from sigmakin.model.model import FERMION, Particle
+from sigmakin.model.model import Particle, is_fermion
 from sigmakin.process.currents import members
 
 _LAST_FERMION = 16  # PDG code
@@ -24,7 +24,7 @@ class Line(NamedTuple):
 
     @property
     def is_massless_boson(self) -> bool:
-        return self.particle.spin != FERMION and not self.mass
+        return not is_fermion(self.particle.spin) and not self.mass
 
 
 class Propagator(NamedTuple):

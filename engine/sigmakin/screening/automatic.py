@@ -30,10 +30,12 @@ def screen_if_it_pays(
     weights: np.ndarray,
     bound: float,
     seed: int,
+    excess: float,
 ) -> Steps[dict[str, Any] | None]:
     """`weights` are those of some tried events, and `bound` is the one that will be used.
 
     `draw(first, events, bound)` unweights further events without a screen, at most `chunk_events` at once.
+    `excess` is the share of the cross section that may lie above the margin.
     """
     backend, structure, operations = evaluator.backend, evaluator.code.structure, evaluator.code.operations
     sizes = np.abs(weights[weights != 0])
@@ -60,5 +62,5 @@ def screen_if_it_pays(
     if "alpha_s" in columns:
         squared = 4 * math.pi * columns["alpha_s"]
     examples = Examples(columns["momenta"], columns["me"], columns["weight"], columns["subprocess"], squared)
-    screen = yield from screen_steps(evaluator, examples, weights, seed)
+    screen = yield from screen_steps(evaluator, examples, weights, seed, excess)
     return screen if screen and pays(screen["networks"][0]["margin"]) else None

@@ -1,4 +1,4 @@
-"""Keeps NumPy's matrix products on one thread while a screen is trained.
+"""Keeps NumPy's matrix products on one thread while networks are trained.
 
 They are too small to gain from more. Where cores are shared, the threads of a BLAS library wait for each
 other so long that training takes a hundred times longer.

@@ -34,7 +34,7 @@ def training_steps(evaluator: Evaluator, request: Request) -> Steps[dict[str, An
     """`train_screen` as a long job."""
     examples = yield from evaluated_examples(evaluator, request)
     weights = examples.weight[np.isfinite(examples.weight)]
-    screen = yield from screen_steps(evaluator, examples, weights, request.seed or 0)
+    screen = yield from screen_steps(evaluator, examples, weights, request.seed or 0, EXCESS)
     if screen is None:
         raise BatchError(
             f"{np.count_nonzero(weights)} rows have a weight and a matrix element other than 0; a screen "
@@ -44,7 +44,7 @@ def training_steps(evaluator: Evaluator, request: Request) -> Steps[dict[str, An
 
 
 def screen_steps(
-    evaluator: Evaluator, examples: Examples, tried_weights: np.ndarray, seed: int
+    evaluator: Evaluator, examples: Examples, tried_weights: np.ndarray, seed: int, excess: float
 ) -> Steps[dict[str, Any] | None]:
     """The screen's JSON data, or None if no family has enough examples.
 
@@ -62,7 +62,7 @@ def screen_steps(
     for family in np.argsort(-counts, kind="stable")[:MOST_NETWORKS]:
         if counts[family] >= FEWEST_ROWS:
             steps = max(round(passes * counts[family] / BATCH_ROWS), _STEPS[0])
-            training = _network(evaluator, examples[families == family], steps, random)
+            training = _network(evaluator, examples[families == family], steps, excess, random)
             networks.append((yield from on_one_thread(training)))
     if not networks:
         return None
@@ -78,7 +78,7 @@ def _capped_sizes(weights: np.ndarray) -> np.ndarray:
 
 
 def _network(
-    evaluator: Evaluator, examples: Examples, steps: int, random: np.random.Generator
+    evaluator: Evaluator, examples: Examples, steps: int, excess: float, random: np.random.Generator
 ) -> Steps[Network]:
     """For examples of one family, in random order."""
     structure, leading = evaluator.code.structure, examples.subprocess[0]
@@ -118,7 +118,7 @@ def _network(
     learnt = (each[held:] for each in (values, bias_rows, target, importance))
     layers = yield from fit(FittedRows(*learnt), int(bias_rows.max()) + 1, width, steps, random)
     errors = target[:held] - layers.log_estimates(values[:held], bias_rows[:held])
-    margin, mean_ratio = _margin(errors, np.sign(examples.me[:held]), size[:held])
+    margin, mean_ratio = _margin(errors, np.sign(examples.me[:held]), size[:held], excess)
     layers.first_layer[0, width:] += power / 2  # the first input is the logarithm of the coupling's square
     lowest = _BELIEVED_BELOW * float(np.quantile(np.abs(examples.me), 1e-3))
     return Network(width, margin, mean_ratio, lowest, cases, alike, *inputs, *layers)
@@ -160,14 +160,14 @@ def _exchanged(evaluator: Evaluator, subprocess: int) -> list[tuple[float, float
     )
 
 
-def _margin(errors: np.ndarray, signs: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+def _margin(errors: np.ndarray, signs: np.ndarray, sizes: np.ndarray, excess: float) -> tuple[float, float]:
     """The margin and the mean ratio, from log(|me| / estimate) of rows that have these shares."""
     shares, errors = sizes / sizes.sum(), np.clip(errors, -30, 30)
     low, high = errors.min() - 1, errors.max()
     for _ in range(40):
         middle = (low + high) / 2
-        excess = shares @ np.maximum(-np.expm1(middle - errors), 0)
-        low, high = (middle, high) if excess > EXCESS else (low, middle)
+        above = shares @ np.maximum(-np.expm1(middle - errors), 0)
+        low, high = (middle, high) if above > excess else (low, middle)
     spread = math.sqrt(np.sqrt(shares) @ np.square(errors) / np.sqrt(shares).sum())
     margin = math.exp(min(high + _SPARE + _CAUTION * spread * math.sqrt(shares @ shares), 30))
     return margin, float(shares @ signs / (shares @ np.exp(-errors)))

@@ -8,7 +8,8 @@ from sigmakin import Sample
 from sigmakin.errors import InputError
 from sigmakin.generation import collector
 from sigmakin.generation import sampler as sampling
-from sigmakin.generation.generate import EXCESS, adapt, generate, suggest_max_weight
+from sigmakin.generation.adaptation import EXCESS, suggest_max_weight
+from sigmakin.generation.generate import adapt, generate
 
 SETTINGS = {"energy": 1000, "cuts": {"pt_min": {"g": 30}}, "seed": 11}
 
@@ -81,6 +82,11 @@ def test_the_suggested_bound_leaves_the_stated_excess():
     weights = np.random.default_rng(1).lognormal(size=10_000) * np.resize([1, -1], 10_000)
     excess = (np.abs(weights) - suggest_max_weight(weights)).clip(0).sum()
     assert excess == pytest.approx(EXCESS * np.abs(weights).sum())
+
+
+def test_one_outlier_does_not_set_the_bound():
+    weights = np.random.default_rng(1).random(10_000)
+    assert suggest_max_weight(np.append(weights, 300.0)) < 1.1 * suggest_max_weight(weights)
 
 
 @pytest.mark.parametrize(

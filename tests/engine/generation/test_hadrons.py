@@ -8,7 +8,7 @@ from estimates import KEEP_ALL, assert_agrees, estimate, mass_of
 from sigmakin.beams.evaluate import alpha_s, xf
 from sigmakin.beams.sets import load_pdf
 from sigmakin.errors import InputError
-from sigmakin.generation import integral
+from sigmakin.generation import adaptation, integral
 from sigmakin.generation.collision import PICOBARN_GEV2
 from sigmakin.generation.errors import NoEventsError
 from sigmakin.generation.generate import adapt, generate
@@ -71,6 +71,26 @@ def test_jets_and_the_cascade_give_one_cross_section(jets, sampler, monkeypatch)
     cascade = adapt(jets, events=60_000, **options)
     assert "grids" in cascade
     assert_agrees(estimate(jets, 60_000, sampler=cascade, **options), *by_jets, precision=0.03)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_least_training_gives_the_same_cross_section(jets, sampler, seed, monkeypatch):
+    monkeypatch.setattr(adaptation, "_FEWEST_EFFECTIVE", 1)
+    own = adapt(jets, events=10_000, seed=seed, **JETS)
+    assert own["error"] < 0.15 * own["cross_section"]
+    assert abs(own["cross_section"] - sampler["cross_section"]) < 4 * math.hypot(
+        own["error"], sampler["error"]
+    )
+
+
+def test_too_little_training_is_repeated_and_at_last_refused(jets, monkeypatch):
+    monkeypatch.setattr(adaptation, "_ATTEMPTS", 2)
+    monkeypatch.setattr(adaptation, "_FEWEST_EFFECTIVE", 2500)  # all that the first trial run has
+    own = adapt(jets, events=10_000, **JETS)
+    assert own == adapt(jets, events=40_000, **JETS)
+    monkeypatch.setattr(adaptation, "_FEWEST_EFFECTIVE", 10_000)
+    with pytest.raises(InputError, match=r"after training on 40000 events.*--adapt-events"):
+        adapt(jets, events=10_000, **JETS)
 
 
 def test_events_are_in_the_laboratory_however_the_run_is_split(jets, sampler):

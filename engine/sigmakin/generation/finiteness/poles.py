@@ -18,7 +18,7 @@ from typing import NamedTuple
 from sigmakin.generation.finiteness.unstable_beams import is_below_hadrons, reach_on_shell
 from sigmakin.generation.forward import forward_peaks, resolved_threshold
 from sigmakin.generation.topology import Line, Propagator, Topology
-from sigmakin.model.model import FERMION
+from sigmakin.model.model import is_fermion
 from sigmakin.process.currents import members
 
 NARROWEST = 1e-12  # of s; rounding in the momenta would distort a peak that is narrower in an invariant
@@ -146,7 +146,7 @@ def _resonance(topology: Topology, propagator: Propagator) -> Iterator[Pole]:
         return
     name, products = line.particle.name, " ".join(topology.names(legs))
     visible = _visible(topology, members(legs)) if not is_fixed else []
-    if line.particle.spin == FERMION and legs.bit_count() > 2 and len(visible) > 1 and line.mass < _LIGHT:
+    if is_fermion(line.particle.spin) and legs.bit_count() > 2 and len(visible) > 1 and line.mass < _LIGHT:
         # The weak decay of a light fermion is rarely what the user is after, and a small cut removes it.
         yield Pole(f"{products} can come from a real {name}", "mass_min", tuple(visible[-2:]), line.mass)
         return

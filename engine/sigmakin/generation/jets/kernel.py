@@ -22,9 +22,8 @@ def network_shapes(layout: JetLayout) -> tuple[list[NetworkShape], int]:
 
 
 def trace_jets(layout: JetLayout, hidden: int, with_path: bool) -> Module:
-    return Module(
-        [_traced(layout, hidden, network_shapes(layout)[1] if with_path else 0).tracer.finish("jets")]
-    )
+    event = _traced(layout, hidden, network_shapes(layout)[1] if with_path else 0)
+    return Module([event.tracer.finish("jets", lanes=True)], real="f32")  # as many lanes as the networks fill
 
 
 def _traced(layout: JetLayout, hidden: int, path_width: int) -> JetEvent:

@@ -8,7 +8,7 @@ from sigmakin.generation.curves import COLUMNS, SPECTRUM_INTERVALS, broad_spectr
 from sigmakin.generation.integral import Integral, once_for_each_integral
 from sigmakin.generation.jet_layout import JetLayout
 from sigmakin.generation.topology import Topology
-from sigmakin.model.model import FERMION
+from sigmakin.model.model import is_fermion
 
 # A jet is a gluon (0), or a quark (1), plus 1 if it can be the first beam's own, plus 2 if the second's.
 JET_KINDS = 5
@@ -84,7 +84,7 @@ def _legs(topology: Topology, layout: JetLayout) -> list[LegRow]:
     bosons = {
         legs
         for legs, exchanged, pdg in topology.propagators
-        if exchanged and topology.lines[pdg].particle.spin != FERMION
+        if exchanged and not is_fermion(topology.lines[pdg].particle.spin)
     }
     for leg, line in enumerate(topology.final):
         bit, others = 1 << leg, [other for other in layout.jets if other != leg]
@@ -96,7 +96,7 @@ def _legs(topology: Topology, layout: JetLayout) -> list[LegRow]:
                 limits.pt_min[leg],
                 limits.pt_max[leg],
                 min(limits.eta_max[leg], limits.rapidity_max[leg]),  # |η| is never below |y|
-                kind if line.particle.spin == FERMION else 0,
+                kind if is_fermion(line.particle.spin) else 0,
                 sum(pair ^ bit for pair in pairs if pair & bit),
                 min(separations, default=0.0),
                 min(limits.mass_min[leg, others], default=0.0),

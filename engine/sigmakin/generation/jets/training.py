@@ -4,21 +4,25 @@ Each round draws events with the state so far, keeps some in proportion to their
 networks to those of the last few rounds. Early on, a few events hold most of the weight, and are clipped.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sigmakin.api.steps import Progress, Steps
+from sigmakin.compiler.workers import available_cores
 from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.jet_layout import JetLayout
-from sigmakin.generation.jets.fitting import Fit
+from sigmakin.generation.jets.fitting import Fit, Stack, batches_of
 from sigmakin.generation.jets.kernel import network_shapes
 from sigmakin.generation.jets.state import JetState, hidden_units
 from sigmakin.generation.phase_space import PhaseSpace
 from sigmakin.generation.sampler import Sampler, TriedEvents
+from sigmakin.screening.one_thread import on_one_thread
 
 
 class _Round(NamedTuple):
@@ -39,11 +43,15 @@ _ROUNDS = (
     _Round(30, 3e-5, 4e-3, 1),
 )
 _MOST_EMPHASIS = 10
-_FEWEST_CLIPPED = 20
+_FEWEST_CLIPPED = 100
 _REMEMBERED = 3  # rounds
 _MOST_KEPT = 1 << 18  # events of a round
 _BATCH, _BATCHES_PER_STEP = 512, 16
+_MOST_THREADS = 8  # more would only wait for Python's lock
 _EPOCHS = 4  # of a round
+# The weights decay by this over the effective number of examples. Networks would otherwise learn a few
+# examples by heart, and never again draw the rest of phase space.
+_DECAY, _MOST_DECAY = 3000.0, 30.0
 _BATCHES_PER_PERCENT = 2.5  # at most, times the squared number of final legs
 _UNIFORM = 0.02  # mixed into the subprocesses' shares
 _DOUBT = 3.0  # events' worth of belief that a share is right as it is
@@ -67,7 +75,7 @@ def train_jets(
 ) -> Steps[tuple[dict[str, Any], int]]:
     """The adapted state as JSON, and how many of the events that took."""
     random, used = np.random.default_rng(whole.seed), 0
-    fit = Fit(network_shapes(state.layout)[0], hidden_units(state.layout), state.networks, random)
+    fit = Fit(network_shapes(state.layout)[0], hidden_units(state.layout), random)
     examples: list[_Examples] = []
     for plan in _ROUNDS:
         sampler = sampler_of(state)
@@ -93,10 +101,9 @@ def train_jets(
             _Examples(paths, weights * weights.sum() / np.square(weights).sum()),
         ]
         most = _BATCHES_PER_PERCENT * max(plan.percent, 5) * max(state.layout.outgoing, 3) ** 2
-        for _ in _fitting(fit, examples, plan.rate, most, random):
-            yield held
+        yield from on_one_thread(_fitting(fit, examples, plan.rate, most, random, held))
         shares = _improved_shares(state.subprocesses, tried.subprocesses, sizes)
-        state = replace(state, subprocesses=shares, networks=fit.weights.copy())
+        state = replace(state, subprocesses=shares, networks=fit.table())
     return state.to_json(), used
 
 
@@ -124,18 +131,35 @@ def _thinned(sizes: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray
 
 
 def _fitting(
-    fit: Fit, examples: list[_Examples], rate: float, most_batches: float, random: np.random.Generator
-) -> Iterator[None]:
+    fit: Fit,
+    examples: list[_Examples],
+    rate: float,
+    most_batches: float,
+    random: np.random.Generator,
+    held: Progress,
+) -> Steps[None]:
     """Pauses after every few batches. The rate of learning falls to 0."""
     paths, weights = map(np.concatenate, zip(*examples, strict=True))
     running = np.cumsum(weights)
-    steps = math.ceil(min(_EPOCHS * running[-1] / _BATCH, most_batches) / _BATCHES_PER_STEP)
-    batch = np.ones((paths.shape[1] + 1, _BATCH), np.float32)
-    for step in range(steps):
-        yield
-        for drawn in np.searchsorted(running, random.random((_BATCHES_PER_STEP, _BATCH)) * running[-1]):
-            batch[:-1] = paths[drawn].T
-            fit.step(batch, rate * (1 - step / steps))
+    count = math.ceil(min(_EPOCHS * running[-1] / _BATCH, most_batches))
+    rates, decay = rate * (1 - np.arange(count) / count), min(_DECAY / running[-1], _MOST_DECAY)
+
+    def batches_from(first: int) -> list[tuple[np.ndarray, float]]:
+        own = rates[first : first + _BATCHES_PER_STEP].tolist()
+        drawn = np.searchsorted(running, np.sort(random.random((len(own), _BATCH))) * running[-1])
+        return list(zip(batches_of(paths[drawn]), own, strict=True))
+
+    def learn(batches: list[tuple[np.ndarray, float]], stack: Stack) -> None:
+        for batch, own_rate in batches:
+            stack.step(batch, own_rate, float(decay))
+
+    with ThreadPoolExecutor(min(available_cores(), _MOST_THREADS), "sigmakin-fit") as threads:
+        batches = batches_from(0)
+        for first in range(0, count, _BATCHES_PER_STEP):
+            yield held
+            learnt = threads.map(functools.partial(learn, batches), fit.stacks)
+            batches = batches_from(first + _BATCHES_PER_STEP)
+            list(learnt)
 
 
 def _improved_shares(shares: np.ndarray, drawn: np.ndarray, sizes: np.ndarray) -> np.ndarray:

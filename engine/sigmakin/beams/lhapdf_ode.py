@@ -81,7 +81,7 @@ class _Walk:
         if before != after:
             log = math.log(self._q2 / self._masses[max(before, after) - 1] ** 2)
             tables = (_STEP_UP if after > before else _STEP_DOWN)[: self._running.loops]
-            terms = [polyval2d(log, min(before, after), table) for table in tables]
+            terms = [polyval2d(log, min(before, after), np.array(table)) for table in tables]
             self._alpha_s *= float(polyval(self._alpha_s / math.pi, [1, *terms]))
 
     def _go_to(self, target: float, refinement: int) -> None:

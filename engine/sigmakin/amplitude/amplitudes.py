@@ -46,12 +46,7 @@ class HelicityAmplitudes:
         self.mirrored = bool(whole.configurations) and is_mirror_symmetric(axes, symbols, whole)
         self._linear = first_half(legs, whole) if self.mirrored else whole
         self._built = {tuple(axes.states): self._linear}
-        currents = needed(itertools.chain(*self._linear.configurations.values()))
-        self.operations = sum(current.operations * axes.size(current.legs) for current in currents)
-        if self.operations > MAX_OPERATIONS:
-            raise ComplexityError(
-                f"an event takes {self.operations:.1e} operations; the limit is {MAX_OPERATIONS:.0e}"
-            )
+        self.operations = count_operations(self._linear, axes)
 
     @property
     def good_helicities(self) -> int:
@@ -79,6 +74,17 @@ class HelicityAmplitudes:
         without_passes = HelicityAxes(self.legs, axes.states)
         builder = CurrentBuilder(self._components, self.symbols, without_passes, self._widths)
         return builder.amplitudes(self.roots)
+
+
+def count_operations(amplitudes: Amplitudes, axes: HelicityAxes) -> int:
+    """For one event. Too many are refused."""
+    currents = needed(itertools.chain(*amplitudes.configurations.values()))
+    operations = sum(current.operations * axes.size(current.legs) for current in currents)
+    if operations > MAX_OPERATIONS:
+        raise ComplexityError(
+            f"an event takes {operations:.1e} operations; the limit is {MAX_OPERATIONS:.0e}"
+        )
+    return operations
 
 
 def _states(leg: Leg, linear: bool) -> tuple[SpinState, ...]:

@@ -6,6 +6,7 @@ The stages, by the names under which they are timed, are:
 - currents: finds their off-shell currents, and groups them into families (`process.trees`, `process.family`).
 - colour basis: splits each current into colour components (`process.components`, `color.basis`).
 - helicity currents: specialises those to the chiralities of the massless fermions (`amplitude`).
+- expansion: only for a polynomial or a gradient, expands them in parameters (`amplitude.expansion`).
 - colour matrix: writes the sum over colours as a sum of squares (`color.matrix`).
 - tasks: turns the currents and an observable's sums into a task graph (`lowering`).
 - tuning: tries other settings for that (`compiler.tuning`).
@@ -24,6 +25,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sigmakin.amplitude.family import FamilyAmplitudes
+from sigmakin.amplitude.pattern import Pattern
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.backends.interface import Binary, Target
 from sigmakin.compiler.outline import Unit, find_units
@@ -31,6 +33,7 @@ from sigmakin.compiler.programs import Program, ProgramSet
 from sigmakin.errors import ProcessError
 from sigmakin.kernel.ir import Module
 from sigmakin.model.model import Interactions
+from sigmakin.observables import expansion
 from sigmakin.observables.observable import Observable
 from sigmakin.process.currents import Current, VertexIndex, below
 from sigmakin.process.definition import ProcessDefinition
@@ -100,16 +103,21 @@ class Compilation:
             len(first.order), len(source.definition.initial), unit.subprocesses, order, source.precision
         )
 
-    def compile(self, observable: Observable, target: Target) -> CompiledObservable:
+    def compile(self, observable: Observable | Pattern, target: Target) -> CompiledObservable:
         module, programs = self.lower(observable, target)
         with self.stopwatch.stage("machine code"):
             return CompiledObservable(target.compile(module), programs)
 
-    def lower(self, observable: Observable, target: Target) -> tuple[Module, list[Program]]:
-        """The observable's IR, and each family's program within it."""
+    def lower(self, observable: Observable | Pattern, target: Target) -> tuple[Module, list[Program]]:
+        """The IR of an observable or of an expansion, and each family's program within it."""
         programs = ProgramSet(target, self._layout, self.stopwatch)
-        for family in self.families:
-            programs.add(observable.plan(family))
+        for number, family in zip(self._families, self.families, strict=True):
+            if isinstance(observable, Pattern):
+                with self.stopwatch.stage("expansion"):
+                    plan = expansion.plan(family, number, observable)
+            else:
+                plan = observable.plan(family)
+            programs.add(plan)
         return programs.finish()
 
     @functools.cached_property

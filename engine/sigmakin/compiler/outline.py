@@ -7,15 +7,15 @@ of the cache. The division depends only on the process, so the kernels are the s
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.model.model import Interactions
-from sigmakin.process.currents import VertexIndex, below
+from sigmakin.process.currents import VertexIndex
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import count_channels
-from sigmakin.process.family import Family, Member, families
+from sigmakin.process.family import Member, families
 from sigmakin.process.flavours import expand
 from sigmakin.process.rules import RuleBook, Traits
 from sigmakin.process.size import family_effort
+from sigmakin.process.skeleton import Skeleton, skeleton_of
 from sigmakin.stopwatch import Stopwatch
 
 # Like families share about half of their routines if they are in one module, but more units keep more cores
@@ -33,7 +33,7 @@ class FamilyOutline(NamedTuple):
     members: list[Member]
     effort: float  # see `process.size`
     channels: int
-    has_t_channel_width: bool  # if not, its kernels are the same for both conventions of widths
+    skeleton: Skeleton
 
 
 class Unit(NamedTuple):
@@ -68,7 +68,8 @@ class Unit(NamedTuple):
 
     @property
     def has_t_channel_width(self) -> bool:
-        return any(family.has_t_channel_width for family in self.families)
+        """If not, its kernels are the same for both conventions of widths."""
+        return any(family.skeleton.t_channel_widths for family in self.families)
 
 
 def find_units(
@@ -79,14 +80,15 @@ def find_units(
         index = VertexIndex(interactions)
         subprocesses = expand(index, definition)
     with stopwatch.stage("currents"):
-        found = families(index, RuleBook(interactions, traits), subprocesses)
+        rules = RuleBook(interactions, traits)
+        found = families(index, rules, subprocesses)
     outlines = [
         FamilyOutline(
             number,
             family.members,
             family_effort(interactions, family.members[0].flavours),
             count_channels(family.trees.joins),
-            _has_t_channel_width(family),
+            skeleton_of(family, rules),
         )
         for number, family in enumerate(found)
     ]
@@ -105,13 +107,3 @@ def _pack(outlines: Sequence[FamilyOutline]) -> list[list[FamilyOutline]]:
             packed.append([])
         packed[-1].append(family)
     return packed
-
-
-def _has_t_channel_width(family: Family) -> bool:
-    incoming = sum(1 << number for number, leg in enumerate(family.trees.legs) if leg.incoming)
-    return any(
-        current.joins
-        and current.legs & incoming not in (0, incoming)
-        and WidthScheme(in_t_channels=True).width(current.particle, is_t_channel=True)
-        for current in below(family.trees.joins)
-    )

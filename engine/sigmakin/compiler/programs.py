@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sigmakin.amplitude.derived_symbols import DerivedSymbol
 from sigmakin.backends.interface import Target, TaskTable
 from sigmakin.compiler.tuning import Tuner
 from sigmakin.kernel.ir import REAL_BYTES, STAGED, Module
@@ -33,6 +34,9 @@ class Program:
     numbers: np.ndarray  # constants that no parameter changes
     constants: list[Constant]
     entries: list[OutputEntry]
+    derived_symbols: tuple[
+        DerivedSymbol, ...
+    ] = ()  # an expansion's; its constants count them after the family's
 
     @property
     def slots(self) -> int:
@@ -59,7 +63,9 @@ class ProgramSet:
         limit = min(self._machine.straight_line, max(self._inlining_left, 0))
         with self._stage("tasks"):
             is_small = plan.amplitudes.operations <= limit
-            self._programs.append(self._inlined(plan) if is_small else self._staged(plan))
+            program = self._inlined(plan) if is_small else self._staged(plan)
+        derived = tuple(symbol for symbol in plan.amplitudes.symbols if isinstance(symbol, DerivedSymbol))
+        self._programs.append(replace(program, derived_symbols=derived))
 
     def finish(self) -> tuple[Module, list[Program]]:
         module, programs = self._module, self._programs

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from cachetools import LRUCache
 
 from sigmakin import cache
+from sigmakin.amplitude.pattern import Pattern, is_expansion
 from sigmakin.backends.interface import Target
 from sigmakin.backends.library import cache_key, cached, stored
 from sigmakin.compiler.driver import Compilation, CompiledObservable, Source, UnitStructure, whole_structure
@@ -26,7 +27,8 @@ from sigmakin.observables import OBSERVABLES
 from sigmakin.process.diagrams import check_channel_count
 from sigmakin.process.structure import FamilyDiagrams, ProcessStructure
 
-# A *part* of a bridge is compiled on its first use: the kernels of an observable, or the list of channels.
+# A *part* of a bridge is compiled on its first use: the kernels of an observable or of an expansion in
+# parameters, or the list of channels.
 CHANNEL_LISTS = "channels"
 STRUCTURE = "structure"
 
@@ -98,7 +100,7 @@ class Products:
 
         The units of a large process are compiled on so many cores, by default on all that are available.
         """
-        wanted = {*parts, *[STRUCTURE] * any(part in OBSERVABLES for part in parts)}
+        wanted = {*parts, *[STRUCTURE] * any(_has_kernels(part) for part in parts)}
         wanted = {part for part in wanted if self._key(part) not in _recent}
         if CHANNEL_LISTS in wanted:
             check_channel_count(max(unit.most_channels for unit in self._units))
@@ -130,17 +132,17 @@ class Products:
 
     def _key(self, part: str) -> str:
         """Of the whole part, in memory."""
-        if part not in (*OBSERVABLES, CHANNEL_LISTS, STRUCTURE):
+        if not _has_kernels(part) and part not in (CHANNEL_LISTS, STRUCTURE):
             raise InputError(
                 f"unknown part {part!r}; the parts are {', '.join(OBSERVABLES)}, {CHANNEL_LISTS}"
             )
-        return cache_key(part, self._resolved.code_id, self._target if part in OBSERVABLES else None)
+        return cache_key(part, self._resolved.code_id, self._target if _has_kernels(part) else None)
 
     def _piece_key(self, part: str, unit: int) -> str:
         """It covers only what the piece depends on, so both conventions of widths may share it."""
         source = self._resolved.source
         has_widths = part != CHANNEL_LISTS and self._units[unit].has_t_channel_width
-        machine = (self._target, source.precision.real) if part in OBSERVABLES else None
+        machine = (self._target, source.precision.real) if _has_kernels(part) else None
         families = self._units[unit].numbers
         return cache_key(part, self._resolved.trees_id, families, has_widths and source.widths, machine)
 
@@ -175,11 +177,15 @@ class Products:
         return Job(work, self._units[unit].memory)
 
 
+def _has_kernels(part: str) -> bool:
+    return part in OBSERVABLES or is_expansion(part)
+
+
 def _apart(parts: Sequence[str]) -> list[list[str]]:
     """The jobs of a unit that the other cores would wait for. Each repeats some work, but they end sooner."""
     shared = [part for part in parts if part == STRUCTURE]  # it comes with any observable's amplitudes
-    jobs = [[part, *shared * (part in OBSERVABLES)] for part in parts if part != STRUCTURE]
-    return jobs if any(part in OBSERVABLES for part in parts) else [list(parts)]
+    jobs = [[part, *shared * (_has_kernels(part))] for part in parts if part != STRUCTURE]
+    return jobs if any(_has_kernels(part) for part in parts) else [list(parts)]
 
 
 def _make_all(
@@ -190,8 +196,8 @@ def _make_all(
 
 
 def _make(compilation: Compilation, part: str, target: Target) -> Any:
-    if part in OBSERVABLES:
-        return compilation.compile(OBSERVABLES[part], target)
+    if _has_kernels(part):
+        return compilation.compile(OBSERVABLES.get(part) or Pattern.of_part(part), target)
     return compilation.structure if part == STRUCTURE else compilation.diagrams()
 
 

@@ -151,7 +151,7 @@ class Varied(ABC):
     __float__ = __complex__
 
     def _refusal(self, what: str) -> DependenceError:
-        return DependenceError(f"it takes {', '.join(self.names[:8])} through {what}")
+        return DependenceError(f"takes {', '.join(self.names[:8])} through {what}")
 
     def _mapped(self, function: Function) -> Self | complex:
         return self._total((product, function(value)) for product, value in self.terms.items())

@@ -4,7 +4,7 @@ One program serves a whole family, such as `u u~ > g g` and `d d~ > g g`.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sigmakin.model.model import Particle
 from sigmakin.process.currents import Join, VertexIndex, below
@@ -14,7 +14,18 @@ from sigmakin.process.rules import Mass, RuleBook, Symbol
 from sigmakin.process.s_channels import SChannels, s_channels
 from sigmakin.process.trees import Trees, grow, in_standard_order
 
-Symbols = dict[Symbol | Mass, int]  # the number by which coefficients name each
+
+class Quantity(Protocol):
+    """What a kernel must know of a symbol."""
+
+    @property
+    def dimension(self) -> int: ...
+
+    @property
+    def is_real(self) -> bool: ...
+
+
+Symbols = dict[Quantity, int]  # the number by which coefficients name each
 
 
 class Member(NamedTuple):
@@ -38,22 +49,22 @@ class Family:
 
 def families(index: VertexIndex, rules: RuleBook, subprocesses: list[Flavours]) -> list[Family]:
     by_signature: dict[object, Family] = {}
-    known: dict[Flavours, tuple[Family, Symbols, SChannels]] = {}
+    known: dict[Flavours, tuple[Family, list[Symbol | Mass], SChannels]] = {}
     for number, subprocess in enumerate(subprocesses):
         flavours, order = in_standard_order(index, subprocess)
         if flavours not in known:
             trees = grow(index, flavours)
-            symbols = Symbols()
+            symbols: dict[Symbol | Mass, int] = {}
             grading = Grading(order_names(index.interactions, flavours.definition))
             signature = _signature(trees, rules, symbols, grading)
-            family = by_signature.setdefault(signature, Family(trees, symbols))
-            known[flavours] = family, symbols, s_channels(trees)
-        family, symbols, lines = known[flavours]
-        family.members.append(Member(number, flavours, order, list(symbols), lines))
+            family = by_signature.setdefault(signature, Family(trees, Symbols(symbols.items())))
+            known[flavours] = family, list(symbols), s_channels(trees)
+        family, own, lines = known[flavours]
+        family.members.append(Member(number, flavours, order, own, lines))
     return list(by_signature.values())
 
 
-def _signature(trees: Trees, rules: RuleBook, symbols: Symbols, grading: Grading) -> object:
+def _signature(trees: Trees, rules: RuleBook, symbols: dict[Symbol | Mass, int], grading: Grading) -> object:
     """Everything that the amplitude depends on, except for the values of couplings and masses.
 
     This also fills `symbols`, numbering them in the order in which it meets them.

@@ -1,5 +1,7 @@
 """A process's kernels and index tables on one device. Bridges that differ only in parameters share them."""
 
+import functools
+import itertools
 import json
 import threading
 from collections.abc import Callable, Collection, Hashable
@@ -8,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from sigmakin.amplitude.pattern import is_expansion
 from sigmakin.backends.interface import Backend, Kernel
 from sigmakin.backends.library import load_module
 from sigmakin.compiler.programs import Program
@@ -24,6 +27,7 @@ from sigmakin.runtime.kernels.module import batch_kernels
 from sigmakin.runtime.pipeline import Table
 
 _BATCH_KERNEL_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
+_MOST_EXPANSIONS = 16
 _shared: LRUCache[Hashable, "LoadedCode"] = LRUCache(16)
 _sharing = threading.Lock()
 
@@ -89,6 +93,13 @@ class LoadedCode:
                 else:
                     self.programs[part] = self._load_programs(products, part)
                 self._parts |= {part}
+            self._forget_expansions()
+
+    def programs_of(self, part: str) -> list[LoadedProgram]:
+        """An expansion that others have displaced meanwhile is loaded again."""
+        while (programs := self.programs.get(part)) is None:
+            self.load([part])
+        return programs
 
     def check_listable(self) -> None:
         """Refuse to describe all channels at once if that would take gigabytes. Kernels may use them."""
@@ -132,6 +143,20 @@ class LoadedCode:
 
         return self._table("channel flows", build)
 
+    def helicity_numbers(self) -> Table:
+        """For each subprocess and each row of its `helicities`, the place of that among its family's."""
+
+        @functools.cache
+        def rows(family: int, tables: Numbering) -> np.ndarray:
+            labels = itertools.product(*(leg.helicities for leg in self.structure.families[family].legs))
+            return np.array([(tables.helicity_index[label], n) for n, label in enumerate(labels)], np.int32)
+
+        def build() -> np.ndarray:
+            families = (own.family for own in self.structure.subprocesses)
+            return encode_slots(list(map(rows, families, self.numberings)), self.width("helicity_me"))
+
+        return self._table("helicity numbers", build)
+
     def valid_indices(self, table: str) -> Table:
         """For each subprocess and each index into the table of that name, 0 if a batch may name it."""
 
@@ -147,6 +172,12 @@ class LoadedCode:
             return encode_slots(valid, 1 + max(int(own.max(initial=EMPTY)) for own in valid))
 
         return self._table(("valid", table), build)
+
+    def _forget_expansions(self) -> None:
+        """There is no end to the lists of parameters that callers can name."""
+        for part in list(filter(is_expansion, self.programs))[:-_MOST_EXPANSIONS]:
+            self._parts -= {part}
+            del self.programs[part]
 
     def _prepare(self, products: Products, parts: Collection[str]) -> None:
         """Compile the parts in one go, unless the caller's tables are to be checked before the long work."""

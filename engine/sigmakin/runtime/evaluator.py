@@ -26,7 +26,7 @@ from sigmakin.api.screen import Screen, read_screen
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
-from sigmakin.errors import BatchError, InputError, SigmakinError
+from sigmakin.errors import BatchError, InputError
 from sigmakin.runtime.admission import check_options, input_arrays
 from sigmakin.runtime.bad_rows import blanking
 from sigmakin.runtime.batch import Batch, RowFault
@@ -34,6 +34,7 @@ from sigmakin.runtime.code import loaded_code
 from sigmakin.runtime.executor import Executor
 from sigmakin.runtime.faults import explain
 from sigmakin.runtime.kernels.control import Report
+from sigmakin.runtime.parameter_calls import ParameterCalls
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
 from sigmakin.runtime.projection import projection_pipeline
@@ -43,14 +44,6 @@ from sigmakin.runtime.screens import LoadedScreen, Screening
 _MERGED_ROWS = 1 << 13  # a larger batch keeps the device busy by itself
 _MOST_PIPELINES = 32  # callers use a handful, and the bound is there for one who tries every set of columns
 _MOST_SCREENS = 8
-
-
-class MissingPartsError(SigmakinError):
-    """An evaluator that may not compile was asked for these parts."""
-
-    def __init__(self, parts: frozenset[str]) -> None:
-        super().__init__(f"these parts are not loaded: {', '.join(sorted(parts)):.200}")
-        self.parts = parts
 
 
 def recipe_of(request: Request, momentum_type: str = "float64", may_merge: bool = False) -> Recipe:
@@ -69,7 +62,7 @@ class Evaluator:
         self.code = loaded_code(resolved, backend)
         self.point = LoadedPoint(self.code, resolved.model.interactions, resolved.point, counters)
         self.executor = Executor(backend, counters)
-        self.may_compile = True  # a service compiles in a child process, under its limits
+        self._parameter_calls = ParameterCalls(resolved, self.code, self.point)
         self._pipelines: LRUCache[Hashable, Pipeline] = LRUCache(_MOST_PIPELINES)
         self._blanking: WeakKeyDictionary[Pipeline, Pipeline] = WeakKeyDictionary()
         self._screens: LRUCache[str, LoadedScreen] = LRUCache(_MOST_SCREENS)
@@ -78,18 +71,20 @@ class Evaluator:
     def missing_parts(self, request: Request) -> frozenset[str]:
         """What the request would have to wait for. A service compiles those in a child process."""
         check_options(request, len(self.point.subprocesses))
+        if request.verb in PARAMETER_VERBS:
+            return self.code.missing(self._parameter_calls.needed_parts(request))
         return self.code.missing(() if request.verb == "project" else needed_parts(recipe_of(request)))
 
     def further_entries(self, request: Request) -> int:
         """The numbers in a row of the result, beside `me` and the choices. The parts must be loaded."""
+        if request.verb in PARAMETER_VERBS:
+            return self._parameter_calls.result_width(request)
         if request.verb == "project":
             return 4 * self.code.structure.legs
         return sum(map(self.code.width, request.all_outputs))
 
-    def load(self, parts: Collection[str], are_compiled: bool = False) -> None:
-        if missing := self.code.missing(parts):
-            if not (self.may_compile or are_compiled):
-                raise MissingPartsError(missing)
+    def load(self, parts: Collection[str]) -> None:
+        if self.code.missing(parts):
             with self.counters.timing("compile"):
                 self.code.load(parts)
 
@@ -128,8 +123,10 @@ class Evaluator:
             try:
                 check_options(request, len(self.point.subprocesses))
                 if request.verb in PARAMETER_VERBS:
-                    raise BatchError(f"{request.verb} is not available yet")
-                admitted.append(self._admit(request, len(requests) > 1))
+                    self.load(self._parameter_calls.needed_parts(request))
+                    admitted.append(self._parameter_calls.run(request, self.evaluate).like(request.momenta))
+                else:
+                    admitted.append(self._admit(request, len(requests) > 1))
             except InputError as error:
                 admitted.append(error)
         self.executor.run([batch for batch in admitted if isinstance(batch, Batch) and not batch.fault])

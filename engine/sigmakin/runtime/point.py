@@ -1,6 +1,7 @@
 """One parameter point on a device: the masses and constants that loaded kernels read."""
 
 import functools
+import itertools
 import math
 from collections.abc import Container, Sequence
 
@@ -13,7 +14,8 @@ from sigmakin.errors import ParameterError
 from sigmakin.model.model import VECTOR, Interactions, ParameterPoint
 from sigmakin.numbering.tables import in_callers_order
 from sigmakin.process.rules import Mass
-from sigmakin.runtime.code import LoadedCode
+from sigmakin.process.structure import ProcessStructure
+from sigmakin.runtime.code import LoadedCode, LoadedProgram
 from sigmakin.runtime.kernels.validation import mass_tolerances
 from sigmakin.runtime.pipeline import Table
 from sigmakin.tasks.graph import Constant
@@ -23,8 +25,7 @@ class LoadedPoint:
     def __init__(
         self, code: LoadedCode, interactions: Interactions, point: ParameterPoint, counters: Counters
     ) -> None:
-        self._code, self._counters = code, counters
-        self._value = functools.cache(lambda symbol: symbol.value(point))
+        self._code, self._point, self._counters = code, point, counters
         self._constants: dict[str, list[Table]] = {}
         self.strong_squared = 4 * math.pi * float(point.alpha_s)
         structure = code.structure
@@ -41,29 +42,45 @@ class LoadedPoint:
         self.mass_tables = {name: self._upload(table) for name, table in arrays.items()}
 
     def constants(self, observable: str) -> list[Table]:
-        """For each family's program. All go to the device in one copy."""
+        """For each family's program."""
         if observable not in self._constants:
-            programs = self._code.programs[observable]
-            blocks = [self._block(own.program.constants, family) for family, own in enumerate(programs)]
-            whole = self._upload(np.concatenate(blocks)).array
-            stops = np.cumsum([len(block) for block in blocks]).tolist()
-            tables = [
-                Table(whole[stop - len(block) : stop]) for block, stop in zip(blocks, stops, strict=True)
-            ]
+            values = symbol_values(self._code.structure, self._point)
+            tables = constant_tables(self._code, self._code.programs[observable], values, self._counters)
             self._constants.setdefault(observable, tables)
         return self._constants[observable]
 
-    def _block(self, constants: Sequence[Constant], family: int) -> np.ndarray:
-        """A row for each constant and a column for each subprocess. Only the family's columns are filled."""
-        subprocesses = self._code.structure.subprocesses
-        block = np.zeros((len(constants), len(subprocesses)))
-        members = [number for number, own in enumerate(subprocesses) if own.family == family]
-        values = np.array([list(map(self._value, subprocesses[n].symbols)) for n in members], complex).T
-        block[:, members] = constant_values(constants, values, [subprocesses[n].denominator for n in members])
-        return block
-
     def _upload(self, array: np.ndarray) -> Table:
         return Table.upload(array, self._code.backend, self._counters)
+
+
+def symbol_values(structure: ProcessStructure, point: ParameterPoint) -> list[np.ndarray]:
+    """For each family, a row for each symbol and a column for each of its subprocesses."""
+    value = functools.cache(lambda symbol: symbol.value(point))
+    columns: list[list[list[complex]]] = [[] for _ in structure.families]
+    for own in structure.subprocesses:
+        columns[own.family].append(list(map(value, own.symbols)))
+    return [np.array(own, complex).T for own in columns]
+
+
+def constant_tables(
+    code: LoadedCode,
+    programs: Sequence[LoadedProgram],
+    values: Sequence[np.ndarray],
+    counters: Counters | None = None,
+) -> list[Table]:
+    """For each family, from the values of its program's symbols. All go to the device in one copy.
+
+    A table has a row for each constant and a column for each subprocess. Only the family's are filled.
+    """
+    subprocesses = code.structure.subprocesses
+    families, denominators = np.array([(own.family, own.denominator) for own in subprocesses]).T
+    bounds = list(itertools.accumulate((len(own.program.constants) for own in programs), initial=0))
+    whole = np.zeros((bounds[-1], len(subprocesses)))
+    for family, (start, stop) in enumerate(itertools.pairwise(bounds)):
+        constants, members = programs[family].program.constants, families == family
+        whole[start:stop, members] = constant_values(constants, values[family], denominators[members])
+    uploaded = Table.upload(whole, code.backend, counters).array
+    return [Table(uploaded[start:stop]) for start, stop in itertools.pairwise(bounds)]
 
 
 def constant_values(constants: Sequence[Constant], values: np.ndarray, denominators: ArrayLike) -> np.ndarray:

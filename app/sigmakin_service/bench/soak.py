@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sigmakin_service.bench.events import ENERGY
 from sigmakin_service.client.client import Client
-from sigmakin_service.codec.replies import decode_result
+from sigmakin_service.codec.replies import decode_columns
 from sigmakin_service.codec.writer import write_stream
 from sigmakin_service.local import LocalService
 
@@ -132,7 +132,7 @@ class _Traffic:
         with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
             writer.write_table(table, max_chunksize=3000)
         status, reply = self._post(sink.getvalue().to_pybytes())
-        return status == 200 and np.array_equal(decode_result(bytearray(reply), {}).me, self._me[rows])
+        return status == 200 and np.array_equal(decode_columns(bytearray(reply))[0]["me"], self._me[rows])
 
     def _off_shell(self, rows: slice, rng: random.Random) -> bool:
         momenta = self._momenta[rows].copy()

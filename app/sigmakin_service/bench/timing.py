@@ -21,7 +21,7 @@ class _Run(NamedTuple):
     evaluated: int
 
 
-def mean_and_spread(values: Sequence[float]) -> dict[str, float]:
+def mean_and_spread(values: Sequence[float] | np.ndarray) -> dict[str, float]:
     """The spread is the standard deviation of a single value."""
     return {"mean": float(np.mean(values)), "spread": float(np.std(values, ddof=min(len(values) - 1, 1)))}
 

@@ -5,29 +5,30 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 import numpy as np
 
 import sigmakin
-from sigmakin.api.arrays import Array, host_array
+from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
+from sigmakin.api.reading import ColumnReader, for_each_event
+from sigmakin.api.results import Outcome, Request, Sample, Verb, fresh_seed
 from sigmakin.api.screen import Screen, read_screen
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.errors import BatchError, InputError
+from sigmakin.errors import BatchError, InputError, ParameterError
 from sigmakin_service.client.connection import Reply
-from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, SCREEN_KEY
+from sigmakin_service.client.pieces import IN_FLIGHT, Pieces
+from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, POINTS_KEY, SCREEN_KEY
 from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
 from sigmakin_service.codec.writer import Part, with_metadata, write_stream
 from sigmakin_service.errors import ServiceError, UnknownBridgeError, UnknownScreenError
 from sigmakin_service.samples import MergedSample, merge_samples
 
-IN_FLIGHT = 3  # one batch on the wire, one on the device, and one being made ready
 _RECREATIONS = 8  # behind a proxy, the creation and the request may meet different replicas
 
 ColumnsOrMomenta = Array | Mapping[str, Array]  # momenta alone, or columns by name
@@ -81,16 +82,16 @@ class RemoteBridge(BridgeLike):
     def generate(self, *, events: int, seed: int | None = None, **options: Any) -> Sample:
         """Phase space is sampled on the service's device. The options are those of `Bridge.generate`."""
         reply = self._post_json("generate", {"events": events, "seed": _seed_or_fresh(seed), **options})
-        return cast(Sample, self._result(reply, events))
+        return cast(Sample, self._result(reply, events, "unweight"))
 
     def adapt(self, **options: Any) -> dict[str, Any]:
         """A frozen sampler for `generate`. The options are those of `Bridge.adapt`."""
         return self._post_json("adapt", options).json()
 
-    def run(self, requests: Sequence[Request]) -> list[Evaluation | Sample | InputError]:
+    def run(self, requests: Sequence[Request]) -> list[Outcome | InputError]:
         """Send the requests side by side. A refused one has its error in place of a result."""
 
-        def attempt(request: Request) -> Evaluation | Sample | InputError:
+        def attempt(request: Request) -> Outcome | InputError:
             try:
                 return self._run_one(request)
             except InputError as error:
@@ -118,8 +119,9 @@ class RemoteBridge(BridgeLike):
         senders = ThreadPoolExecutor(in_flight)
         try:
             for batch in batches:
-                columns = _arrays(batch if isinstance(batch, Mapping) else {"momenta": batch})
-                momenta = columns.pop("momenta")
+                given = dict(batch) if isinstance(batch, Mapping) else {"momenta": batch}
+                read = self._read(Request("unweight", given.pop("momenta", None), given))
+                momenta, columns = read.momenta, read.columns
                 if momenta.flags.writeable and any(
                     np.may_share_memory(momenta, other) for other, _ in flying
                 ):
@@ -146,26 +148,45 @@ class RemoteBridge(BridgeLike):
         """`unweight_each`, merged into one sample with its cross section."""
         return merge_samples(self.unweight_each(batches, max_weight=max_weight, **options))
 
-    def _run_one(self, request: Request) -> Evaluation | Sample:
-        columns = _arrays({"momenta": request.momenta, **request.columns})
+    def _run_one(self, request: Request) -> Outcome:
+        request.check_form()
+        read = self._read(request)
+        result = self._send(read) if request.verb == "unweight" else Pieces(read, self._send).result()
+        return result.like(request.momenta)
+
+    def _read(self, request: Request) -> Request:
+        """With the arrays that the writer needs. The columns' names and values are the service's to judge."""
+        reader = ColumnReader.of(request, len(self.subprocesses[0].pdg_ids), self.incoming)
+        momenta = None if request.momenta is None else _numbers(reader, "momenta", request.momenta)
+        if momenta is None or not momenta.ndim:
+            raise BatchError("a batch needs the column 'momenta', with one row per event")
+        momenta = momenta.reshape(len(momenta), reader.count_particles(momenta.shape), 4)
+        columns = {
+            name: for_each_event(name, _numbers(reader, name, column), len(momenta))
+            for name, column in request.columns.items()
+            if column is not None
+        }
+        return replace(request, momenta=momenta, columns=columns)
+
+    def _send(self, request: Request) -> Outcome:
         screen = None if request.screen is None else read_screen(request.screen)
-        if request.verb == "sequence":
-            query = _query(outputs=",".join(sorted(request.all_outputs)) or None)
-        else:
-            seed = _seed_or_fresh(request.seed)
-            query = _query(max_weight=request.max_weight, seed=seed, first_event=request.first_event)
-        reply = self._post_batch(f"{request.verb}?{query}", columns, screen)
-        return self._result(reply, len(columns["momenta"]))
+        points = _json([dict(point) for point in request.points]) if request.verb == "scan" else b""
+        body = write_stream(
+            {"momenta": request.momenta, **request.columns}, (POINTS_KEY if points else b"", points)
+        )
+        reply = self._post_batch(f"{request.verb}?{_options(request)}", body, screen)
+        return self._result(reply, len(request.momenta), request.verb)
 
     def _train_screen(self, request: Request) -> dict[str, Any]:
-        columns = _arrays({"momenta": request.momenta, **request.columns})
-        data = self._post_batch(f"train_screen?{_query(seed=request.seed)}", columns).json()
+        read = self._read(request)
+        body = write_stream({"momenta": read.momenta, **read.columns})
+        data = self._post_batch(f"train_screen?{_query(seed=request.seed)}", body).json()
         self._sent_screens.append(read_screen(data).id)
         return data
 
-    def _post_batch(self, tail: str, columns: dict[str, np.ndarray], screen: Screen | None = None) -> Reply:
+    def _post_batch(self, tail: str, body: list[Part], screen: Screen | None = None) -> Reply:
         """A screen goes with its first batch, and then by its hash."""
-        path, body = f"{self._path}/{tail}", write_stream(columns)
+        path = f"{self._path}/{tail}"
         if screen:
             screen.check_bridge(self.id)
             path += f"&screen={screen.id}"
@@ -181,10 +202,10 @@ class RemoteBridge(BridgeLike):
             self._sent_screens.append(screen.id)
         return reply
 
-    def _result(self, reply: Reply, events: int) -> Evaluation | Sample:
+    def _result(self, reply: Reply, events: int, verb: Verb) -> Outcome:
         phases = decode_timing(reply.headers.get(b"server-timing", b""))
         self.counters.add(phases, events)
-        return decode_result(_arrow(reply), phases)
+        return decode_result(_arrow(reply), phases, verb)
 
     def _post_json(self, verb: str, order: dict[str, Any]) -> Reply:
         path = f"{self._path}/{verb}"
@@ -213,23 +234,27 @@ def _arrow(reply: Reply) -> bytearray:
     return reply.body
 
 
-def _arrays(columns: Mapping[str, Array]) -> dict[str, np.ndarray]:
-    """Columns as the writer needs them. Their names and values are the service's to judge."""
-    arrays = {name: _numbers(name, column) for name, column in columns.items() if column is not None}
-    if "momenta" not in arrays or not arrays["momenta"].ndim:
-        raise BatchError("a batch needs the column 'momenta', with one row per event")
-    rows = len(arrays["momenta"])
-    for name, array in arrays.items():
-        if array.ndim and len(array) != rows:
-            raise BatchError(f"the column {name!r} has {len(array)} rows, and 'momenta' has {rows}")
-        arrays[name] = array if array.ndim else np.full(rows, array)
-    if arrays["momenta"].shape == (0,):  # an empty list
-        arrays["momenta"] = np.empty((0, 4))
-    return arrays
+def _options(request: Request) -> str:
+    """As a query string."""
+    outputs = ",".join(sorted(request.all_outputs)) or None
+    if request.verb == "unweight":
+        seed = _seed_or_fresh(request.seed)
+        return _query(
+            max_weight=request.max_weight, seed=seed, first_event=request.first_event, outputs=outputs
+        )
+    for name in request.names:
+        if not name.isidentifier():  # a comma or a space would make other names of it
+            raise ParameterError(f"unknown parameter {name[:80]!r}")
+    return _query(
+        outputs=outputs,
+        names=",".join(request.names) if request.verb in ("polynomial", "gradient") else None,
+        invalid=request.invalid if request.invalid != "refuse" else None,
+        first_row=request.first_row or None,
+    )
 
 
-def _numbers(name: str, column: Array) -> np.ndarray:
-    array = host_array(f"the column {name!r}", column)
+def _numbers(reader: ColumnReader, name: str, column: Array) -> np.ndarray:
+    array = reader.read(name, column)
     if array.itemsize > 8:
         raise BatchError(f"the column {name!r} has type {array.dtype}; give real numbers of up to 64 bits")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sigmakin.api.arrow import number_type
 from sigmakin_service.codec import framing
-from sigmakin_service.codec.columns import number_type
 
 _MAX_HEAD_BYTES = 1 << 17  # heads are kept as cache keys
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sigmakin.api.reading import ColumnReader
 from sigmakin.errors import BatchError, SigmakinError
 from sigmakin_service.codec import framing
 from sigmakin_service.codec.columns import COLUMNS, checked_names, table_columns
@@ -47,16 +48,16 @@ class IrregularBatch:
             self._names = checked_names(self._reader.schema)
         self.metadata: dict[bytes, bytes] = self._reader.schema.metadata or {}
 
-    def columns(self, particles: int) -> dict[str, np.ndarray]:
+    def columns(self, reader: ColumnReader) -> dict[str, np.ndarray]:
         """May rearrange the body, so it can be called once."""
         # List views and nulls can describe many numbers in few bytes.
-        _check_bytes(self.rows * particles * 4 * np.dtype(np.float32).itemsize, self._limits)
+        _check_bytes(self.rows * reader.legs * 4 * np.dtype(np.float32).itemsize, self._limits)
         with _arrow_errors():
             table = self._reader.read_all()
             table.validate(full=True)
             if not (spans := momenta_spans(table, self._body)):
-                return table_columns(table, self._names, particles)
-            others = table_columns(table, [name for name in self._names if name != "momenta"], particles)
+                return table_columns(table, self._names, reader)
+            others = table_columns(table, [name for name in self._names if name != "momenta"], reader)
             columns = {name: column.copy() for name, column in others.items()}
             return columns | {"momenta": compact_momenta(table, self._body, spans)}
 

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from sigmakin.api.results import Evaluation, Sample, Summary
-from sigmakin_service.codec import SUMMARY_KEY, framing
-from sigmakin_service.codec.columns import numbers
+from sigmakin.api.arrow import numbers
+from sigmakin.api.parameter_results import Gradient, Polynomial, Scan
+from sigmakin.api.results import Evaluation, Outcome, Projection, Sample, Summary, Verb
+from sigmakin_service.codec import PARAMETERS_KEY, SUMMARY_KEY, framing
 from sigmakin_service.codec.plain import view_columns
 from sigmakin_service.codec.writer import GatheredRows, Part, write_stream
 
@@ -20,24 +21,37 @@ _SUMMARY_BYTES = 352  # padded to one size, so that replies share a schema messa
 _TIMING = re.compile(r"(\w+);dur=(\d+\.?\d*)")
 
 
-def encode_result(
-    result: Evaluation | Sample, momenta: np.ndarray | None = None
-) -> list[Part | GatheredRows]:
+def encode_result(result: Outcome, momenta: np.ndarray | None = None) -> list[Part | GatheredRows]:
     """`momenta` are the request's, for a sample that has none of its own."""
     if isinstance(result, Sample):
         sample: dict[str, Any] = dict.fromkeys(Sample.FIELDS) | result.columns()
         if momenta is not None:
             sample["momenta"] = GatheredRows(momenta, result.index)
         return write_stream(sample, (SUMMARY_KEY, to_json(vars(result.summary)).ljust(_SUMMARY_BYTES)))
-    finite = np.isfinite(result.me)
-    return write_stream(result.columns(), valid=None if finite.all() else {"me": finite})
+    if isinstance(result, Evaluation):
+        finite = np.isfinite(result.me)
+        return write_stream(result.columns(), valid=None if finite.all() else {"me": finite})
+    if isinstance(result, Projection):
+        return write_stream(result.columns())
+    others = {name: own for name, own in vars(result).items() if name not in (*result.FIELDS, "phases")}
+    return write_stream(result.columns(), (PARAMETERS_KEY, to_json(others, fallback=np.ndarray.tolist)))
 
 
-def decode_result(body: bytearray, phases: dict[str, float]) -> Evaluation | Sample:
-    columns, summary = decode_columns(body)
-    if summary:
-        return Sample.of(columns, Summary(**from_json(summary)), phases)
-    return Evaluation.of(columns, phases)
+def decode_result(body: bytearray, phases: dict[str, float], verb: Verb) -> Outcome:
+    columns, metadata = decode_columns(body)
+    if verb == "sequence":
+        return Evaluation.of(columns, phases)
+    if verb == "project":
+        return Projection(columns["momenta"], phases)
+    told = from_json(metadata)
+    if verb == "unweight":
+        return Sample.of(columns, Summary(**told), phases)
+    if verb == "scan":
+        return Scan(columns["me"], phases, tuple(told["warnings"]))
+    names = tuple(told["names"])
+    if verb == "gradient":
+        return Gradient(names, columns["me"], columns["gradient"], phases)
+    return Polynomial(names, np.array(told["powers"], np.int32), columns["coefficients"], phases)
 
 
 def decode_columns(body: bytearray) -> tuple[dict[str, np.ndarray], bytearray]:

@@ -85,10 +85,11 @@ def write_stream(
 
 
 def with_metadata(parts: list[Any], metadata: Mapping[bytes, bytes]) -> list[Any]:
-    """A stream from `write_stream`, with any number of metadata entries. It is slower, so for rare use."""
+    """A stream from `write_stream`, with further metadata entries. It is slower, so for rare use."""
     head, *rest = parts
     end = framing.header_end(memoryview(head), 0)
-    schema = pa.ipc.read_schema(pa.py_buffer(head[:end])).with_metadata(metadata)
+    schema = pa.ipc.read_schema(pa.py_buffer(head[:end]))
+    schema = schema.with_metadata({**(schema.metadata or {}), **metadata})
     return [schema.serialize().to_pybytes() + head[end:], *rest]
 
 

@@ -23,7 +23,7 @@ from starlette.types import Message, Receive, Scope, Send
 from sigmakin.errors import DeviceError
 from sigmakin_service.errors import UnauthorizedError
 from sigmakin_service.server import logs, openapi, routes
-from sigmakin_service.server.batches import BatchCall, Verb
+from sigmakin_service.server.batches import QUERIES, BatchCall, Endpoint
 from sigmakin_service.server.bodies import TICKET, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.problems import problem_reply
 from sigmakin_service.server.service import Service
@@ -32,7 +32,7 @@ from sigmakin_service.server.settings import Settings
 OPEN_PATHS = ("/healthz", "/readyz")
 CLIENT_GONE = 499  # nginx's convention
 _MONITORING_PATHS = (*OPEN_PATHS, "/metrics", "/v1/counters", "/v1/device")
-_BATCH_PATH = re.compile(r"/v1/bridges/([^/]+)/(sequence|unweight|train_screen)")
+_BATCH_PATH = re.compile(f"/v1/bridges/([^/]+)/({'|'.join(QUERIES)})")
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 
@@ -97,7 +97,7 @@ class Application(FastAPI):
                 _check_local(scope["server"])
             declared = int(headers[b"content-length"]) if b"content-length" in headers else None
             if batch:
-                await self._serve_batch(batch[1], cast(Verb, batch[2]), declared, scope, receive, reply)
+                await self._serve_batch(batch[1], cast(Endpoint, batch[2]), declared, scope, receive, reply)
             else:
                 await self._serve_route(declared, scope, receive, reply)
         except ClientGoneError:
@@ -116,7 +116,7 @@ class Application(FastAPI):
                 logs.log(logging.DEBUG, "request", path=path[:200], status=status, seconds=round(seconds, 6))
 
     async def _serve_batch(
-        self, bridge_id: str, verb: Verb, declared: int | None, scope: Scope, receive: Receive, send: Send
+        self, bridge_id: str, verb: Endpoint, declared: int | None, scope: Scope, receive: Receive, send: Send
     ) -> None:
         if scope["method"] != "POST":
             raise HTTPException(405, headers={"allow": "POST"})

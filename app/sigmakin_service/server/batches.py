@@ -10,12 +10,13 @@ from urllib.parse import unquote
 import numpy as np
 from starlette.types import Receive, Scope, Send
 
-from sigmakin.api.results import Evaluation, Request, Sample
+from sigmakin.api.reading import ColumnReader
+from sigmakin.api.results import PARAMETER_VERBS, Outcome, Request, Verb
 from sigmakin.api.screen import Screen
 from sigmakin.api.steps import Result
 from sigmakin.errors import InputError
 from sigmakin.screening.training import training_steps
-from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, SCREEN_KEY
+from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, POINTS_KEY, SCREEN_KEY
 from sigmakin_service.codec.reader import IrregularBatch, view_batch
 from sigmakin_service.codec.replies import encode_result, encode_timing
 from sigmakin_service.codec.writer import PIECE_BYTES, pieces
@@ -24,18 +25,26 @@ from sigmakin_service.server.bridges import LoadedBridge
 from sigmakin_service.server.long_batches import batch_steps
 from sigmakin_service.server.schemas import (
     Input,
+    NamesQuery,
+    RowsQuery,
+    ScanQuery,
     SequenceQuery,
     TrainScreenQuery,
     UnweightQuery,
     parse_bridge,
+    parse_points,
     parse_query,
 )
 from sigmakin_service.server.service import Service
 
-Verb = Literal["sequence", "unweight", "train_screen"]
+Endpoint = Verb | Literal["train_screen"]
 QUERIES: dict[str, type[Input]] = {
     "sequence": SequenceQuery,
     "unweight": UnweightQuery,
+    "scan": ScanQuery,
+    "polynomial": NamesQuery,
+    "gradient": NamesQuery,
+    "project": RowsQuery,
     "train_screen": TrainScreenQuery,
 }
 _CONTENT_TYPE = (b"content-type", MEDIA_TYPE.encode())
@@ -44,7 +53,7 @@ _CONTENT_TYPE = (b"content-type", MEDIA_TYPE.encode())
 class BatchCall:
     """One batch on its way from the socket to the engine and back."""
 
-    def __init__(self, service: Service, bridge_id: str, verb: Verb, scope: Scope) -> None:
+    def __init__(self, service: Service, bridge_id: str, verb: Endpoint, scope: Scope) -> None:
         self._service, self._bridge_id, self._verb = service, bridge_id, verb
         self._options = vars(parse_query(QUERIES[verb], _query_values(scope["query_string"])))
         self._cancelled_on_disconnect = READ_INTO in scope.get("extensions", ())
@@ -65,20 +74,21 @@ class BatchCall:
         )
         await send_result(self._service, result, rows, self._phases, send, self._momenta)
 
-    async def _evaluate(self, body: memoryview, ticket: Ticket) -> tuple[Evaluation | Sample, int]:
+    async def _evaluate(self, body: memoryview, ticket: Ticket) -> tuple[Outcome, int]:
         loaded, columns, metadata = await self._decode(body, ticket)
         momenta, options = columns.pop("momenta"), self._options
         is_gathered = self._verb == "unweight" and momenta.nbytes > PIECE_BYTES
+        if self._verb == "scan":
+            options["points"] = parse_points(options["points"], metadata.get(POINTS_KEY))
         if options.get("screen") or SCREEN_KEY in metadata:
             screen = await self._service.screens.get(loaded, options.get("screen"), metadata.get(SCREEN_KEY))
             options["screen"] = screen
         assert self._verb != "train_screen"
         request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **options)
-        await self._service.bridges.load_for(loaded, request)
-        if outputs := request.all_outputs:  # with many entries for each event, the reply dwarfs the request
-            entries = sum(map(loaded.bridge.evaluator.code.width, outputs))
+        entries = await self._service.bridges.load_for(loaded, request)
+        if entries:  # with many for each event, the reply dwarfs the request
             ticket.reserve(self._service.reply_bytes(len(momenta), 8 * entries))
-        if len(momenta) > loaded.step_rows:
+        if len(momenta) > loaded.step_rows or self._verb in PARAMETER_VERBS:
             steps = functools.partial(batch_steps, request=request)
             result, waited = await self._service.jobs.run(loaded, steps, ticket, has_set_up=False)
         else:
@@ -119,7 +129,10 @@ class BatchCall:
         loaded = await self._bridge(batch.metadata)
         start = time.perf_counter()
         ticket.reserve(batch.decoded_bytes)
-        columns = await asyncio.to_thread(batch.columns, loaded.particles)
+        form = {name: self._options[name] for name in RowsQuery.model_fields.keys() & self._options}
+        request = Request("unweight" if self._verb == "train_screen" else self._verb, None, **form)
+        reader = ColumnReader.of(request, loaded.particles, loaded.bridge.incoming)
+        columns = await asyncio.to_thread(batch.columns, reader)
         self._phases["decode"] = checking + time.perf_counter() - start
         return loaded, columns, batch.metadata
 
@@ -133,7 +146,7 @@ class BatchCall:
 
 async def send_result(
     service: Service,
-    result: Evaluation | Sample,
+    result: Outcome,
     rows: int,
     phases: dict[str, float],
     send: Send,

@@ -13,10 +13,13 @@ from cachetools import LRUCache
 
 import sigmakin
 from sigmakin.api.counters import Counters
+from sigmakin.api.results import PARAMETER_VERBS
+from sigmakin.api.steps import Result
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import InputError, ModelError
 from sigmakin.model.catalog import list_models, load_model
+from sigmakin.runtime.evaluator import MissingPartsError
 from sigmakin_service.errors import OverloadedError, UnknownBridgeError
 from sigmakin_service.server.compiler import Compiler
 from sigmakin_service.server.long_batches import step_rows
@@ -32,8 +35,10 @@ class LoadedBridge(BridgeQueue):
     def __init__(self, replicas: Sequence[sigmakin.Bridge]) -> None:
         super().__init__(replicas)
         self.bridge = replicas[0]
+        for replica in replicas:
+            replica.evaluator.may_compile = False
         self.step_rows = step_rows(self.bridge)
-        self.ready_for: set[Hashable] = set()  # the forms of batch that need nothing more compiled
+        self.ready_for: dict[Hashable, int] = {}  # what `load_for` gave, by the form of the batch
         self.particles = len(self.bridge.subprocesses[0].pdg_ids)
         self.description = json.dumps(self.bridge.describe(), separators=(",", ":")).encode()
 
@@ -93,16 +98,36 @@ class Bridges:
             resolved = loaded.bridge.resolved
             await self._once((resolved.code_id, missing), lambda: self._compile(resolved, missing))
             for replica in loaded.replicas:
-                await self._in_thread(functools.partial(replica.evaluator.load, missing))
+                await self._in_thread(functools.partial(replica.evaluator.load, missing, are_compiled=True))
 
-    async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> None:
-        """The parts that a batch needs."""
-        form = request.verb, tuple(request.columns), request.all_outputs
-        if form not in loaded.ready_for:
-            # The last replica is the last to load a part.
-            await self.load_parts(loaded, loaded.replicas[-1].evaluator.missing_parts(request))
-            if len(loaded.ready_for) < _MOST_FORMS:
-                loaded.ready_for.add(form)
+    async def with_parts(self, loaded: LoadedBridge, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """For work that learns only on its way which parts it needs. It starts again once they are there."""
+        while True:
+            try:
+                return await attempt()
+            except MissingPartsError as error:
+                missing = error.parts
+            await self.load_parts(loaded, missing)
+
+    async def load_for(self, loaded: LoadedBridge, request: sigmakin.Request) -> int:
+        """Load all that a batch needs, and return its `Evaluator.further_entries`."""
+        form = (
+            request.verb,
+            tuple(request.columns),
+            request.all_outputs,
+            request.invalid,
+            request.momenta.shape[1:],
+        )
+        if (entries := loaded.ready_for.get(form)) is None:
+            evaluator = loaded.replicas[-1].evaluator  # the last replica is the last to load a part
+            await self.load_parts(loaded, await self._in_thread(lambda: evaluator.missing_parts(request)))
+            entries = await self._in_thread(lambda: evaluator.further_entries(request))
+            if request.verb == "project" or request.invalid == "nan":
+                for replica in loaded.replicas:  # their small kernels must not compile on the event loop
+                    await self._in_thread(functools.partial(replica.run, [request.rows(0, 0)]))
+            if len(loaded.ready_for) < _MOST_FORMS and request.verb not in PARAMETER_VERBS:
+                loaded.ready_for[form] = entries
+        return entries
 
     async def channels(self, bridge_id: str) -> list[list[dict[str, Any]]]:
         loaded = await self.get(bridge_id)
@@ -139,7 +164,7 @@ class Bridges:
     async def _resolve(self, spec: sigmakin.BridgeSpec) -> sigmakin.Resolved:
         """Computing widths can take seconds, so it is capped and stopped as a compilation is."""
         models = self._settings.models
-        model = await self._in_thread(lambda: load_model(spec.model, models))
+        model = await self._in_thread(lambda: load_model(spec.model, models, spec.width_scheme))
         choice = await self._in_thread(lambda: model.choose(spec.param_card, spec.parameters))
         if None not in choice.values.values():  # no width is Auto
             return await self._in_thread(lambda: sigmakin.resolve(spec, models))

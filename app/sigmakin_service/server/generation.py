@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from sigmakin.ahead_of_time import GENERATION_PARTS
+from sigmakin.ahead_of_time import GENERATION_PARTS, USUAL_PARTS
 from sigmakin.api.results import Sample
 from sigmakin.api.steps import Result, Steps
-from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.generation.generate import adaptation_steps, generation_steps
 from sigmakin_service.errors import TooLargeError
 from sigmakin_service.server.bodies import Ticket
@@ -23,7 +22,6 @@ async def generate(
     """The sample, and the seconds spent waiting."""
     _check_events(service, order.events, SPLIT_ADVICE)
     loaded = await service.bridges.get(bridge_id, order.carried())
-    await service.bridges.load_parts(loaded, GENERATION_PARTS)
     sample, waited = await _run(service, loaded, generation_steps, order.arguments(), ticket)
     service.metrics.count_result(loaded.bridge.process, "generate", waited, sample)
     return sample, waited
@@ -32,7 +30,6 @@ async def generate(
 async def adapt(service: Service, bridge_id: str, order: AdaptRequest, ticket: Ticket) -> dict[str, Any]:
     _check_events(service, order.events or 0, "train on fewer")
     loaded = await service.bridges.get(bridge_id, order.carried())
-    await service.bridges.load_parts(loaded, [CHANNEL_LISTS])
     sampler, waited = await _run(service, loaded, adaptation_steps, order.arguments(), ticket)
     service.metrics.count_wait("adapt", waited)
     return sampler
@@ -50,4 +47,8 @@ async def _run(
     arguments: dict[str, Any],
     ticket: Ticket,
 ) -> tuple[Result, float]:
-    return await service.jobs.run(loaded, functools.partial(steps, **arguments), ticket)
+    # Between beams, only the set-up tells whether channels or squared diagrams are needed. Many jets need
+    # neither, and have too many diagrams to list.
+    await service.bridges.load_parts(loaded, USUAL_PARTS if "beams" in arguments else GENERATION_PARTS)
+    job = functools.partial(steps, **arguments)
+    return await service.bridges.with_parts(loaded, lambda: service.jobs.run(loaded, job, ticket))

@@ -1,13 +1,13 @@
 """A batch that would hold a lane for long, as the steps of a long job. The result is that of one call."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import time
 
 import numpy as np
 
 import sigmakin
-from sigmakin.api.results import Evaluation, Request, Sample, fresh_seed
+from sigmakin.api.results import Outcome, Request, Sample, fresh_seed
+from sigmakin.api.rows import JoinedRows
 from sigmakin.api.samples import concatenated, largest_weight, total_phases
 from sigmakin.api.steps import Progress, Steps
 from sigmakin.errors import InputError
@@ -15,6 +15,7 @@ from sigmakin.runtime.screens import LOWEST_SHARE
 
 STEP_SECONDS = 0.25  # long enough to keep a GPU's pipeline of launches full
 _FEWEST_ROWS = 1024  # the engine's smallest launch
+_FEWEST_COSTLY_ROWS = 64
 
 
 def step_rows(bridge: sigmakin.Bridge) -> int:
@@ -23,9 +24,31 @@ def step_rows(bridge: sigmakin.Bridge) -> int:
     return max(int(affordable), _FEWEST_ROWS)
 
 
-def batch_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Evaluation | Sample]:
-    if request.verb == "sequence":
-        return _joined((yield from _in_parts(bridge, request)))
+def batch_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Outcome]:
+    return _unweight_steps(bridge, request) if request.verb == "unweight" else _row_steps(bridge, request)
+
+
+def _row_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Outcome]:
+    """A row's results do not depend on the batch, so the steps may follow the clock."""
+    events = len(request.momenta)
+    # At worst, each point or name costs one evaluation.
+    step = max(step_rows(bridge) // max(len(request.points), len(request.names), 1), _FEWEST_COSTLY_ROWS)
+    first = _run(bridge, request.rows(0, step))
+    if step >= events:
+        return first
+    joined, start = JoinedRows(first, events), step
+    del first
+    while start < events:
+        yield Progress()
+        began = time.perf_counter()
+        joined.put(start, _run(bridge, request.rows(start, start + step)))
+        start += step
+        if time.perf_counter() - began < STEP_SECONDS / 4:
+            step *= 2
+    return joined.whole()
+
+
+def _unweight_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Sample]:
     request = dataclasses.replace(request, seed=fresh_seed() if request.seed is None else request.seed)
     parts = yield from _in_parts(bridge, request)
     first = concatenated(parts)
@@ -42,39 +65,28 @@ def batch_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Evaluation |
     return dataclasses.replace(final, summary=summary, phases=total_phases([first.phases, final.phases]))
 
 
-def _in_parts(bridge: sigmakin.Bridge, request: Request) -> Steps[list[Any]]:
+def _in_parts(bridge: sigmakin.Bridge, request: Request) -> Steps[list[Sample]]:
     parts, start, step = [], 0, step_rows(bridge)
     while start < len(request.momenta):
-        (part,) = bridge.run([_rows(request, start, start + step)])
-        if isinstance(part, InputError):
-            # With the earlier rows in place but skipped, the engine names the row as the client counts it.
-            (named,) = bridge.run([_only(_rows(request, 0, start + step), slice(start, None))])
-            raise named if isinstance(named, InputError) else part
+        part = _run(bridge, request.rows(start, start + step))
+        assert isinstance(part, Sample)
         parts.append(part)
         start += step
-        if request.screen is not None and isinstance(part, Sample):  # the screen has shown what it saves
+        if request.screen is not None:  # the screen has shown what it saves
             step = int(step_rows(bridge) / max(part.summary.evaluated / step, LOWEST_SHARE))
         yield Progress()
     return parts
 
 
-def _rows(request: Request, start: int, stop: int) -> Request:
-    return dataclasses.replace(
-        request,
-        momenta=request.momenta[start:stop],
-        columns={name: column[start:stop] for name, column in request.columns.items()},
-        first_event=request.first_event + start,
-    )
+def _run(bridge: sigmakin.Bridge, request: Request) -> Outcome:
+    (result,) = bridge.run([request])
+    if isinstance(result, InputError):
+        raise result
+    return result
 
 
-def _only(request: Request, rows: np.ndarray | slice) -> Request:
+def _only(request: Request, rows: np.ndarray) -> Request:
     """All other rows get the weight 0, so that they are neither validated nor evaluated."""
     weight = np.zeros(len(request.momenta))
     weight[rows] = request.columns["weight"][rows] if "weight" in request.columns else 1
     return dataclasses.replace(request, columns=request.columns | {"weight": weight})
-
-
-def _joined(parts: Sequence[Evaluation]) -> Evaluation:
-    columns = [part.columns() for part in parts]
-    joined = {name: np.concatenate([own[name] for own in columns]) for name in columns[0]}
-    return Evaluation.of(joined, total_phases(part.phases for part in parts))

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from sigmakin.api.counters import Counters
-from sigmakin.api.results import Evaluation, Sample
+from sigmakin.api.results import Outcome, Sample
 from sigmakin_service.server.scheduler import Scheduler
 
 MAX_PROCESS_LABELS = 50  # later processes share the label "other"
@@ -56,7 +56,7 @@ class Metrics(Collector):
         self._requests[route, status] += 1
         self._latency[route].observe(seconds)
 
-    def count_result(self, process: str, verb: str, waited: float, result: Evaluation | Sample) -> None:
+    def count_result(self, process: str, verb: str, waited: float, result: Outcome) -> None:
         if process not in self._processes:
             if len(self._processes) < MAX_PROCESS_LABELS:
                 self._processes.add(process)
@@ -68,7 +68,9 @@ class Metrics(Collector):
             self._evaluated[process,] += result.summary.evaluated
             self._overweight[process,] += result.summary.overweight
         else:
-            events, abnormal = len(result.me), int(np.count_nonzero(np.isnan(result.me)))
+            rows = getattr(result, result.FIELDS[0])
+            firsts = rows.reshape(len(rows), -1)[:, 0] if rows.ndim > 1 and rows.size else rows
+            events, abnormal = len(rows), int(np.count_nonzero(np.isnan(firsts)))
         self._events[process, verb] += events
         self._abnormal[process,] += abnormal
         self._batch_events[verb].observe(events)
@@ -97,7 +99,7 @@ class Metrics(Collector):
         yield _counter("accepted_events", "Events that unweighting kept.", ["process"], self._accepted)
         yield _counter("evaluated_events", "Exact evaluations in unweighting.", ["process"], self._evaluated)
         yield _counter("overweight_events", "Events above max_weight.", ["process"], self._overweight)
-        yield _counter("abnormal_events", "Valid events with no finite result.", ["process"], self._abnormal)
+        yield _counter("abnormal_events", "Events with no finite result.", ["process"], self._abnormal)
 
     def _traffic(self) -> Iterator[Metric]:
         launches = {(): self._scheduler.launches}

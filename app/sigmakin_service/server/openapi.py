@@ -4,6 +4,7 @@ from typing import Any
 
 from sigmakin.api.columns import COLUMNS
 from sigmakin.observables import OUTPUTS
+from sigmakin.runtime.admission import VERB_COLUMNS
 from sigmakin_service.codec import MEDIA_TYPE
 from sigmakin_service.server import problems
 from sigmakin_service.server.batches import QUERIES
@@ -49,9 +50,16 @@ _ERRORS = {
 _INPUT_COLUMNS = {
     "momenta": (
         "4n floats, or n lists of 4",
-        "Required. Any list type or a fixed-shape tensor, float64 or float32.",
+        "Required. Any list type or a fixed-shape tensor, float64 or float32. Or n records, with "
+        "fields such as `E`, `px`, `py`, `pz` or `pt`, `eta`, `phi`, `mass`.",
     ),
-    **{name: ("integer" if each.is_index else "float", each.description) for name, each in COLUMNS.items()},
+    **{
+        name: (
+            "integer" if each.is_index else "list of floats" if getattr(each, "shape", ()) else "float",
+            each.description,
+        )
+        for name, each in COLUMNS.items()
+    },
 }
 _EVALUATION_COLUMNS = {
     "me": ("float64", OUTPUTS["me"].description),
@@ -70,6 +78,30 @@ _SAMPLE_COLUMNS = {
     "weight": ("float64", "sign(w) × max(|w|, max_weight), where w is the input weight times `me`."),
     "helicity_index": ("integer", "Index into `helicities`."),
     "color_index": ("integer", "Index into `color_flows`."),
+}
+# What the other verbs that answer row by row do, their replies' metadata, and their replies' columns.
+_ROW_VERBS = {
+    "scan": (
+        "Evaluate every row at every point.",
+        "`warnings`",
+        {"me": ("list of float64", "|M|² at each of the points.")},
+    ),
+    "polynomial": (
+        "Give every row's |M|² as an exact polynomial in the parameters `names`.",
+        "`names`, and `powers`, which lists for each term the power of each name",
+        {"coefficients": ("list of float64", "For each term: |M|² = Σ coefficient × Π value^power.")},
+    ),
+    "gradient": (
+        "Give every row's exact derivatives with respect to the parameters `names`.",
+        "`names`",
+        {"me": ("float64", "|M|²."), "gradient": ("list of float64", "∂|M|²/∂value for each of the names.")},
+    ),
+    "project": (
+        "Move every row to the nearest momenta that are on shell and balanced. "
+        "It may lack the incoming particles.",
+        None,
+        {"momenta": ("n lists of 4 floats", "The new momenta, of all particles.")},
+    ),
 }
 
 
@@ -104,6 +136,10 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     paths["/v1/bridges/{id}/unweight"] = _batch_operation(
         "unweight", "Keep each row for which rndacc × max_weight < |weight × me|.", sample_reply()
     )
+    for verb, (text, metadata, columns) in _ROW_VERBS.items():
+        told = f" The schema metadata `sigmakin.parameters` is JSON with {metadata}." if metadata else ""
+        reply = arrow_reply(f"One row per input row.{told}", columns)
+        paths[f"/v1/bridges/{{id}}/{verb}"] = _batch_operation(verb, text, reply)
     screen_reply = {
         "description": "The screen, as versioned JSON data. This replica remembers it.",
         "content": {"application/json": {"schema": {"type": "object"}}},
@@ -126,16 +162,20 @@ def _batch_operation(verb: str, text: str, reply: dict[int | str, dict[str, Any]
     parameters = [
         {"name": "id", "in": "path", "required": True, "description": BRIDGE_ID, "schema": {"type": "string"}}
     ]
-    for name, schema in QUERIES[verb].model_json_schema()["properties"].items():
+    query = QUERIES[verb].model_json_schema()
+    for name, schema in query["properties"].items():
         given = schema.get("anyOf", [schema])[0]  # a query has no way to write null
         parameters.append(
             {"name": name, "in": "query", "description": schema["description"], "schema": given}
         )
+        if name in query.get("required", ()):
+            parameters[-1]["required"] = True
+    columns = ("momenta", *VERB_COLUMNS.get(verb, VERB_COLUMNS["unweight"]))
     body = _arrow_body(
         "An Arrow IPC stream or file. With the creation JSON as its schema metadata `sigmakin.bridge`, "
         "it needs no earlier call to this replica. `unweight` likewise takes a screen as `sigmakin.screen`. "
         "A refused batch is refused whole.",
-        _INPUT_COLUMNS,
+        {name: _INPUT_COLUMNS[name] for name in columns},
     )
     responses = reply | errors(400, 404, 408, 413, 422, 429, 503)
     operation: dict[str, Any] = {

@@ -7,6 +7,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -14,11 +15,13 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 import sigmakin
+from sigmakin.api.results import Invalid
 from sigmakin.errors import InputError
 from sigmakin.observables import OUTPUTS
 from sigmakin_service.server.problems import invalid_fields
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Parameters = dict[str, Annotated[float, Field(allow_inf_nan=False)] | str]
 EventCount = Annotated[
     int,
     Field(ge=0, lt=1 << 61),
@@ -63,14 +66,36 @@ def _split_names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
-class SequenceQuery(Input):
+_Names = Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema({"type": "string"})]
+_POINTS = TypeAdapter(list[Parameters], config=ConfigDict(strict=True))
+
+
+class RowsQuery(Input):
+    """Of a verb whose reply has a row for each row of the batch."""
+
+    invalid: Invalid = Field("refuse", description="`nan` gives a bad row NaN, and answers the others.")
+    first_row: int = Field(0, ge=0, lt=1 << 62, description="The number by which errors name the first row.")
+
+
+class SequenceQuery(RowsQuery):
     amp2: bool = Field(False, description="The same as `amp2` among the `outputs`.")
-    outputs: Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema({"type": "string"})] = (
-        Field(
-            default_factory=tuple,
-            description=f"Further columns to return, separated by commas: {', '.join(_FURTHER_OUTPUTS)}.",
-        )
+    outputs: _Names = Field(
+        default_factory=tuple,
+        description=f"Further columns to return, separated by commas: {', '.join(_FURTHER_OUTPUTS)}.",
     )
+
+
+class ScanQuery(RowsQuery):
+    points: str | None = Field(
+        None,
+        description="A JSON list of objects like a bridge's `parameters`. "
+        "A long list goes into the schema metadata `sigmakin.points` instead.",
+        examples=['[{"MT": 173, "WT": 1.4}]'],
+    )
+
+
+class NamesQuery(RowsQuery):
+    names: _Names = Field(description="External parameters, separated by commas.", examples=["WT"])
 
 
 class UnweightQuery(Input):
@@ -103,7 +128,7 @@ class BridgeRequest(Input):
     process: str = Field(max_length=2000, description="MadGraph syntax. Spacing and case do not matter.")
     model: str = Field("sm", max_length=200, description="A name from /v1/models, or NAME-RESTRICTION.")
     param_card: str | None = Field(None, description="SLHA text. Default: the model's values.")
-    parameters: dict[str, Annotated[float, Field(allow_inf_nan=False)] | str] = Field(
+    parameters: Parameters = Field(
         {}, description='External parameters by UFO name, applied after the card. A width may be "Auto".'
     )
     precision: Literal["double", "single"] = "double"
@@ -112,6 +137,9 @@ class BridgeRequest(Input):
         None, description="The caller's own `helicities`, `color_flows` and `channels` tables."
     )
     labels: dict[str, list[str]] = Field({}, description='Multiparticle labels, such as {"q": ["u", "d"]}.')
+    width_scheme: Literal["fixed", "complex_mass"] = Field(
+        "fixed", description="How unstable particles get their widths."
+    )
 
     def spec(self) -> sigmakin.BridgeSpec:
         return sigmakin.BridgeSpec(**dict(self))
@@ -185,6 +213,7 @@ class BridgeReply(BaseModel):
     process: str
     backend: str
     precision: str
+    width_scheme: str
     subprocesses: list[SubprocessTables]
     warnings: list[str] = Field(description="Card entries that were overridden.")
 
@@ -212,6 +241,16 @@ def parse_query(kind: type[Query], values: dict[str, str]) -> Query:
         return kind.model_validate(values)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None
+
+
+def parse_points(in_query: str | None, in_metadata: bytes | None) -> list[Parameters]:
+    text = in_query if in_metadata is None else in_metadata
+    if text is None or (in_query is not None and in_metadata is not None):
+        raise InputError("give `points` once: in the query, or as the schema metadata sigmakin.points")
+    try:
+        return _POINTS.validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"points: {invalid_fields(error.errors())}") from None
 
 
 def parse_bridge(text: bytes) -> sigmakin.BridgeSpec:

@@ -54,7 +54,9 @@ class Polynomial(RowResult):
         most = np.count_nonzero(self.powers, axis=1).max(initial=0)
         for name in np.argsort(self.powers == 0, axis=1, kind="stable").T[:most]:
             power = self.powers[np.arange(len(name)), name, None].astype(float)
-            monomials = monomials * values.T[like(values, name)] ** like(values, power)
+            # 1 stands in where the power is 0, since JAX finds no derivative of 0 ** 0.
+            base = values.T[like(values, name)] * like(values, power != 0) + like(values, power == 0)
+            monomials = monomials * base ** like(values, power)
         return monomials
 
     def _table(self, points: Sequence[Point]) -> np.ndarray:

@@ -26,7 +26,7 @@ from sigmakin.api.screen import Screen, read_screen
 from sigmakin.backends.interface import Backend
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
-from sigmakin.errors import BatchError, InputError
+from sigmakin.errors import BatchError, InputError, SigmakinError
 from sigmakin.runtime.admission import check_options, input_arrays
 from sigmakin.runtime.bad_rows import blanking
 from sigmakin.runtime.batch import Batch, RowFault
@@ -46,6 +46,14 @@ _MOST_PIPELINES = 32  # callers use a handful, and the bound is there for one wh
 _MOST_SCREENS = 8
 
 
+class MissingPartsError(SigmakinError):
+    """An evaluator that may not compile was asked for these parts."""
+
+    def __init__(self, parts: frozenset[str]) -> None:
+        super().__init__(f"these parts are not loaded: {', '.join(sorted(parts)):.200}")
+        self.parts = parts
+
+
 def recipe_of(request: Request, momentum_type: str = "float64", may_merge: bool = False) -> Recipe:
     if request.verb != "unweight":
         job = Action.SEQUENCE
@@ -63,6 +71,7 @@ class Evaluator:
         self.point = LoadedPoint(self.code, resolved.model.interactions, resolved.point, counters)
         self.executor = Executor(backend, counters)
         self._parameter_calls = ParameterCalls(resolved, self.code, self.point)
+        self.may_compile = True  # a service compiles in a child process, under its limits
         self._pipelines: LRUCache[Hashable, Pipeline] = LRUCache(_MOST_PIPELINES)
         self._blanking: WeakKeyDictionary[Pipeline, Pipeline] = WeakKeyDictionary()
         self._screens: LRUCache[str, LoadedScreen] = LRUCache(_MOST_SCREENS)
@@ -83,8 +92,10 @@ class Evaluator:
             return 4 * self.code.structure.legs
         return sum(map(self.code.width, request.all_outputs))
 
-    def load(self, parts: Collection[str]) -> None:
-        if self.code.missing(parts):
+    def load(self, parts: Collection[str], are_compiled: bool = False) -> None:
+        if missing := self.code.missing(parts):
+            if not (self.may_compile or are_compiled):
+                raise MissingPartsError(missing)
             with self.counters.timing("compile"):
                 self.code.load(parts)
 

@@ -114,3 +114,15 @@ def test_precision(bench):
     regions = bench("precision", "t > b e+ ve", "--events", "300", "--scales", "0.01")["regions"]
     assert [region["region"] for region in regions] == ["flat", "soft", "close pair"]
     assert all(1e-9 < region["relative_error"]["median"] < 1e-3 and not region["lost"] for region in regions)
+
+
+def test_outputs_are_counted_in_plain_calls(bench, capsys):
+    words = "--outputs", "flow_me", "--outputs", "helicity_me,flow_me", "--events", "300", "--runs", "1"
+    (result,) = bench("outputs", LEPTONS, *words)["processes"]
+    entries = {name: call["entries"] for name, call in result["calls"].items()}
+    assert entries == {"me": 1, "flow_me": 2, "helicity_me,flow_me": 18}
+    plain, flows = (result["calls"][name]["sigma_kin"] for name in ("me", "flow_me"))
+    assert flows["cost"] == pytest.approx(
+        plain["events_per_second"]["mean"] / flows["events_per_second"]["mean"]
+    )
+    assert f"{flows['cost']:.2f}" in capsys.readouterr().out

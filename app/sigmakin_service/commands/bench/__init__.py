@@ -12,6 +12,8 @@ _BENCHMARKS = {  # name: module, summary
     "plot": ("plot", "Draw the JSON results of the kernels' benchmark."),
     "latency": ("latency", "Time small batches, the timers themselves, and the start of a bridge."),
     "mixed": ("mixed", "Compare a shuffled batch of subprocesses with one subprocess at a time."),
+    "outputs": ("outputs", "Compare further outputs of sequence with the matrix element alone."),
+    "parameters": ("parameters", "Compare polynomial, scan and gradient with a single point."),
     "precision": ("precision", "Measure single precision's error on flat, soft and collinear points."),
     "generate": ("generation", "Compare generation with the kernel's rate and with flat sampling."),
     "load": ("load", "Time unweight over HTTP, from client processes to a service on loopback."),

@@ -22,6 +22,7 @@ COMMANDS = {
     "reweight": "Add weights for other parameter points to an LHE file.",
     "pdf": "List or install sets of parton densities.",
     "link": "Build a drop-in library for MadEvent or UMAMI.",
+    "export": "Build a library of matrix elements that needs no Python.",
     "inspect": "Print the IR of a process, and the time of each stage of the compiler.",
     "hashes": "Print a hash of each generated kernel, for both back ends.",
 }

@@ -36,7 +36,7 @@ class SharedBridges:
             bridge = self._open.get(key)
             if bridge is None:
                 bridge = self._client.bridge(**spec) if self._url else _local_bridge(spec, models)
-                _refuse_veto(bridge)
+                refuse_veto(bridge.process)
                 self._open[key] = bridge
             return bridge
 
@@ -57,11 +57,11 @@ def sequence(bridge: BridgeLike, columns: Columns, amp2: bool = False) -> Column
     return bridge.sequence(given.pop("momenta"), amp2=amp2, outputs=(), **given).columns()
 
 
-def _refuse_veto(bridge: BridgeLike) -> None:
+def refuse_veto(process: str) -> None:
     """The generators that we link to expect the matrix element to apply a `$`, and ours is whole."""
-    if "$" in bridge.process.split():
+    if "$" in process.split():
         raise ProcessError(
-            f"{bridge.process} has a single '$', which a linked library cannot apply; "
+            f"{process} has a single '$', which a linked library cannot apply; "
             "use '$$', or generate its events with `sigmakin run`"
         )
 

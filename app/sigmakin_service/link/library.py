@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,8 +35,6 @@ def build_library(
         "char linked_description": text.encode(),
         "int linked_counts": counts,
     }
-    compiler = shlex.split(os.environ.get("CC") or "cc")
-    flags = [*_FLAGS, *(f"-D{macro}" for macro in macros)]
     with tempfile.TemporaryDirectory(dir=path.absolute().parent) as folder:
         source, built = Path(folder, "linked.c"), Path(folder, "linked.so")
         # Numbers and not string literals, so that no text of the user's is ever read as C.
@@ -45,10 +44,17 @@ def build_library(
             )
         )
         sources = [source, NATIVE / "channel.c", NATIVE / f"{interface}.c"]
-        try:
-            subprocess.run([*compiler, *flags, "-o", built, *sources], check=True, capture_output=True)
-        except FileNotFoundError as error:
-            raise CompilerError(f"no C compiler {compiler[0]!r}; install one, or name it in CC") from error
-        except subprocess.CalledProcessError as error:
-            raise CompilerError(f"{compiler[0]} failed:\n{error.stderr.decode(errors='replace')}") from error
+        compile_c([*(f"-D{macro}" for macro in macros), "-o", built, *sources])
         built.replace(path)
+
+
+def compile_c(arguments: Sequence[str | Path], folder: Path | None = None) -> None:
+    """Run the C compiler in that folder, with the flags for a shared library."""
+    name, *own_flags = shlex.split(os.environ.get("CC") or "cc")
+    if not (compiler := shutil.which(name)):
+        raise CompilerError(f"no C compiler {name!r}; install one, or name it in CC")
+    command = [os.path.abspath(compiler), *own_flags, *_FLAGS, *arguments]
+    try:
+        subprocess.run(command, check=True, capture_output=True, cwd=folder)
+    except subprocess.CalledProcessError as error:
+        raise CompilerError(f"{name} failed:\n{error.stderr.decode(errors='replace')}") from error

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -60,19 +61,26 @@ class CpuTarget(Target):
         )
 
     def target_machine(self) -> llvm.TargetMachine:
+        # The loader may put code and constants more than 2 GB apart, which a smaller model cannot reach.
+        return self._target_machine(reloc="static", codemodel="large")
+
+    def _target_machine(self, reloc: str, codemodel: str) -> llvm.TargetMachine:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         host = llvm.Target.from_default_triple()
-        # The loader may put code and constants more than 2 GB apart, which a smaller model cannot reach.
         return host.create_target_machine(
-            self.processor, self.features, opt=2, reloc="static", codemodel="large"
+            self.processor, self.features, opt=2, reloc=reloc, codemodel=codemodel
         )
 
     def source(self, module: Module) -> str:
         return render(module, self.lanes(module.real), self.has_fma)
 
     def compile(self, module: Module) -> Binary:
-        source = self.source(module)
+        return Binary.of(module, self._object_file(module, self.source(module)))
+
+    def _object_file(
+        self, module: Module, source: str, adjust: Callable[[llvm.ModuleRef], None] | None = None
+    ) -> bytes:
         with llvm_lock:
             machine = self.target_machine()
             try:
@@ -80,6 +88,8 @@ class CpuTarget(Target):
                 parsed.verify()
             except RuntimeError as error:
                 raise CompilerError(f"LLVM refused the generated code: {error}") from error
+            if adjust:
+                adjust(parsed)
             parsed.triple = machine.triple
             parsed.data_layout = str(machine.target_data)
             # Tracing has already done what LLVM's slower passes would, to all but code with variables.
@@ -88,7 +98,7 @@ class CpuTarget(Target):
                     machine, llvm.create_pipeline_tuning_options(speed_level=2)
                 )
                 builder.getModulePassManager().run(parsed, builder)
-            return Binary.of(module, machine.emit_object(parsed))
+            return machine.emit_object(parsed)
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
         """One thread runs all tasks in order. The table is 32-bit words, as `cpu.source` reads them."""

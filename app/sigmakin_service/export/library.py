@@ -1,0 +1,116 @@
+"""Builds a library, with its header, its Fortran module, its parameter file and its tables."""
+
+import json
+import logging
+import platform
+import re
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sigmakin.backends.cpu.portable import PortableTarget, instruction_sets
+from sigmakin.compiler.resolution import Resolved
+from sigmakin.compiler.store import CHANNEL_LISTS
+from sigmakin_service.export.c_data import DATA_FILE
+from sigmakin_service.export.declarations import NATIVE, Declarations, check_name
+from sigmakin_service.export.interface import Interface, needed
+from sigmakin_service.export.recording import Recording
+from sigmakin_service.export.tables import LibraryTables, Variant
+from sigmakin_service.link.bridges import refuse_veto
+from sigmakin_service.link.library import compile_c
+
+SUFFIXES = {
+    ".so": "the library",
+    ".h": "its C header",
+    ".f90": "its Fortran module",
+    ".parameters": "the parameters, which a program opens",
+    ".json": "the tables that the results' entries refer to",
+}
+_PREFIX = "exported"  # of the public names in `native/`
+_SOURCES = ("parameters.c", "sequence.c", "subprocesses.c")
+# A compiler's own default may be newer than the oldest processor, and so may the flags in CC.
+_OLDEST_PROCESSOR = {"x86_64": "-march=x86-64", "aarch64": "-march=armv8-a"}
+_FLAGS = (
+    "-I.",
+    "-fno-fast-math",
+    "-Wl,-z,noexecstack",
+    "-Wl,--no-undefined",
+    "-Wl,--exclude-libs,ALL",
+    "-lm",
+)
+_logger = logging.getLogger("sigmakin")
+
+
+class Exported(NamedTuple):
+    files: dict[str, bytes]  # by their suffixes
+    interface: Interface
+
+
+def export(
+    resolved: Resolved, name: str, only: Collection[str] | None = None, simd_bits: int = 512
+) -> Exported:
+    """The library's functions start with `name`, and its widest vectors have at most `simd_bits`."""
+    check_name(name)
+    refuse_veto(resolved.process)
+    compile_c(["--version"])  # a missing compiler is reported before the long work
+    oldest, *newer = instruction_sets()
+    plain = Recording(resolved, PortableTarget.of(oldest, one_event=True))
+    interface = Interface.of(plain, only)
+    parts = needed(interface.further_columns, interface.observables)
+
+    def record(target: PortableTarget) -> Recording:
+        recording = Recording(resolved, target)
+        recording.load(parts)
+        return recording
+
+    # Few processors still lack the second set, so batches get no kernels of their own for the first.
+    batches = plain if newer else record(PortableTarget.of(oldest))
+    variants = [Variant(oldest, plain, batches)]
+    for own in (each for each in newer if each.simd_bits <= simd_bits):
+        _logger.info("%s: compiling for %s", resolved.process, own.name)
+        single = variants[1].single if variants[1:] else record(PortableTarget.of(own, one_event=True))
+        variants.append(Variant(own, single, record(PortableTarget.of(own))))
+
+    tables = LibraryTables(resolved, interface, variants)
+    declarations = Declarations(interface, plain, resolved.process)
+    files = {
+        ".so": _linked(tables, declarations, name),
+        ".h": declarations.header(name).encode(),
+        ".f90": declarations.fortran_module(name).encode(),
+        ".parameters": tables.description.parameter_file(resolved),
+        ".json": json.dumps(_index_tables(resolved, plain)).encode() + b"\n",
+    }
+    return Exported(files, interface)
+
+
+def _linked(tables: LibraryTables, declarations: Declarations, name: str) -> bytes:
+    header = declarations.header(_PREFIX)
+    public = re.findall(rf"\b{_PREFIX}_(\w+)\(", header + (NATIVE / "library.h").read_text(encoding="utf-8"))
+    macros = tables.macros | {f"{_PREFIX}_{each}": f"{name}_{each}" for each in public if name != _PREFIX}
+    objects = {f"{tag}.o": code for tag, code in tables.objects.items()}
+    files = {
+        "interface.h": header.encode(),
+        "process.h": "".join(f"#define {key} {value}\n" for key, value in macros.items()).encode(),
+        "data.c": tables.data.source.encode(),
+        DATA_FILE: bytes(tables.data.block),
+        **objects,
+    }
+    with tempfile.TemporaryDirectory(prefix="sigmakin-") as folder:
+        for file, content in files.items():
+            Path(folder, file).write_bytes(content)
+        inputs = [*(str(NATIVE / each) for each in _SOURCES), "data.c", *objects]
+        flags = [_OLDEST_PROCESSOR[platform.machine()], f"-I{NATIVE}", *_FLAGS]
+        compile_c(["-o", "library.so", *inputs, *flags], Path(folder))
+        return Path(folder, "library.so").read_bytes()
+
+
+def _index_tables(resolved: Resolved, recording: Recording) -> dict[str, Any]:
+    """What the entries of the results refer to. The masses belong to a parameter file."""
+    subprocesses = []
+    for subprocess, tables in zip(recording.point.subprocesses, recording.code.numberings, strict=True):
+        own = {key: value for key, value in vars(subprocess).items() if key != "masses"}
+        if not recording.code.missing([CHANNEL_LISTS]):
+            own["channels"] = [channel.describe() for channel in tables.channels]
+        subprocesses.append(own)
+    return {"process": resolved.process, "subprocesses": subprocesses}

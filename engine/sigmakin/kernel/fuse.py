@@ -4,7 +4,7 @@ It takes a function and gives one with the same results, up to rounding, in fewe
 compilers may not reorder sums. Doing it here fixes the rounding once, for every back end.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 
 from sigmakin.kernel.ir import Function
@@ -67,6 +67,7 @@ def fuse(function: Function) -> Function:
         addend = -value(term) if negated else value(term)
         return addend if total is None else total + addend
 
+    overwritten = _reads_in_place(function)
     totals: dict[int, Value] = {}
     region, outside = ExitStack(), 0
     for position, instruction in enumerate(instructions):
@@ -90,6 +91,20 @@ def fuse(function: Function) -> Function:
                 totals[root] = add_term(totals.get(root), term, sign)
             if root == position:
                 values[position] = totals.pop(root)
+        elif instruction.operation == "write":
+            for earlier in (*instruction.arguments, *overwritten[instruction.detail[0]], position):
+                value(earlier)
         elif instruction.operation not in _AT_FIRST_USE:
             value(position)
     return tracer.finish(function.name, function.lanes)
+
+
+def _reads_in_place(function: Function) -> dict[int, list[int]]:
+    """For each output port, the reads of the input that it may overwrite; see `kernel.memory.in_place`."""
+    outputs = {each.detail[0] for each in function.instructions if each.operation == "write"}
+    reads = defaultdict(list)
+    if min(outputs, default=0) == len(outputs):  # as many inputs as outputs
+        for position, (operation, _, _, detail) in enumerate(function.instructions):
+            if operation == "read":
+                reads[detail[0] + len(outputs)].append(position)
+    return reads

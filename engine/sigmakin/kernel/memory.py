@@ -40,8 +40,8 @@ def in_place(schedule: Schedule) -> tuple[Schedule, np.ndarray]:
     """Let a task with as many outputs as inputs overwrite the inputs that no other task still needs.
 
     A task that makes one real of several, such as a running total, may likewise overwrite its last input.
-    This is safe because a routine reads all its inputs before it writes. An output that overwrites an input
-    takes that input's number. Returns the renumbered schedule, and the new number of each value.
+    This is safe because a routine reads an input before it writes the output in its place; see `fuse`. That
+    output takes that input's number. Returns the renumbered schedule, and the new number of each value.
     """
     _, dies = lifetimes(schedule)
     names = np.arange(len(schedule.lengths))

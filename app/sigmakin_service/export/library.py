@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sigmakin.backends.cpu.portable import PortableTarget, instruction_sets
+from sigmakin.backends.cpu.target import SCALAR_BITS
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin_service.export.c_data import DATA_FILE
@@ -55,7 +56,7 @@ def export(
     refuse_veto(resolved.process)
     compile_c(["--version"])  # a missing compiler is reported before the long work
     oldest, *newer = instruction_sets()
-    plain = Recording(resolved, PortableTarget.of(oldest, one_event=True))
+    plain = Recording(resolved, PortableTarget.of(oldest, SCALAR_BITS))
     interface = Interface.of(plain, only)
     parts = needed(interface.further_columns, interface.observables)
 
@@ -69,7 +70,7 @@ def export(
     variants = [Variant(oldest, plain, batches)]
     for own in (each for each in newer if each.simd_bits <= simd_bits):
         _logger.info("%s: compiling for %s", resolved.process, own.name)
-        single = variants[1].single if variants[1:] else record(PortableTarget.of(own, one_event=True))
+        single = variants[1].single if variants[1:] else record(PortableTarget.of(own, spin_lanes=True))
         variants.append(Variant(own, single, record(PortableTarget.of(own))))
 
     tables = LibraryTables(resolved, interface, variants)

@@ -40,6 +40,8 @@ OPERATIONS: dict[str, int | None] = {  # name: number of arguments
     **dict.fromkeys(("add", "sub", "mul", "div", "mod", "min", "max", "atan2"), 2),
     **dict.fromkeys(("and", "or", "xor", "shl", "shr", "lt", "le", "eq", "flip", "load_or"), 2),
     **dict.fromkeys(("fma", "select"), 3),
+    # Only for a machine with `spin_lanes`: the number of a lane, and the sum of a real over all lanes.
+    **{"lane": 0, "lane_sum": 1},
     **EFFECTS,
 }
 # Each index has its own result of these, and of whatever uses them.

@@ -38,6 +38,7 @@ class Machine(NamedTuple):
     most_unmerged_code: int
     parks: bool  # whether amplitudes may wait in slow memory; see `lowering.parking`
     matrix_units: bool  # whether a `MatrixRoutine` is faster than its instructions
+    spin_lanes: int = 1  # the SIMD lanes that hold spin states of one event; see `lowering.spin_lanes`
 
 
 @dataclass

@@ -12,6 +12,7 @@ from sigmakin.amplitude.helicity_currents import is_chiral, needed
 from sigmakin.kernel.schedule import MATRIX_TASKS, Machine
 from sigmakin.lowering.passes import Lowered, footprint, lower
 from sigmakin.lowering.reduction import Parked
+from sigmakin.lowering.spin_lanes import lower_in_lanes
 from sigmakin.lowering.sums import Sums, tells_helicities_apart
 from sigmakin.model.model import FERMION
 from sigmakin.tasks.graph import Layout
@@ -75,6 +76,8 @@ class Plan(NamedTuple):
         return all(self._footprint(looped, circular, parked) <= reals for circular in sorted(bases))
 
     def _lower(self, looped: tuple[int, ...], layout: Layout, machine: Machine) -> Lowered:
+        if machine.spin_lanes > 1:
+            return lower_in_lanes(self.amplitudes, looped, self.sums, layout, machine, self.takes_spin_vector)
         parked = self._parked(looped, machine)
         axes = self.amplitudes.axes(looped, self._by_helicity and parked is Parked.NEVER)
         amplitudes = self.amplitudes.along(axes)

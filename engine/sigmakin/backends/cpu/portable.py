@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from sigmakin.backends.cpu.target import SCALAR_BITS, CpuTarget
+from sigmakin.backends.cpu.target import CpuTarget
 from sigmakin.backends.interface import Binary
 from sigmakin.errors import InputError
 from sigmakin.kernel.ir import Module
@@ -58,12 +58,13 @@ class LinkableBinary(Binary):
 @dataclass(frozen=True)
 class PortableTarget(CpuTarget):
     @classmethod
-    def of(cls, instruction_set: InstructionSet, one_event: bool = False) -> "PortableTarget":
-        """With `one_event`, the kernels are those for a caller who has too few events to fill a vector."""
+    def of(
+        cls, instruction_set: InstructionSet, simd_bits: int | None = None, spin_lanes: bool = False
+    ) -> "PortableTarget":
         # The oldest set has no further features, and LLVM knows it by its own name.
         features = ",".join(f"+{feature}" for feature in instruction_set.features or [instruction_set.name])
-        simd_bits = SCALAR_BITS if one_event else instruction_set.simd_bits
-        return cls(instruction_set.processor, features, simd_bits, tuple(llvm.llvm_version_info))
+        bits, version = simd_bits or instruction_set.simd_bits, tuple(llvm.llvm_version_info)
+        return cls(instruction_set.processor, features, bits, version, spin_lanes)
 
     def target_machine(self) -> llvm.TargetMachine:
         return self._target_machine(reloc="pic", codemodel="small")

@@ -1,6 +1,7 @@
 """Renders the body of a function as LLVM assembly.
 
 A value that depends on the index is a SIMD vector, with one index in each lane. All others stay scalars.
+With `spin_lanes`, all lanes have the same index, and the vectors are the values that depend on the lane.
 """
 
 import numpy as np
@@ -39,7 +40,9 @@ class Body:
     of the table.
     """
 
-    def __init__(self, function: Function, lanes: int, has_fma: bool, first_immediate: int = 0) -> None:
+    def __init__(
+        self, function: Function, lanes: int, has_fma: bool, spin_lanes: bool, first_immediate: int = 0
+    ) -> None:
         self.lines: list[str] = []
         self.allocations: list[str] = []  # for the entry block
         self.declarations: set[str] = set()
@@ -50,11 +53,12 @@ class Body:
         self._splats: dict[int, str] = {}  # the scalars that have been copied into all lanes
         self._ports: dict[int, str] = {}  # the scratch addresses that have been loaded
         self._open_regions: list[list[str]] = []  # the lines that will close each
+        varying = {*VARYING, "lane"} - {"index", "upcoming"} if spin_lanes else VARYING
         for instruction in function.instructions:
             inherited = any(self._varies[argument] for argument in instruction.arguments)
-            self._is_vector = lanes > 1 and (inherited or instruction.operation in VARYING)
+            self._is_vector = lanes > 1 and (inherited or instruction.operation in varying)
             self._names.append(self._render(instruction))
-            self._varies.append(self._is_vector)
+            self._varies.append(self._is_vector and instruction.operation != "lane_sum")
 
     def _let(self, expression: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -102,6 +106,13 @@ class Body:
             return _literal(detail, type)
         if operation in ("index", "upcoming"):
             return "%index"
+        if operation == "lane":
+            return f"<{', '.join(f'i64 {lane}' for lane in range(self._lanes))}>"
+        if operation == "lane_sum":
+            terms = [self._lane(arguments[0], lane) for lane in range(self._lanes)]
+            while len(terms) > 1:  # in pairs, so that the additions overlap
+                terms = [*terms[2:], self._let(f"fadd {SCALARS[type]} {terms[0]}, {terms[1]}")]
+            return terms[0]
         if operation == "prefetch":  # the processor does it unasked
             return ""
         if operation in ("load", "load_or", "store", "lower", "claim", "present"):

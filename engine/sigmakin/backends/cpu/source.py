@@ -10,21 +10,22 @@ from sigmakin.kernel.ir import STAGED, Module, Routine
 NEXT, STRETCH, COUNT, TABLE, BUFFERS = range(5)  # the frame's fields
 
 
-def render(module: Module, lanes: int, has_fma: bool) -> str:
+def render(module: Module, lanes: int, has_fma: bool, spin_lanes: bool) -> str:
+    indices = 1 if spin_lanes else lanes  # that run together
     parts = ["@nothing = private global i64 0"]  # what is read in place of an absent buffer
     bodies = []
     for kernel in module.kernels:
-        own_lanes = lanes if kernel.lanes else 1
-        body = Body(kernel, own_lanes, has_fma)
+        body = Body(kernel, lanes if kernel.lanes else 1, has_fma, spin_lanes)
         bodies.append(body)
-        parts.append(_kernel(kernel.name, list(kernel.parameters), own_lanes, body.allocations, body.lines))
+        together = indices if kernel.lanes else 1
+        parts.append(_kernel(kernel.name, list(kernel.parameters), together, body.allocations, body.lines))
     if module.routines:
         names = list(module.routine_parameters)
         for number, routine in enumerate(module.routines):
-            body = Body(routine.function, lanes, has_fma, first_immediate=routine.ports)
+            body = Body(routine.function, lanes, has_fma, spin_lanes, first_immediate=routine.ports)
             bodies.append(body)
-            parts.append(_routine(number, routine, names, lanes, body))
-        parts.append(_kernel(STAGED, [], lanes, [], _dispatch(len(module.routines), lanes)))
+            parts.append(_routine(number, routine, names, indices, body))
+        parts.append(_kernel(STAGED, [], indices, [], _dispatch(len(module.routines), indices)))
     parts += sorted(set().union(*(body.declarations for body in bodies)))
     parts.append(
         'attributes #0 = { noinline nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024" }'

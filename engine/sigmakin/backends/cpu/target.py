@@ -28,6 +28,7 @@ class CpuTarget(Target):
     features: str
     simd_bits: int
     llvm_version: tuple[int, ...]
+    spin_lanes: bool = False  # the lanes hold spin states of one event, in place of several events
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -37,7 +38,7 @@ class CpuTarget(Target):
         return self.has("fma") or self.has("neon")
 
     def lanes(self, real: Type) -> int:
-        """The number of events in one SIMD vector."""
+        """The number of reals in one SIMD vector."""
         return 1 if self.simd_bits == SCALAR_BITS else self.simd_bits // 8 // REAL_BYTES[real]
 
     def machine(self, real: Type) -> Machine:
@@ -58,6 +59,7 @@ class CpuTarget(Target):
             most_unmerged_code=0,
             parks=False,
             matrix_units=False,
+            spin_lanes=self.lanes(real) if self.spin_lanes else 1,
         )
 
     def target_machine(self) -> llvm.TargetMachine:
@@ -73,7 +75,7 @@ class CpuTarget(Target):
         )
 
     def source(self, module: Module) -> str:
-        return render(module, self.lanes(module.real), self.has_fma)
+        return render(module, self.lanes(module.real), self.has_fma, self.spin_lanes)
 
     def compile(self, module: Module) -> Binary:
         return Binary.of(module, self._object_file(module, self.source(module)))
@@ -111,7 +113,8 @@ class CpuTarget(Target):
                 rows = np.hstack([places[group.ports] * vector_bytes, group.immediates])
                 words += [np.array([group.routine, len(rows)]), rows.ravel()]
         words.append(np.array([-1, 0]))  # no routine has this number, so it ends the table
-        return TaskTable(np.concatenate(words).astype(np.int32), size * vector_bytes, self.lanes(real), 1)
+        events = 1 if self.spin_lanes else self.lanes(real)
+        return TaskTable(np.concatenate(words).astype(np.int32), size * vector_bytes, events, 1)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from sigmakin_service.whole_file import WholeFiles, whole_file
 Settings = Mapping[str, float | str]
 
 _WIDEST = 512
-_POINT_FIELDS = ("process", "param_card", "parameters")
+_KERNEL_OPTIONS = ("model", "precision", "zero_tchannel_width", "width_scheme")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"leave out the kernels for wider vectors than this [{_WIDEST}]",
     )
     add_process_options(parser)
+    parser.set_defaults(**dict.fromkeys(_KERNEL_OPTIONS))  # with --parameters-for, they are the library's
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -62,7 +63,7 @@ def _write_library(arguments: argparse.Namespace) -> None:
     if path.suffix != ".so":
         raise InputError(f"-o {path} does not name a library; give a file such as libme.so")
     name = path.stem.removeprefix("lib") if arguments.name is None else arguments.name
-    resolved = _resolve(bridge_spec(arguments.process, arguments), arguments)
+    resolved = _resolve(_spec(sigmakin.BridgeSpec(arguments.process), arguments), arguments)
     path.parent.mkdir(parents=True, exist_ok=True)
     with WholeFiles() as files:
         streams = {suffix: files.open(path.with_suffix(suffix)) for suffix in SUFFIXES}
@@ -77,28 +78,34 @@ def _write_library(arguments: argparse.Namespace) -> None:
 
 
 def _write_parameters(arguments: argparse.Namespace) -> None:
-    given = bridge_spec("", arguments)
-    defaults = dataclasses.asdict(sigmakin.BridgeSpec(""))
-    changed = [key for key, value in dataclasses.asdict(given).items() if value != defaults[key]]
-    changed += [key for key in ("name", "only", "simd_bits") if getattr(arguments, key) is not None]
-    if fixed := [key for key in changed if key not in _POINT_FIELDS]:
-        option = "define" if fixed[0] == "labels" else fixed[0].replace("_", "-")
-        raise InputError(
-            f"--{option} is fixed when a library is built, and does not go with --parameters-for"
-        )
     if arguments.output.suffix in SUFFIXES.keys() - {".parameters"} | {".gz"}:
         raise InputError(
             f"-o {arguments.output} does not name a parameter file; give one such as other.parameters"
         )
     description = Description.read(arguments.parameters_for)
-    spec = dataclasses.replace(description.spec, param_card=given.param_card, parameters=given.parameters)
+    built = description.spec
+    given = _spec(built, arguments)
+    changed = [key for key in _KERNEL_OPTIONS if getattr(given, key) != getattr(built, key)]
+    changed += ["define"] * any(built.labels.get(label) != own for label, own in given.labels.items())
+    changed += [key for key in ("name", "only", "simd_bits") if getattr(arguments, key) is not None]
+    if changed:
+        option = changed[0].replace("_", "-")
+        raise InputError(
+            f"--{option} is fixed when a library is built; export the process again to change it"
+        )
+    spec = dataclasses.replace(built, param_card=given.param_card, parameters=given.parameters)
     if given.param_card is None:  # the settings then change the point that the library was built with
-        earlier = description.spec
-        spec = dataclasses.replace(earlier, parameters=_merged(earlier.parameters, given.parameters))
+        spec = dataclasses.replace(built, parameters=_merged(built.parameters, given.parameters))
     content = description.parameter_file(_resolve(spec, arguments))
     with whole_file(arguments.output) as stream:
         stream.write(content)
     print(f"{arguments.output}: parameters for {arguments.parameters_for}")
+
+
+def _spec(base: sigmakin.BridgeSpec, arguments: argparse.Namespace) -> sigmakin.BridgeSpec:
+    """The process of `base`, and its value for each of the `_KERNEL_OPTIONS` that is not given."""
+    absent = {key: getattr(base, key) for key in _KERNEL_OPTIONS if getattr(arguments, key) is None}
+    return bridge_spec(base.process, argparse.Namespace(**vars(arguments) | absent))
 
 
 def _merged(earlier: Settings, later: Settings) -> Settings:

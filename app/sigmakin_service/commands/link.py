@@ -11,6 +11,7 @@ from typing import Any
 
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import InputError, ProcessError
+from sigmakin.model.complex_masses import FIXED
 from sigmakin_service.commands.options import add_process_options, bridge_spec
 from sigmakin_service.link import installation, madevent, umami
 from sigmakin_service.link.bridges import SharedBridges
@@ -67,7 +68,8 @@ def _link_madevent(arguments: argparse.Namespace) -> None:
     output: Path = arguments.madevent.resolve()
     copies: Path | None = arguments.output and arguments.output.resolve()
     from_output = ("param_card", "parameters", "labels", "zero_tchannel_width")
-    if arguments.model != "sm" or any(getattr(arguments, option) for option in from_output):
+    has_own_model = arguments.model != "sm" or arguments.width_scheme != FIXED
+    if has_own_model or any(getattr(arguments, option) for option in from_output):
         raise InputError("a MadEvent output brings its own model and card; only --precision goes with it")
     libraries = madevent.read_output(output)
     installation.check_makefiles(output)

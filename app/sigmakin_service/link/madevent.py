@@ -8,11 +8,12 @@ from typing import Any
 
 from sigmakin.errors import InputError
 from sigmakin.model.catalog import list_models
+from sigmakin.model.complex_masses import FIXED
 from sigmakin_service.link.madevent_cards import (
     UFO_FOLDER,
     read_model_name,
     read_parameters,
-    read_zero_tchannel_width,
+    read_widths,
 )
 from sigmakin_service.madgraph.subprocess_tables import TABLE_FILES, read_tables
 
@@ -78,7 +79,9 @@ def running_subprocess(linked: dict[str, SubprocessFolder], folder: Path | None)
         return next(iter(linked.values()))
     subprocess = linked[folder.name]
     if not all((folder / name).exists() for name in TABLE_FILES):  # a gridpack may drop its sources
-        return subprocess | {"spec": subprocess["spec"] | read_parameters(folder.parents[1])}
+        spec = subprocess["spec"]
+        width_scheme = spec.get("width_scheme", FIXED)  # earlier libraries know no other
+        return subprocess | {"spec": spec | read_parameters(folder.parents[1], width_scheme)}
     current = _read_subprocess(folder)
     if changed := [
         name for name, part in _fixed_parts(current).items() if part != _fixed_parts(subprocess)[name]
@@ -97,9 +100,9 @@ def _read_subprocess(folder: Path) -> SubprocessFolder:
         "process": tables.pop("process"),
         "numbering": tables.pop("numbering"),
         "model": read_model_name(output),
-        "zero_tchannel_width": read_zero_tchannel_width(output),
+        **read_widths(output),
     }
-    return tables | {"spec": spec | read_parameters(output)}
+    return tables | {"spec": spec | read_parameters(output, spec["width_scheme"])}
 
 
 def _fixed_parts(subprocess: SubprocessFolder) -> dict[str, Any]:

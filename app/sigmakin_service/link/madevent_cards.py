@@ -8,6 +8,7 @@ from typing import Any
 
 from sigmakin.errors import InputError, ModelError, ParameterError, ProcessError
 from sigmakin.model.catalog import list_models
+from sigmakin.model.complex_masses import FIXED
 from sigmakin.model.slha import describe_key, read_card
 from sigmakin.model.source import CardKey
 from sigmakin_service.madgraph.fortran_source import FortranSource, read_text
@@ -22,7 +23,7 @@ def _process_card(output: Path) -> ProcessCard:
     """Refuses the commands that would make MadEvent's amplitudes differ from ours."""
     path = output / "Cards" / "proc_card_mg5.dat"
     try:
-        return read_process_card(read_text(path))
+        return read_process_card(read_text(path), takes_width_scheme=True)
     except ProcessError as error:
         raise ProcessError(f"{path}: {error}") from error
 
@@ -40,11 +41,13 @@ def read_model_name(output: Path) -> str:
     return f"{re.sub('[^A-Za-z0-9]', '_', imported)}_{digest[:8]}"
 
 
-def read_zero_tchannel_width(output: Path) -> bool:
-    return _process_card(output).zero_tchannel_width
+def read_widths(output: Path) -> dict[str, Any]:
+    """The `width_scheme` and `zero_tchannel_width` of a bridge that treats widths as the Fortran does."""
+    card = _process_card(output)
+    return {"width_scheme": card.width_scheme, "zero_tchannel_width": card.zero_tchannel_width}
 
 
-def read_parameters(output: Path) -> dict[str, Any]:
+def read_parameters(output: Path, width_scheme: str) -> dict[str, Any]:
     """The `param_card` and `parameters` of a bridge that has the values which the Fortran computes with."""
     path = output / "Cards" / "param_card.dat"
     text = read_text(path)
@@ -70,8 +73,9 @@ def read_parameters(output: Path) -> dict[str, Any]:
                 f"{path} has {given:.7g} for {name} ({describe_key(key)}), but MadEvent was built with "
                 f"{value:.7g}; rebuild MadEvent, or restore the card"
             )
-        if key[0] == "DECAY" and value and (mass := card.get(("MASS", key[1]))):
-            # MadEvent widens a very narrow resonance, and corrects the cross section for it.
+        if key[0] == "DECAY" and value and width_scheme == FIXED and (mass := card.get(("MASS", key[1]))):
+            # MadEvent widens a very narrow resonance, and corrects the cross section for it. Its complex
+            # masses keep the card's width.
             narrowest = abs(mass[-1].number(f"the mass of {key[1][0]}")) * run.get("SMALL_WIDTH_TREATMENT", 0)
             value = max(value, narrowest)
         if value != given:

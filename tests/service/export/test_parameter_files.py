@@ -39,6 +39,22 @@ def test_another_card_needs_no_compiling(mixed, mixed_bridge, mixed_events, tmp_
         mixed.sequence(momenta, subprocess=subprocess)
 
 
+def test_complex_masses_follow_the_widths_of_the_file(tmp_path, capsys):
+    process, path = "e+ e- > mu+ mu-", tmp_path / "libee.so"
+    options = ["--width-scheme", "complex_mass", "--set", "mw=79", "--only", "me", "--simd-bits", "128"]
+    assert main(["export", process, *options, "-o", str(path)]) == 0
+    library = LoadedLibrary(path)
+    for more, parameters in (([], {"MW": 79, "WW": 9}), (["--set", "MW=81"], {"MW": 81, "WW": 9})):
+        assert rewrite(library, tmp_path / "wide", "--set", "WW=9", *more) == 0
+        bridge = sigmakin.Bridge(process, width_scheme="complex_mass", parameters=parameters, backend="cpu")
+        momenta = random_events(bridge, 3, energy=100.0)
+        assert_close(
+            LoadedLibrary(path, tmp_path / "wide").sequence(momenta)["me"], bridge.sequence(momenta).me
+        )
+    assert rewrite(library, tmp_path / "wide", "--width-scheme", "fixed") == 2
+    assert "--width-scheme is fixed" in capsys.readouterr().err
+
+
 def test_without_options_the_file_is_written_again(tops, tmp_path):
     assert rewrite(tops, tmp_path / "same") == 0
     assert (tmp_path / "same").read_bytes() == tops.path.with_suffix(".parameters").read_bytes()
@@ -96,6 +112,7 @@ def test_a_point_for_which_the_kernels_do_not_hold_is_refused(tops):
     ("options", "cause"),
     [
         (["--precision", "single"], "--precision is fixed when a library is built"),
+        (["--width-scheme", "complex_mass"], "--width-scheme is fixed"),
         (["--only", "me"], "--only is fixed"),
         (["--define", "q=u d"], "--define is fixed"),
         (["--set", "MQ=1"], "MQ"),

@@ -6,10 +6,12 @@ import socket
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import sigmakin
 from service.link import toy_output as toy
-from service.link.fbridge_batch import CALLER, as_bytes, check_results, make_batch
+from service.link.fbridge_batch import CALLER, RESULTS, as_bytes, check_results, make_batch
 from service.link.toy_output import FOLDER, edit
 from sigmakin_service.cli import main
 from sigmakin_service.link.library import NATIVE
@@ -53,6 +55,25 @@ def test_a_service_gives_the_same(call, output, service):
     assert (done.returncode, done.stderr) == (0, "")
     assert "sigma_kin" in done.stdout
     check_results(batch, output / "results")
+
+
+def test_complex_masses_of_the_output_are_honoured(call, output):
+    edit(output / "Cards/proc_card_mg5.dat", "gauge unitary", "complex_mass_scheme True")
+    card = output / "Cards/param_card.dat"
+    # As MadGraph writes the card in this scheme.
+    edit(card, "  2 1.16639e-5\n", "")
+    edit(card, "BLOCK YUKAWA\n  5 4.7\n  6 173\n  15 1.777\n", "")
+    edit(card, "  25 125\n", "  24 80.419\n  25 125\n")
+    edit(card, "DECAY 6 0", "DECAY 6 1.5")
+    edit(output / "Source/param_card.inc", "WT = 0.000000D+00", "WT = 1.500000D+00")
+    done = call(batch := make_batch())
+    assert done.returncode == 0, done.stderr
+    me = np.fromfile(output / "results", RESULTS)[0]["me"]
+    for scheme in ("complex_mass", "fixed"):
+        parameters = {"MT": toy.TOP_MASS, "WT": 1.5}
+        bridge = sigmakin.Bridge("g g > t t~", parameters=parameters, width_scheme=scheme, backend="cpu")
+        expected = bridge.sequence(batch["momenta"], gs=batch["gs"]).me
+        assert np.allclose(me, expected, rtol=1e-11, atol=0) == (scheme == "complex_mass")
 
 
 def assert_stopped(done, message):
@@ -118,6 +139,7 @@ def test_tables_of_another_process_are_not_linked(output, tmp_path, capsys, name
         (["--umami", "g g > t t~", "--undo"], "--undo takes a MadEvent output"),
         (["toy.mad/Cards", "--undo"], "no SubProcesses"),
         (["toy.mad", "--set", "MT=170", "-o", "folder"], "its own model and card"),
+        (["toy.mad", "--width-scheme", "complex_mass"], "its own model and card"),
         (["toy.mad", "-o", "toy.mad/lib"], "MadEvent's own libraries"),
     ],
 )

@@ -57,13 +57,28 @@ def test_parameters_are_those_the_fortran_uses(output):
     assert read(output)["spec"]["parameters"] == {"MT": 172.5, "WT": pytest.approx(172.5e-6)}
 
 
+@pytest.mark.parametrize("stripped", [False, True])
+def test_complex_masses_keep_every_width_as_the_card_has_it(output, stripped):
+    (output / "Cards/proc_card_mg5.dat").write_text("set complex_mass_scheme True\ngenerate g g > t t~\n")
+    edit(output / "Cards/param_card.dat", "DECAY 6 0", "DECAY 6 1e-9")
+    edit(output / "Source/param_card.inc", "WT = 0.000000D+00", "WT = 1.000000D-09")
+    linked = read_output(output)[LIBRARY]
+    if stripped:
+        (output / FOLDER / "matrix1.f").unlink()
+    spec = running_subprocess(linked, output / FOLDER)["spec"]
+    assert (spec["width_scheme"], spec["zero_tchannel_width"], spec["parameters"]) == (
+        "complex_mass",
+        False,
+        {},
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
         ("Cards/param_card.dat", "DECAY 6 0", "DECAY 6 1.5", "1.5 for mdl_WT .* built with 0; rebuild"),
         ("Cards/param_card.dat", "DECAY 6 0", "DECAY 6 Auto", "Auto"),
         ("Cards/proc_card_mg5.dat", "unitary", "Feynman", "gauge feynman"),
-        ("Cards/proc_card_mg5.dat", "gauge unitary", "complex_mass_scheme True", "complex_mass_scheme"),
         ("Source/run_card.inc", "PB1 = 0.0D+00", "PB1 = -8.0D+01", "polarises a beam"),
         ("Source/run_card.inc", "PB1 = 0.0D+00", "TMIN_FOR_CHANNEL = -1.0D-02", "tmin_for_channel"),
         (f"{FOLDER}/fbridge.inc", ", HELONLY", "", "SELCOL\\), which is not the bridge"),

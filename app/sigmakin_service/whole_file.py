@@ -7,9 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self, cast
-
-from isal import igzip
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
 from sigmakin.errors import InputError
 
@@ -36,7 +34,7 @@ class WholeFiles:
         return self
 
     def open(self, path: Path) -> BinaryIO:
-        """A stream that will replace `path` and keep its permissions. A name in .gz is compressed."""
+        """A stream that will replace `path` and keep its permissions."""
         target = _checked_target(path)
         if any(draft.target == target for draft in self._drafts):
             raise InputError(f"the output {path} is named twice")
@@ -47,11 +45,7 @@ class WholeFiles:
             os.fchmod(file.fileno(), stat.S_IMODE(earlier.st_mode))
             os.fchown(file.fileno(), -1, earlier.st_gid)
         self._streams.enter_context(_synced(file, path))
-        if path.suffix.lower() != ".gz":
-            return file
-        # No name and no time in the gzip header, so that the same events give the same bytes.
-        compressed = igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
-        return cast(BinaryIO, self._streams.enter_context(compressed))
+        return file
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         try:

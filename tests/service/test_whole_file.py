@@ -1,4 +1,3 @@
-import gzip
 import os
 import stat
 from pathlib import Path
@@ -21,10 +20,8 @@ def write_all(*paths):
 
 def test_all_files_appear_and_nothing_else(tmp_path):
     (tmp_path / "a").write_text("earlier")
-    write_all(tmp_path / "a", tmp_path / "b.gz")
-    found = contents(tmp_path)
-    assert gzip.decompress(found.pop("b.gz")) == b"new"
-    assert found == {"a": b"new"}
+    write_all(tmp_path / "a", tmp_path / "b")
+    assert contents(tmp_path) == {"a": b"new", "b": b"new"}
 
 
 @pytest.mark.parametrize("failing", "abcd")

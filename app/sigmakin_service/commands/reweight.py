@@ -1,36 +1,44 @@
 """`sigmakin reweight`: weights for other parameters, processes or models, added to an LHE file."""
 
 import argparse
+import functools
 import itertools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import sigmakin
 import sigmakin_service
-from sigmakin.errors import InputError
-from sigmakin.model.catalog import Model, list_models, load_model
+from sigmakin.errors import InputError, ParameterError
 from sigmakin_service.commands import options
-from sigmakin_service.lhe.banner import Banner, read_banner
-from sigmakin_service.lhe.reader import Block, LheReader, open_lhe
+from sigmakin_service.commands.reweight_options import add_reweight_options
+from sigmakin_service.events.in_order import InOrder
+from sigmakin_service.lhe.banner import read_banner
+from sigmakin_service.lhe.pieces import is_gzip
+from sigmakin_service.lhe.reader import Block, open_lhe
 from sigmakin_service.madgraph.param_card import read_param_card
+from sigmakin_service.madgraph.reweight_card import ReweightCard, load_reweight_card
 from sigmakin_service.reweight.declarations import Declarations
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import NewWeight, OpenBridge, Treatment
 from sigmakin_service.reweight.lhe_output import lhe_output
 from sigmakin_service.reweight.matching import Events
+from sigmakin_service.reweight.models import Models
 from sigmakin_service.reweight.origin import Choices, Origin
 from sigmakin_service.reweight.parquet_output import parquet_output
+from sigmakin_service.reweight.planner import Planner
 from sigmakin_service.reweight.points import Assignments, new_point
-from sigmakin_service.reweight.ratios import Ratios
+from sigmakin_service.reweight.reweighter import Reweighter
 from sigmakin_service.reweight.totals import Totals
-from sigmakin_service.reweight.widths import Widths
-from sigmakin_service.reweight.windows import check_windows
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
+_RESONANCE = 2  # the status of one that an event lists
+_SHOWN_CHARACTERS = 100  # of a weight's description
 # Outputs with other names are LHE text, as `events.lhe.1` or `events.txt` would be.
 _OTHER_FORMAT = re.compile(
     r"\.(parquet\.gz|pq|arrow|feather|root|h5|hdf5|hepmc3?|csv|json|npz|pdf|png|svg|bz2|xz|zst|zip)$",
@@ -46,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_models_option(parser)
 
     new = parser.add_argument_group("the new weights")
+    add_reweight_options(new)
     options.add_set_option(
         new, "changes a parameter; all --set make one point, or apply to every --point and --param-card"
     )
@@ -79,46 +88,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    _check_files(arguments)
+    card, card_files = load_reweight_card(arguments.reweight_card) if arguments.reweight_card else (None, [])
+    _check_arguments(arguments, card_files)
     with ExitStack() as stack:
         source = stack.enter_context(open_lhe(arguments.input))
         file = stack.enter_context(whole_file(arguments.output))
         blocks = stack.enter_context(source.blocks_read_ahead())
         first = next(blocks, None)
-        ratios, names = _prepare(arguments, source, first, stack)
-        declarations = Declarations(source.header, first.texts[0] if first else b"", len(names))
-        output = parquet_output if arguments.output.suffix.lower() == ".parquet" else lhe_output
-        write = stack.enter_context(output(file, source, declarations, names))
-        totals = Totals(len(names))
+        declarations = Declarations(source.header, first.texts[0] if first else b"")
+        reweighter = _reweighter(arguments, card, source.header, first, declarations.taken, stack)
+        as_lhe = functools.partial(lhe_output, compress=is_gzip(arguments.output))
+        output = parquet_output if arguments.output.suffix.lower() == ".parquet" else as_lhe
+        write = stack.enter_context(output(file, source, declarations, reweighter))
+        # One thread reads, this one evaluates, and a third has the output formatted and compressed.
+        writes = InOrder(stack.enter_context(ThreadPoolExecutor(1, "sigmakin-write")), id, ahead=1)
+        totals = Totals(len(reweighter.weights))
         for block in itertools.chain([first] if first else [], blocks):
-            weights = ratios.of(block) * block.events["weight"][:, None]
-            write(block, weights)
-            totals.add(block.events["weight"], weights)
-    _report(arguments.output, totals, ratios, declarations.ids, names)
+            events = Events.of(block)
+            weights = reweighter.of(events) * events.weights[:, None]
+            writes.submit(functools.partial(write, block, weights))
+            totals.add(events.weights, weights)
+        writes.finish()
+    _report(arguments.output, totals, reweighter)
     return 0
 
 
-def _check_files(arguments: argparse.Namespace) -> None:
+def _check_arguments(arguments: argparse.Namespace, card_files: Sequence[Path]) -> None:
     output = arguments.output
-    for path in [arguments.input, arguments.old_card, *arguments.points]:
+    for path in [arguments.input, arguments.old_card, *arguments.points, *card_files]:
         if isinstance(path, Path) and output.exists() and output.samefile(path):
             raise InputError(f"the output would overwrite the input {path}; give another name")
     if _OTHER_FORMAT.search(output.name):
         raise InputError(f"cannot write {output}; give a name that ends in .lhe, .lhe.gz or .parquet")
     if arguments.input.suffix.lower() == ".parquet":
         raise InputError(f"cannot reweight the Parquet file {arguments.input}; give an LHE file")
+    if card_files and (arguments.points or arguments.parameters):
+        raise InputError("--reweight-card has all the points; leave out --set, --point and --param-card")
 
 
-def _prepare(
-    arguments: argparse.Namespace, source: LheReader, first: Block | None, stack: ExitStack
-) -> tuple[Ratios, list[str]]:
-    """The ratios to compute, and a description of each."""
-    open_bridge: OpenBridge
-    if arguments.url:
-        open_bridge = stack.enter_context(sigmakin_service.Client(arguments.url)).bridge
-    else:
-        open_bridge = partial(sigmakin.Bridge, backend=arguments.backend, models=arguments.models)
-    banner = read_banner(source.header)
+def _reweighter(
+    arguments: argparse.Namespace,
+    card: ReweightCard | None,
+    header: bytes,
+    first: Block | None,
+    earlier: Collection[str],
+    stack: ExitStack,
+) -> Reweighter:
+    banner, warn = read_banner(header), functools.cache(_warn)  # each warning once
+    client = stack.enter_context(sigmakin_service.Client(arguments.url)) if arguments.url else None
+    models = Models([arguments.models], banner.width_scheme, client)
+    open_bridge: OpenBridge = (
+        client.bridge
+        if client
+        else models.opener(functools.partial(sigmakin.Bridge, backend=arguments.backend))
+    )
     choices = Choices(
         arguments.processes,
         arguments.model,
@@ -129,44 +152,33 @@ def _prepare(
         arguments.old_defaults,
         arguments.zero_tchannel_width,
     )
-    origin = Origin(banner, choices, open_bridge, partial(_vocabulary, arguments.models), _warn)
-    old, changed = origin.hypotheses(Events.of(first) if first else None)
-    new = [new_point(old, changed, given, arguments.parameters, _warn) for given in arguments.points or [[]]]
-    if first:
-        new = _with_widths(arguments, old, new, first, open_bridge, banner)
-    ratios = Ratios(banner, old, new, open_bridge, arguments.sum_helicities, _warn)
-    return ratios, [hypothesis.name for hypothesis in new]
-
-
-def _with_widths(
-    arguments: argparse.Namespace,
-    old: Hypothesis,
-    new: list[Hypothesis],
-    first: Block,
-    open_bridge: OpenBridge,
-    banner: Banner,
-) -> list[Hypothesis]:
-    """Widths are computed here even if a service evaluates the events."""
-    if arguments.url and not {old.model, new[0].model} <= set(list_models(arguments.models)):
-        if not arguments.keep_widths:
-            _warn(
-                "widths stay as they are, since only the service has the model; give --models to follow them"
-            )
-        return new
-    old_model, model = (load_model(each.model, arguments.models) for each in (old, new[0]))
-    widths = Widths(old, old_model, first, open_bridge, banner.narrowest_width())
-    if not arguments.keep_widths:
-        new = [widths.updated(each, model, _warn) for each in new]
-    for each in new:
-        widths.check_narrow(each, model)
-        if not arguments.keep_windows:
-            check_windows(banner, old, old_model, each, model)
-    return new
-
-
-def _vocabulary(models: Path | None, name: str) -> Model:
-    """A service may have a model that is not here. Nearly all name the Standard Model's particles alike."""
-    return load_model(name, models) if name in list_models(models) else load_model()
+    old, changed = Origin(banner, choices, open_bridge, models, warn).hypotheses(
+        Events.of(first) if first else None
+    )
+    listed = np.abs(first.particles["pdg"][first.particles["status"] == _RESONANCE]) if first else ()
+    planner = Planner(
+        banner,
+        old,
+        models,
+        open_bridge,
+        warn,
+        earlier,
+        set(listed),
+        arguments.keep_widths,
+        arguments.keep_windows,
+    )
+    if card:
+        return planner.for_card(card, changed, arguments.polynomial, arguments.sum_helicities)
+    points = [
+        new_point(old, changed, given, arguments.parameters, warn) for given in arguments.points or [[]]
+    ]
+    if not points[0].name and arguments.polynomial is None:
+        raise ParameterError(
+            "there is no new parameter point; "
+            "give --set, --point, --param-card, --reweight-card or --polynomial"
+        )
+    weights = [NewWeight(each, Treatment(arguments.sum_helicities), each.name) for each in points]
+    return planner.for_points(weights, arguments.polynomial)
 
 
 def _assignments(text: str) -> Assignments:
@@ -174,22 +186,18 @@ def _assignments(text: str) -> Assignments:
     return [options.parameter_assignment(word) for word in words or [text]]
 
 
-def _report(output: Path, totals: Totals, ratios: Ratios, ids: Sequence[str], names: Sequence[str]) -> None:
+def _report(output: Path, totals: Totals, reweighter: Reweighter) -> None:
     print(f"{totals.events:,} events written to {output}")
-    summed = totals.events - ratios.events_at_helicities
-    print(f"{ratios.events_at_helicities:,} reweighted at their own helicities, {summed:,} summed over them")
-    effective, badly_covered = totals.effective_events(), totals.badly_covered()
-    rows = [["weight", "σ new / σ old", "effective events", "point"]]
-    for index, (weight_id, name) in enumerate(zip(ids, names, strict=True), 1):
+    for own in dict.fromkeys(each.events_at_helicities for each in reweighter.ratios):
+        print(f"{own:,} reweighted at their own helicities, {totals.events - own:,} summed over them")
+    rows = [["weight", "σ new / σ old", "effective events", "term" if reweighter.polynomial else "point"]]
+    for index, (weight, effective) in enumerate(
+        zip(reweighter.weights, totals.effective_events()[1:], strict=True), 1
+    ):
         ratio = f"{totals.sums[index] / totals.sums[0]:.7g}" if totals.sums[0] else "-"
-        rows.append([weight_id, ratio, f"{effective[index]:,.0f}", name])
-        if badly_covered[index]:
-            _warn(
-                f"{weight_id} ({name}) has only {effective[index]:,.0f} effective events of "
-                f"{totals.events:,}; the file covers this point too badly to trust its cross section"
-            )
-    if ratios.unmatched_events:
-        _warn(f"{ratios.unmatched_events:,} events fit no new subprocess, so their new weights are 0")
+        rows.append([weight.id, ratio, f"{effective:,.0f}", weight.description[:_SHOWN_CHARACTERS]])
+    for warning in reweighter.warnings(totals):
+        _warn(warning)
     print(format_table(rows, "<>><"))
 
 

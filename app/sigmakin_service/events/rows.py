@@ -17,6 +17,7 @@ from sigmakin_service.events.candidates import invariant_mass
 from sigmakin_service.events.resonances import NO_MOTHER, RESONANCE, ResonanceChooser
 
 CLUSTERING_SCALES = "clustering_scales"
+REWEIGHT_RATIOS = "reweight_ratios"
 # The further outputs that event files keep, each with its shape for a number of final particles.
 _KEPT_OUTPUTS = {
     **dict.fromkeys(("x1", "x2", "mu_r"), lambda _: ()),
@@ -53,12 +54,18 @@ class EventRows:
     """A row's `subprocess` counts through all processes. Rows have room for the most legs that any has."""
 
     def __init__(
-        self, processes: Sequence[Process], incoming: int, weights: int = 0, bwcutoff: float = DEFAULT_WIDTHS
+        self,
+        processes: Sequence[Process],
+        incoming: int,
+        weights: int = 0,
+        bwcutoff: float = DEFAULT_WIDTHS,
+        reweights: int = 0,
     ) -> None:
-        """Each event has so many further `weights`, and lists resonances within `bwcutoff` widths."""
+        """Events have so many `weights` and `reweights`, and list resonances within `bwcutoff` widths."""
         if not processes:
             raise InputError("an event file needs a process")
         self.processes, self.incoming, self._weights = processes, incoming, weights
+        self._reweights = reweights
         self._choosers = [
             ResonanceChooser(each.resolved, each.subprocesses, each.bridge, bwcutoff)
             if each.resolved
@@ -96,6 +103,7 @@ class EventRows:
             ("momenta", "f8", (legs, 4)),
             *((name, "f8", _KEPT_OUTPUTS[name](outgoing)) for name in self.outputs or ()),
             (RATIOS, "f8", (self._weights,)),
+            (REWEIGHT_RATIOS, "f8", (self._reweights,)),
             *((name, "i4") for name in ("subprocess", "helicity_index", "color_index")),
             ("resonances", RESONANCE, (outgoing - 1,)),  # the used slots come first
             ("mothers", "i1", (legs,)),  # slots of `resonances`

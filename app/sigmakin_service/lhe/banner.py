@@ -1,21 +1,22 @@
 """What a file's header says about how its events were made."""
 
 import json
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
 from sigmakin.model.catalog import Model
+from sigmakin.model.complex_masses import FIXED
+from sigmakin_service.events.rows import Process
 from sigmakin_service.lhe.reader import EventFileError
+from sigmakin_service.lhe.run import Run
 from sigmakin_service.madgraph.labels import ProcessLine, with_labels
-from sigmakin_service.madgraph.process_card import ProcessCard, read_process_card
+from sigmakin_service.madgraph.process_card import ProcessCard, drops_tchannel_widths, read_process_card
 from sigmakin_service.madgraph.run_card import RunCard, read_run_card
 from sigmakin_service.madgraph.sections import section
 
 _RECORD_VERSIONS = (1, 2)  # of <sigmakin>; a record that states none has the first
-_FIRST_WITHOUT_TCHANNEL_WIDTHS = (2, 8)  # the MadGraph release that made this its default
 _NARROWEST_WIDTH = 1e-6  # MadEvent's default small_width_treatment
 
 
@@ -33,9 +34,11 @@ class Banner:
     model: str | None = None
     param_card: str | None = None
     zero_tchannel_width: bool | None = None
+    width_scheme: str = FIXED
     frame: HelicityFrame = HelicityFrame.UNKNOWN
     own_processes: list[ProcessLine] = field(default_factory=list)  # in a file from sigmakin
     settings: dict[str, Any] = field(default_factory=dict)  # likewise
+    own_commands: str = ""  # likewise, if a script made it
     process_card: ProcessCard = field(default_factory=ProcessCard)
     run_card: RunCard = field(default_factory=RunCard)
 
@@ -44,10 +47,12 @@ class Banner:
 
     def with_labels(self, text: str, model: Model) -> ProcessLine:
         """Another process, which may use the header's labels."""
+        card = self.process_card
         if self.own_processes:
-            labels = {label: members for line in self.own_processes for label, members in line.labels.items()}
-            return ProcessLine(text, labels)
-        return with_labels(text, self.process_card.definitions, model)
+            card = read_process_card(self.own_commands, takes_width_scheme=True)
+        line = with_labels(text, card.definitions, model)
+        own = {label: members for each in self.own_processes for label, members in each.labels.items()}
+        return replace(line, labels=own | line.labels)
 
     def helicity_frame(self, legs: Iterable[int]) -> HelicityFrame:
         """`legs` has the number of incoming and final particles of each process."""
@@ -71,17 +76,37 @@ def read_banner(header: bytes) -> Banner:
     banner.run_card = read_run_card(section(text, "MGRunCard") or "")
     if record := section(text, "sigmakin"):
         _read_record(record, banner)
+        banner.own_commands = section(text, "MG5ProcCard") or ""
     elif commands := section(text, "MG5ProcCard"):
-        release = re.search(r"(\d{1,3})\.(\d{1,3})", section(text, "MGVersion") or "")
-        is_recent = not release or tuple(map(int, release.groups())) >= _FIRST_WITHOUT_TCHANNEL_WIDTHS
-        banner.process_card = card = read_process_card(commands, zero_tchannel_width=is_recent)
+        is_recent = drops_tchannel_widths(section(text, "MGVersion"))
+        banner.process_card = card = read_process_card(
+            commands, zero_tchannel_width=is_recent, takes_width_scheme=True
+        )
         banner.model, banner.zero_tchannel_width = card.model, card.zero_tchannel_width
-        banner.frame = HelicityFrame.INCOMING
+        banner.width_scheme, banner.frame = card.width_scheme, HelicityFrame.INCOMING
     if banner.run_card.is_nlo:
         raise EventFileError("the run card is that of an NLO run; only tree-level events can be reweighted")
     if section(text, "madspin") is not None:
         banner.frame = HelicityFrame.UNKNOWN
     return banner
+
+
+def banner_of_run(run: Run, processes: Sequence[Process]) -> Banner:
+    """What the header of the run's file will say."""
+    lines = [
+        ProcessLine(each["process"], each["labels"], each["number"]) for each in run.described(processes)
+    ]
+    return Banner(
+        run.model,
+        run.param_card,
+        run.zero_tchannel_width,
+        run.width_scheme,
+        HelicityFrame.INCOMING if run.settings.get("beams") else HelicityFrame.FILE,
+        lines,
+        dict(run.settings),
+        run.sections.get("MG5ProcCard", ""),
+        run_card=read_run_card(run.sections.get("MGRunCard", "")),
+    )
 
 
 def _read_record(text: str, banner: Banner) -> None:
@@ -95,6 +120,7 @@ def _read_record(text: str, banner: Banner) -> None:
             ]
             banner.model = str(record["model"])
             banner.zero_tchannel_width = bool(record["zero_tchannel_width"])
+            banner.width_scheme = str(record.get("width_scheme", FIXED))
             banner.settings = dict(record.get("settings", {}))
             is_boosted = record.get("helicity_frame") == "incoming"
             banner.frame = HelicityFrame.INCOMING if is_boosted else HelicityFrame.FILE

@@ -5,19 +5,18 @@ array of bytes, which is filled column by column.
 """
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 import numpy as np
 
 from sigmakin_service.events.candidates import invariant_mass
-from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
-from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows
+from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, REWEIGHT_RATIOS, EventRows
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe.digits import REAL, format_integers, format_reals
 from sigmakin_service.lhe.header import opening
+from sigmakin_service.lhe.pieces import piece_writer
 from sigmakin_service.lhe.run import Run
 from sigmakin_service.lhe.weights import WeightLines, row_texts
 
@@ -25,15 +24,13 @@ _PDG_WIDTH, _TAG_WIDTH = 7, 3
 _INCOMING, _FINAL, _RESONANCE = b" -1", b"  1", b"  2"  # status codes
 
 
-def write_lhe(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals) -> None:
-    file.write(opening(run, spool.rows, totals))
+def write_lhe(file: BinaryIO, run: Run, spool: EventSpool, totals: Totals, compress: bool) -> None:
     text = _EventText(run, spool.rows)
-    with ThreadPoolExecutor(1, "sigmakin-format") as thread:  # while this one compresses
-        blocks = InOrder(thread, file.write, ahead=2)
+    with piece_writer(file, compress) as write:
+        write(lambda: opening(run, spool.rows, totals))
         for events in spool.blocks(totals):
-            blocks.submit(functools.partial(text.format, events))
-        blocks.finish()
-    file.write(b"</LesHouchesEvents>\n")
+            write(functools.partial(text.format, events))
+        write(lambda: b"</LesHouchesEvents>\n")
 
 
 class _EventText:
@@ -50,7 +47,7 @@ class _EventText:
         lines = [f" {run.incoming + 1 + slot} {run.incoming + 1 + slot}" for slot in range(slots)]
         # By the mother's slot. The slot −1, for no mother among the resonances, finds the last entry.
         self._mothers = _padded([*lines, " 1 2" if run.incoming == 2 else " 1 0"])
-        self._weight_lines = WeightLines([each.id for each in run.declarations])
+        self._weight_lines = WeightLines([each.id for each in (*run.declarations, *run.reweights)])
 
     def format(self, events: np.ndarray) -> bytes:
         resonances = np.count_nonzero(events["resonances"]["legs"], axis=1)
@@ -79,8 +76,9 @@ class _EventText:
         if CLUSTERING_SCALES in (self._rows.outputs or ()):
             scales = events[CLUSTERING_SCALES][:, : legs - incoming]
             parts += _scales_tag(scales, first_line=incoming + resonances + 1)
-        if self._run.weights:
-            lines = self._weight_lines.of(events["weight"][:, None] * events[RATIOS])
+        if self._run.weights or self._run.reweights:
+            ratios = np.hstack([events[RATIOS], events[REWEIGHT_RATIOS]])
+            lines = self._weight_lines.of(events["weight"][:, None] * ratios)
             parts += [b"\n<rwgt>\n", _joined(lines.view(f"S{lines.itemsize}")), b"</rwgt>"]
         return _side_by_side(*parts, b"\n</event>\n")
 

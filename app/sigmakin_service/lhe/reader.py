@@ -1,7 +1,6 @@
 """Reads a Les Houches file block by block, keeping every byte so that it can be written again."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,16 +9,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
 from sigmakin.errors import InputError
 from sigmakin_service.lhe.list_directed import read_values
+from sigmakin_service.lhe.pieces import is_gzip
+from sigmakin_service.lhe.plain_layout import OPEN_EVENT, plain_numbers
 from sigmakin_service.madgraph.sections import MAX_HEADER_BYTES
 
 BLOCK_BYTES = 1 << 21
 MAX_EVENT_BYTES = 1 << 24
+_USUAL_EVENT_BYTES = 1 << 10
+_LARGEST_BLOCKS = 8  # times BLOCK_BYTES
 CLOSE_EVENT = b"</event>"
 CLOSE_FILE = b"</LesHouchesEvents>"
 
@@ -38,8 +39,6 @@ PARTICLE_LINE = np.dtype(
     ]
 )
 _WHOLE_NUMBERS = {EVENT_LINE: 2, PARTICLE_LINE: 6}  # how many open each kind of line
-_OPEN_EVENT = re.compile(rb"<event(?:\s[^<>]*)?>")
-_FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")
 
 
 class EventFileError(InputError):
@@ -59,21 +58,25 @@ class LheReader:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
-        self._events = 0
+        self._events, self._size = 0, BLOCK_BYTES
         self.header, self.trailer = self._read_header()
 
     def blocks(self) -> Iterator[Block]:
         while True:
-            *texts, self.trailer = self.trailer.split(CLOSE_EVENT)
-            if texts:
-                yield _parse(texts, self._events + 1)
-                self._events += len(texts)
+            if (end := self.trailer.rfind(CLOSE_EVENT) + len(CLOSE_EVENT)) >= len(CLOSE_EVENT):
+                block, self.trailer = _parse(self.trailer[:end], self._events + 1), self.trailer[end:]
+                yield block
+                self._events += len(block.texts)
+                # Long events, with many weights, come in larger blocks, since each block has a fixed cost.
+                self._size = BLOCK_BYTES * min(
+                    1 + end // len(block.texts) // _USUAL_EVENT_BYTES, _LARGEST_BLOCKS
+                )
             if len(self.trailer) > MAX_EVENT_BYTES:
                 raise EventFileError(f"event {self._events + 1} has no </event> in {MAX_EVENT_BYTES:,} bytes")
             if not (more := self._read()):
                 break
             self.trailer += more
-        if _OPEN_EVENT.search(self.trailer):
+        if OPEN_EVENT.search(self.trailer):
             raise EventFileError(f"the file is cut short in event {self._events + 1}, which has no </event>")
         if CLOSE_FILE not in self.trailer:
             raise EventFileError(
@@ -110,7 +113,7 @@ class LheReader:
 
     def _read(self) -> bytes:
         try:
-            return self._stream.read(BLOCK_BYTES)
+            return self._stream.read(self._size)
         except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise EventFileError(
                 f"the gzip data is damaged or cut short after event {self._events}: {error}"
@@ -119,17 +122,17 @@ class LheReader:
 
 @contextmanager
 def open_lhe(path: Path) -> Iterator[LheReader]:
-    with igzip.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+    with igzip.open(path, "rb") if is_gzip(path) else path.open("rb") as stream:
         yield LheReader(stream)
 
 
-def _parse(texts: list[bytes], first: int) -> Block:
-    """Nearly every file has one plain line for each particle, and those are parsed all at once."""
-    bodies = [_body(text, number) for number, text in enumerate(texts, first)]
+def _parse(text: bytes, first: int) -> Block:
+    """`text` ends with an event's closing tag."""
+    texts = text.split(CLOSE_EVENT)[:-1]
     try:
-        return Block(first, texts, *_plain_tables(bodies))
+        return Block(first, texts, *_plain_tables(text, len(texts)))
     except ValueError:
-        events = [_read_event(body, number) for number, body in enumerate(bodies, first)]
+        events = [_read_event(_body(each, number), number) for number, each in enumerate(texts, first)]
     event_lines = np.array([lines[0] for lines in events])
     particle_lines = np.array([line for lines in events for line in lines[1:]])
     return Block(first, texts, event_lines.view(EVENT_LINE)[:, 0], particle_lines.view(PARTICLE_LINE)[:, 0])
@@ -137,41 +140,24 @@ def _parse(texts: list[bytes], first: int) -> Block:
 
 def _body(text: bytes, number: int) -> bytes:
     """What follows the event's opening tag."""
-    opening = _OPEN_EVENT.search(text)
+    opening = OPEN_EVENT.search(text)
     if not opening:
         raise EventFileError(f"event {number} has a </event> but no <event>")
     body = text[opening.end() :]
-    if b"<" in body and _OPEN_EVENT.search(body):
+    if b"<" in body and OPEN_EVENT.search(body):
         raise EventFileError(f"event {number} has no </event>")
     if text.find(CLOSE_FILE, 0, opening.start()) >= 0:
         raise EventFileError(f"event {number} follows {CLOSE_FILE.decode()}; give joined files one by one")
     return body
 
 
-def _plain_tables(bodies: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+def _plain_tables(text: bytes, events: int) -> list[np.ndarray]:
     """Raises ValueError for any other layout."""
-    event_lines, particle_lines = [], []
-    for body in bodies:
-        event_line, *lines = filter(bytes.strip, body.partition(b"<")[0].splitlines())
-        count = int(event_line.split(None, 1)[0])
-        if not 0 < count <= len(lines):
-            raise ValueError("a particle's line is missing")
-        event_lines.append(event_line)
-        particle_lines += lines[:count]
-    return _table(event_lines, EVENT_LINE), _table(particle_lines, PARTICLE_LINE)
-
-
-def _table(lines: list[bytes], line_type: np.dtype) -> np.ndarray:
-    """Arrow parses reals several times as fast as NumPy. Its errors are ValueErrors."""
-    text = pa.array([b"\n".join(lines).translate(_FORTRAN_EXPONENTS)]).cast(pa.string())
-    words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten()))
-    width = line_type.itemsize // 8
-    if (np.diff(words.offsets) != width).any():
-        raise ValueError("a line has too few or too many numbers")
-    numbers = words.flatten().cast(pa.float64()).to_numpy().reshape(-1, width)
-    if not np.isfinite(numbers).all() or (numbers[:, : _WHOLE_NUMBERS[line_type]] % 1).any():
-        raise ValueError("a number is not finite or not whole")
-    return numbers.view(line_type)[:, 0]
+    tables = plain_numbers(text, events, EVENT_LINE.itemsize // 8, PARTICLE_LINE.itemsize // 8)
+    for numbers, whole in zip(tables, _WHOLE_NUMBERS.values(), strict=True):
+        if not np.isfinite(numbers).all() or (np.rint(numbers[:, :whole]) != numbers[:, :whole]).any():
+            raise ValueError("a number is not finite or not whole")
+    return [numbers.view(line_type)[:, 0] for numbers, line_type in zip(tables, _WHOLE_NUMBERS, strict=True)]
 
 
 def _read_event(body: bytes, number: int) -> list[list[float]]:

@@ -9,6 +9,7 @@ from sigmakin.beams.variations import WeightDeclaration
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
 from sigmakin.generation.windows import DEFAULT_WIDTHS
+from sigmakin.model.complex_masses import FIXED
 from sigmakin_service.events.normalisation import EVENT_NORMS, Totals
 from sigmakin_service.events.rows import EventRows, Process
 from sigmakin_service.madgraph.run_card import read_run_card
@@ -38,6 +39,9 @@ class Run:
     weights: Sequence[WeightDeclaration | str] = ()  # the further weights, or just their names
     sections: Mapping[str, str] = field(default_factory=dict)  # further texts for the header, by their tags
     event_norm: str = "average"
+    width_scheme: str = FIXED
+    reweights: Sequence[WeightDeclaration] = ()  # for other parameters or models; they follow `weights`
+    polynomial: Mapping[str, Any] | None = None  # if they are its terms, which is which
 
     def __post_init__(self) -> None:
         if self.event_norm not in EVENT_NORMS:
@@ -47,7 +51,7 @@ class Run:
                 raise InputError(
                     f"a header section cannot be called {name!r:.40}; give a word such as MGRunCard"
                 )
-        names = [each.id for each in self.declarations]
+        names = [each.id for each in (*self.declarations, *self.reweights)]
         if len(set(names)) < len(names) or not all(name and name.isprintable() for name in names):
             raise InputError("each further weight needs a name of its own, on one line")
 
@@ -67,6 +71,7 @@ class Run:
             model=resolved.spec.model,
             labels=resolved.spec.labels,
             zero_tchannel_width=resolved.spec.zero_tchannel_width,
+            width_scheme=resolved.model.width_scheme,
             precision=resolved.spec.precision,
             resolved=resolved,
             **more,
@@ -88,26 +93,25 @@ class Run:
     def rows(self, processes: Sequence[Process]) -> EventRows:
         """As in MadEvent, the run card's `bwcutoff` decides which resonances are on shell."""
         bwcutoff = read_run_card(self.sections.get("MGRunCard", "")).number("bwcutoff", DEFAULT_WIDTHS)
-        return EventRows(processes, self.incoming, len(self.weights), bwcutoff)
+        return EventRows(processes, self.incoming, len(self.weights), bwcutoff, len(self.reweights))
 
-    def record(self, rows: EventRows, totals: Totals) -> dict[str, Any]:
-        """The run as JSON values."""
-        given = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "resolved"}
-        processes = [
+    def described(self, processes: Sequence[Process]) -> list[dict[str, Any]]:
+        return [
             {
                 "number": each.number,
                 "process": each.resolved.process if each.resolved else self.process,
                 "labels": _lists(each.resolved.spec.labels if each.resolved else self.labels),
                 "subprocesses": len(each.subprocesses),
-                "cross_section": section.value,
-                "error": section.error,
             }
-            for each, section in zip(rows.processes, totals.cross_sections, strict=True)
+            for each in processes
         ]
-        weights = [
-            {"id": each.id, "description": each.description.strip(), "group": each.group and each.group.name}
-            | dict(each.attributes)
-            for each in self.declarations
+
+    def record(self, rows: EventRows, totals: Totals) -> dict[str, Any]:
+        """The run as JSON values."""
+        given = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "resolved"}
+        processes = [
+            each | {"cross_section": section.value, "error": section.error}
+            for each, section in zip(self.described(rows.processes), totals.cross_sections, strict=True)
         ]
         return {
             "version": FORMAT_VERSION,
@@ -115,11 +119,19 @@ class Run:
             "labels": _lists(self.labels),
             "settings": dict(self.settings),
             "sections": dict(self.sections),
-            "weights": weights,
+            "weights": list(map(_described, self.declarations)),
+            "reweights": list(map(_described, self.reweights)),
             "processes": processes,
             # Events from beams are boosted to the laboratory after their helicities are chosen.
             "helicity_frame": "incoming" if "x1" in (rows.outputs or ()) else "file",
         }
+
+
+def _described(weight: WeightDeclaration) -> dict[str, str | None]:
+    group = weight.group.name if weight.group else None
+    return {"id": weight.id, "description": weight.description.strip(), "group": group} | dict(
+        weight.attributes
+    )
 
 
 def _lists(labels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

@@ -5,12 +5,28 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
+from sigmakin.beams.variations import WeightGroup
 from sigmakin_service.lhe.digits import REAL, format_reals
+
+# Of the weights of a reweight card. The experiments' software looks for MadGraph's name and attribute.
+CARD_GROUP = WeightGroup("mg_reweighting", "")
+POLYNOMIAL_SECTION = "sigmakin_polynomial"  # the header's record of which weight is which term
 
 
 def quoted(text: str) -> str:
     """As the value of an attribute. Readers that are not XML parsers need it free of either kind of quote."""
     return '"' + escape(text, {'"': "&quot;", "'": "&apos;"}) + '"'
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def group_opening(group: WeightGroup) -> str:
+    rule = f" combine={quoted(one_line(group.combine))}" * bool(group.combine)
+    if group == CARD_GROUP:
+        rule = ' weight_name_strategy="includeIdInWeightName"'
+    return f"<weightgroup name={quoted(one_line(group.name))}{rule}>"
 
 
 class WeightLines:
@@ -19,6 +35,7 @@ class WeightLines:
         self._blank = np.zeros(len(ids), [("opening", openings.dtype), ("value", REAL), ("closing", "S7")])
         self._blank["opening"] = [opening.ljust(openings.itemsize) for opening in openings]
         self._blank["closing"] = b"</wgt>\n"
+        self.event_bytes = self._blank.nbytes
 
     def of(self, weights: np.ndarray) -> np.ndarray:
         """A line for each of the `weights`, whose shape is (events, ids)."""

@@ -17,6 +17,7 @@ from sigmakin_service.events.normalisation import CrossSection, Normalisation
 from sigmakin_service.events.rows import RATIOS, Process
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe.event_text import write_lhe
+from sigmakin_service.lhe.pieces import is_gzip
 from sigmakin_service.lhe.run import Run
 from sigmakin_service.whole_file import scratch_file, whole_file
 
@@ -74,7 +75,7 @@ class LheWriter:
                 )
             sections = [section for _, section in sorted(self._cross_sections.items())]
             totals = Normalisation.separately(self._normalisations, sections, self._run.event_norm)
-            write_lhe(self._output, self._run, self._spool, totals)
+            write_lhe(self._output, self._run, self._spool, totals, is_gzip(self._path))
 
     @property
     def events(self) -> int:

@@ -1,13 +1,12 @@
 """All the outputs of one run: LHE files, Parquet files and plots, fed with the same events."""
 
 import functools
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, BinaryIO, Self, cast
+from typing import TYPE_CHECKING, BinaryIO, Protocol, Self, cast
 
 import numpy as np
 
@@ -15,10 +14,11 @@ from sigmakin.api.results import Sample
 from sigmakin.errors import BatchError, InputError
 from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import CrossSection, Normalisation
-from sigmakin_service.events.rows import Process, joined, on_host
+from sigmakin_service.events.rows import REWEIGHT_RATIOS, EventRows, Process, joined, on_host
 from sigmakin_service.events.spool import EventSpool
 from sigmakin_service.lhe import Run
 from sigmakin_service.lhe.event_text import write_lhe
+from sigmakin_service.lhe.pieces import is_gzip, writing_threads
 from sigmakin_service.outputs import plots
 from sigmakin_service.whole_file import WholeFiles, scratch_file
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 _LHE, _PARQUET = (".lhe", ".lhe.gz"), ".parquet"
 _PIECE_BYTES = 16 << 20  # of the rows that one thread makes at a time
-_MOST_THREADS = 8  # more would only wait for Python's lock
 
 
 def check_paths(paths: Sequence[Path]) -> None:
@@ -39,6 +38,18 @@ def check_paths(paths: Sequence[Path]) -> None:
             raise InputError(f"cannot tell the format of {path}; end it in .lhe, .lhe.gz or .parquet")
 
 
+class AddedWeights(Protocol):
+    """Weights that are computed from the finished events."""
+
+    def declared_in(self, run: Run) -> Run: ...
+
+    def ratios(self, events: np.ndarray, rows: EventRows) -> np.ndarray:
+        """Each weight over the event's own. Events come in the file's order."""
+        ...
+
+    def finish(self) -> None: ...
+
+
 class EventFiles:
     """A context manager. The files all appear when the block ends without an error, and otherwise none.
 
@@ -46,13 +57,15 @@ class EventFiles:
     written as they come. The other formats are written at the end, from a scratch file.
     """
 
-    def __init__(self, paths: Sequence[Path], run: Run, processes: Sequence[Process]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], run: Run, processes: Sequence[Process], added: AddedWeights | None = None
+    ) -> None:
         check_paths(paths)
-        self._paths, self._run = paths, run
         self.plots = {path: plots.Plot(path) for path in paths if path.suffix.lower() in plots.FORMATS}
-        if len(self.plots) == len(paths):  # nothing needs resonances
-            processes = [each._replace(resolved=None) for each in processes]
-        self._rows = run.rows(processes)
+        if len(self.plots) == len(paths):  # nothing needs resonances, or further weights
+            processes, added = [each._replace(resolved=None) for each in processes], None
+        self._paths, self._run, self._added = paths, added.declared_in(run) if added else run, added
+        self._rows = self._run.rows(processes)
         self._normalisations = [Normalisation() for _ in processes]
         self._next_events = [0] * len(processes)
         self._cross_sections: list[CrossSection] = []
@@ -61,7 +74,7 @@ class EventFiles:
         self._spool: EventSpool | None = None
 
     def __enter__(self) -> Self:
-        count = min(os.cpu_count() or 1, _MOST_THREADS)
+        count = writing_threads()
         with ExitStack() as stack:
             files, threads = stack.enter_context(WholeFiles()), ThreadPoolExecutor(count, "sigmakin-write")
             stack.callback(threads.shutdown, cancel_futures=True)
@@ -89,6 +102,8 @@ class EventFiles:
             return
         with self._stack:
             self._pieces.finish()
+            if self._added:
+                self._added.finish()
             if not self._cross_sections:
                 raise InputError(
                     "the event files need cross sections; call set_cross_sections within the block"
@@ -97,7 +112,8 @@ class EventFiles:
             for table in self._tables:
                 table.close(totals)
             for path, file in self._later.items():
-                write = self.plots[path].draw if path in self.plots else write_lhe
+                lhe = functools.partial(write_lhe, compress=is_gzip(path))
+                write = self.plots[path].draw if path in self.plots else lhe
                 write(file, self._run, cast(EventSpool, self._spool), totals)
 
     def add(
@@ -145,6 +161,8 @@ class EventFiles:
         return joined([self._rows.make(place, *each, self._run.alpha_s) for place, each in numbered], order)
 
     def _append(self, events: np.ndarray) -> None:
+        if self._added:
+            events[REWEIGHT_RATIOS] = self._added.ratios(events, self._rows)
         for table in self._tables:
             table.append(events)
         if self._spool:

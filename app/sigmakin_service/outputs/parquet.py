@@ -10,7 +10,7 @@ import pyarrow as pa
 from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
-from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, EventRows, joined
+from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, REWEIGHT_RATIOS, EventRows, joined
 from sigmakin_service.lhe import Run
 from sigmakin_service.outputs.row_groups import JoinedFile, RowGroup
 
@@ -73,6 +73,8 @@ def _table(events: np.ndarray, rows: EventRows) -> pa.Table:
         columns |= _lists({CLUSTERING_SCALES: events[CLUSTERING_SCALES]}, has_leg[:, rows.incoming :])
     if events[RATIOS].shape[1]:
         columns[RATIOS] = nested(events[RATIOS].astype(np.float32))
+    if events[REWEIGHT_RATIOS].shape[1]:  # in double precision, since the terms of a polynomial may cancel
+        columns[REWEIGHT_RATIOS] = nested(events[REWEIGHT_RATIOS])
     return pa.table(columns)
 
 

@@ -12,13 +12,14 @@ from sigmakin_service.lhe.banner import HelicityFrame
 from sigmakin_service.lhe.reader import EventFileError
 from sigmakin_service.reweight import kinematics
 from sigmakin_service.reweight.matching import Events, Matcher
+from sigmakin_service.reweight.quantities import Quantities
 
 _ABSENT = -1  # of a helicity that a subprocess lacks; a bridge takes the same index for the sum
 
 
 @dataclass(frozen=True)
 class MatchedEvents:
-    """One row for each way in which an event fits one process."""
+    """One row for each way in which an event fits one process, in the order of the events."""
 
     process: int
     events: np.ndarray  # which event each row belongs to
@@ -42,16 +43,23 @@ class Batches:
         """Whether each event has helicities that a subprocess knows."""
         return self._any([b.events[(b.helicity != _ABSENT) & b.has_spin_axes] for b in self.batches])
 
-    def densities(self, bridges: Sequence[BridgeLike], at_helicities: np.ndarray) -> np.ndarray:
-        """Each event's |M|²: the term of its own helicities where `at_helicities`, and else the sum."""
-        densities = np.zeros(self.size)
+    def densities(self, quantities: Quantities, at_helicities: np.ndarray) -> np.ndarray:
+        """A row for each event: for its own helicities where `at_helicities`, and else summed over them."""
+        densities = np.zeros((self.size, len(quantities.names)))
         for batch in self.batches:
             columns, repeats, fixed = batch.columns, batch.repeats, at_helicities[batch.events]
             if fixed.any():
                 columns = columns | {"helicity": np.where(fixed, batch.helicity, _ABSENT)}
                 repeats = np.where(fixed & (batch.helicity == _ABSENT), 0, repeats)
-            me = bridges[batch.process].sequence(batch.momenta, amp2=False, outputs=(), **columns).me
-            densities += np.bincount(batch.events, me * repeats, self.size)
+            values = quantities.evaluate(batch.process, batch.momenta, columns)
+            if (repeats != 1).any():
+                values = values * repeats[:, None]
+            events, firsts = np.unique(batch.events, return_index=True)
+            if len(events) < len(values):
+                values = np.add.reduceat(values, firsts)
+            if len(events) == self.size and len(self.batches) == 1:
+                return values
+            densities[events] += values
         return densities
 
     def _any(self, chosen: list[np.ndarray]) -> np.ndarray:
@@ -65,9 +73,13 @@ class Batcher:
     """Its batches serve all bridges of the same processes and model, whatever their parameters."""
 
     def __init__(
-        self, bridges: Sequence[BridgeLike], frame: HelicityFrame, numbers: Sequence[int | None] = ()
+        self,
+        bridges: Sequence[BridgeLike],
+        frame: HelicityFrame,
+        numbers: Sequence[int | None],
+        keep_ordering: bool,
     ) -> None:
-        self.bridges, self.matcher, self._frame = bridges, Matcher(bridges, numbers), frame
+        self.bridges, self.matcher, self._frame = bridges, Matcher(bridges, numbers, keep_ordering), frame
         self._masses = [np.abs([each.masses for each in bridge.subprocesses]) for bridge in bridges]
         self._spins = [[np.array(each.helicities) for each in bridge.subprocesses] for bridge in bridges]
         self._has_spin = [np.array([table.any(axis=0) for table in tables]) for tables in self._spins]
@@ -81,10 +93,11 @@ class Batcher:
                 constants = np.full(size, term.subprocess), np.full(size, float(term.repeats))
                 part = group.rows, *constants, group.momenta[:, term.order], helicity
                 parts[term.process, len(group.incoming)].append(part)
-        batches = [
-            self._batch(events, *key, *map(np.concatenate, zip(*columns, strict=True)))
-            for key, columns in parts.items()
-        ]
+        batches = []
+        for key, own in parts.items():
+            columns = [np.concatenate(column) for column in zip(*own, strict=True)]
+            order = np.argsort(columns[0], kind="stable")
+            batches.append(self._batch(events, *key, *(column[order] for column in columns)))
         return Batches(len(events.numbers), batches)
 
     def _batch(
@@ -154,8 +167,8 @@ def _rounding(momenta: np.ndarray, incoming: int) -> np.ndarray:
 
 
 def _find_rows(spins: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Each event's index in a table of helicities. Values of -1, 0 and 1 are the digits of one number."""
-    places = 3.0 ** np.arange(table.shape[1])
+    """Each event's index in a table of helicities. Values from -3 to 3 are the digits of one number."""
+    places = 7.0 ** np.arange(table.shape[1])
     codes = table @ places
     order = np.argsort(codes)
     found = order[np.searchsorted(codes, spins @ places, sorter=order).clip(max=len(table) - 1)]

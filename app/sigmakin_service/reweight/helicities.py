@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmakin.api.protocol import BridgeLike
+from sigmakin_service.reweight.comparison import Comparison
 from sigmakin_service.reweight.densities import Batcher
 from sigmakin_service.reweight.matching import EventGroup, Events
 
@@ -18,26 +18,23 @@ _ROUND_OFF = 1e-9
 class HelicitySurvey:
     """`chosen` tells which of `events` have helicities. The first of those are tried."""
 
-    def __init__(self, events: Events, chosen: np.ndarray, old: Batcher, new: Batcher) -> None:
-        every, self._owner = _with_every_helicity(events, np.flatnonzero(chosen), [old, new])
-        self._fixed = np.ones(len(self._owner), bool)
-        self._new = new.batches(every)
-        terms = old.batches(every).densities(old.bridges, self._fixed)
-        self._old_sums = np.bincount(self._owner, np.abs(terms))[self._owner]
-        self._old_shares = self._over_old_sums(terms)
+    def __init__(self, events: Events, chosen: np.ndarray, comparison: Comparison) -> None:
+        every, self._owner = _with_every_helicity(events, np.flatnonzero(chosen), comparison.batchers)
+        before, after = comparison.densities(comparison.batches(every), np.ones(len(self._owner), bool))
+        sums = np.bincount(self._owner, np.abs(before))[self._owner]
+        over_sums = np.divide(1, sums, out=np.zeros_like(sums), where=sums > 0)
+        self._old_shares, self._new_parts = before * over_sums, np.abs(after) * over_sums[:, None]
 
     def has_both_signs(self) -> bool:
         """In an interference, a helicity is drawn by the size of its term, whatever the event's sign."""
         positive, negative = (self._owner[sign * self._old_shares > _ROUND_OFF] for sign in (1, -1))
         return bool(np.isin(positive, negative).any())
 
-    def missing_share(self, bridges: Sequence[BridgeLike]) -> float:
-        """The part of a new cross section in helicities that the old matrix element all but never gives."""
-        parts = np.abs(self._over_old_sums(self._new.densities(bridges, self._fixed)))
-        return float(parts[np.abs(self._old_shares) < _RARE].sum() / parts.sum()) if parts.any() else 0.0
-
-    def _over_old_sums(self, terms: np.ndarray) -> np.ndarray:
-        return np.divide(terms, self._old_sums, out=np.zeros_like(terms), where=self._old_sums > 0)
+    def missing_shares(self) -> np.ndarray:
+        """The part of each new cross section in helicities that the old one all but never has."""
+        whole = self._new_parts.sum(axis=0)
+        missing = self._new_parts[np.abs(self._old_shares) < _RARE].sum(axis=0)
+        return np.divide(missing, whole, out=np.zeros_like(whole), where=whole > 0)
 
 
 def _with_every_helicity(
@@ -54,7 +51,9 @@ def _with_every_helicity(
             new_rows, new_spins = len(owners) + np.arange(len(copies)), np.tile(spins, (len(members), 1))
             groups.append(replace(group, rows=new_rows, momenta=group.momenta[copies], spins=new_spins))
             owners += group.rows[copies].tolist()
-    return Events(events.numbers[owners], events.alpha_s[owners], groups), np.array(owners)
+    return Events(events.numbers[owners], events.weights[owners], events.alpha_s[owners], groups), np.array(
+        owners
+    )
 
 
 def _helicities(group: EventGroup, event_number: int, batchers: Sequence[Batcher]) -> np.ndarray:

@@ -9,6 +9,8 @@ from sigmakin_service.madgraph.labels import ProcessLine
 
 OpenBridge = Callable[..., BridgeLike]  # `sigmakin.Bridge`, or a client's `bridge`
 
+OLD_NAME = "the file's own parameters"
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -17,6 +19,7 @@ class Hypothesis:
     model: str
     param_card: str | None  # the model's defaults without one
     zero_tchannel_width: bool
+    width_scheme: str
     parameters: Mapping[str, float | str] = field(default_factory=dict)
 
     def bridges(self, open_bridge: OpenBridge) -> list[BridgeLike]:
@@ -30,6 +33,7 @@ class Hypothesis:
                     parameters=dict(self.parameters),
                     labels=line.labels,
                     zero_tchannel_width=self.zero_tchannel_width,
+                    width_scheme=self.width_scheme,
                 )
                 for line in self.processes
             ]
@@ -37,5 +41,19 @@ class Hypothesis:
             raise ParameterError(f"{self.name}: {error}") from error
 
 
-def incoming_count(bridge: BridgeLike) -> int:
-    return len(bridge.process.partition(">")[0].split())
+@dataclass(frozen=True)
+class Treatment:
+    """How events are brought to a new matrix element."""
+
+    sum_helicities: bool | None = None  # None uses an event's own, unless that would give a wrong result
+    keep_ordering: bool = False  # an event's particles are in the order of its subprocess's legs
+    by_number: bool = False  # an event's process number chooses among new processes too
+    allows_missing: bool = True  # an event that no new process has gets the weight 0, and is no error
+
+
+@dataclass(frozen=True)
+class NewWeight:
+    hypothesis: Hypothesis
+    treatment: Treatment
+    description: str
+    id: str | None = None  # without one, it is numbered

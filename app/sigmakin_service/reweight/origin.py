@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sigmakin.errors import InputError, ModelError
-from sigmakin.model.catalog import Model
 from sigmakin_service.lhe.banner import Banner
 from sigmakin_service.madgraph.labels import Labels, ProcessLine
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import OLD_NAME, Hypothesis, OpenBridge
 from sigmakin_service.reweight.matching import Events, Matcher
+from sigmakin_service.reweight.models import Models
 
 _DEFAULT_MODEL = "sm"
-_OLD_NAME = "the file's own parameters"
 
 
 @dataclass(frozen=True)
@@ -33,20 +32,20 @@ class Origin:
     banner: Banner
     choices: Choices
     open_bridge: OpenBridge
-    vocabulary: Callable[[str], Model]  # a model in which to look up particles' names
+    models: Models
     warn: Callable[[str], None]
 
     def hypotheses(self, first_events: Events | None) -> tuple[Hypothesis, Hypothesis]:
         """What made the events, and the same with the new processes and model."""
         choices, model = self.choices, self._old_model()
-        recorded = self.banner.processes(self.vocabulary(model))
+        recorded = self.banner.processes(self.models.vocabulary(model))
         # The header's labels win, so that --define cannot change the old weight.
         lines = [replace(line, labels=choices.labels | line.labels) for line in recorded]
         if choices.old_processes or not recorded:
             lines = self._typed(choices.old_processes or choices.processes)
         if not lines:
             raise InputError('the file\'s header names no process; give one, as in --process "p p > t t~"')
-        old = Hypothesis(_OLD_NAME, lines, model, self._old_card(), self._zero_tchannel())
+        old = self._old(lines, model, self._zero_tchannel())
         new_lines = self._typed(choices.processes) or [
             replace(line, labels=line.labels | choices.labels) for line in lines
         ]
@@ -63,11 +62,19 @@ class Origin:
             old = replace(old, processes=new_lines)
         if [(line.text, line.labels) for line in new_lines] == [(e.text, e.labels) for e in old.processes]:
             new_lines = list(old.processes)
-        return old, replace(old, processes=new_lines, model=choices.model or model)
+        model = choices.model or model
+        return old, replace(
+            old, processes=new_lines, model=model, param_card=self.models.card_for(model, old)
+        )
+
+    def _old(self, lines: Sequence[ProcessLine], model: str, zero_tchannel_width: bool) -> Hypothesis:
+        return Hypothesis(
+            OLD_NAME, lines, model, self._old_card(), zero_tchannel_width, self.models.width_scheme
+        )
 
     def _typed(self, texts: Sequence[str]) -> list[ProcessLine]:
         """Processes from the command line, which may use the header's labels."""
-        model = self.vocabulary(self.choices.old_model or self.banner.model or _DEFAULT_MODEL)
+        model = self.models.vocabulary(self.choices.old_model or self.banner.model or _DEFAULT_MODEL)
         lines = [self.banner.with_labels(text, model) for text in texts]
         return [replace(line, labels=line.labels | self.choices.labels) for line in lines]
 
@@ -94,10 +101,8 @@ class Origin:
     def _model_fault(self, name: str) -> ModelError | None:
         """Only a bridge can tell, since the models may be a service's."""
         try:
-            lines = self.banner.processes(self.vocabulary(name))
-            Hypothesis(
-                _OLD_NAME, lines[:1], name, self._old_card(), bool(self.banner.zero_tchannel_width)
-            ).bridges(self.open_bridge)
+            lines = self.banner.processes(self.models.vocabulary(name))
+            self._old(lines[:1], name, bool(self.banner.zero_tchannel_width)).bridges(self.open_bridge)
         except ModelError as error:
             return error
         return None

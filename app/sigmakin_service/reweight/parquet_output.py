@@ -1,7 +1,6 @@
 """Writes the events of an LHE file as a Parquet table, with a column for each new weight."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -10,46 +9,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sigmakin.errors import InputError
 from sigmakin_service.lhe.list_directed import read_values
 from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
 from sigmakin_service.outputs.parquet import nested
-from sigmakin_service.reweight.declarations import Declarations
+from sigmakin_service.reweight.declarations import Declarations, tagged_weights
 from sigmakin_service.reweight.lhe_output import WriteBlock
+from sigmakin_service.reweight.reweighter import Reweighter
 
 FORMAT_VERSION = 1  # of the table, and of its `sigmakin.reweight` metadata
 
 _ROW_GROUP_BYTES = 1 << 24  # the writer keeps every group's statistics, so they must not be small
-_TAGGED = re.compile(rb"""<wgt\s[^<>]*?\bid\s*=\s*["']([^"'<>]*)["'][^<>]*>([^<]*)""")
 
 
 @contextmanager
 def parquet_output(
-    file: BinaryIO, source: LheReader, declarations: Declarations, names: Sequence[str]
+    file: BinaryIO, source: LheReader, declarations: Declarations, reweighter: Reweighter
 ) -> Iterator[WriteBlock]:
+    ids = [each.id for each in reweighter.weights]
     record = {
         "version": FORMAT_VERSION,
-        "weights": dict(zip(declarations.ids, names, strict=True)),
+        "weights": {each.id: each.description for each in reweighter.weights},
         "earlier_weights": declarations.earlier,
         "header": source.header.decode(errors="replace"),
-    }
+    } | ({"polynomial": reweighter.polynomial} if reweighter.polynomial else {})
     nothing = Block(1, [], np.empty(0, EVENT_LINE), np.empty(0, PARTICLE_LINE))
-    schema = _table(nothing, np.empty((0, len(names))), declarations).schema
+    schema = _table(nothing, np.empty((0, len(ids))), ids, declarations).schema
     schema = schema.with_metadata({"sigmakin.reweight": json.dumps(record)})
     waiting: list[pa.Table] = []
 
     def write(block: Block, weights: np.ndarray) -> None:
-        waiting.append(_table(block, weights, declarations))
+        waiting.append(_table(block, weights, ids, declarations))
         if sum(table.nbytes for table in waiting) >= _ROW_GROUP_BYTES:
             writer.write_table(pa.concat_tables(waiting))
             waiting.clear()
 
-    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+    # Weights and momenta do not repeat, so dictionaries would only cost time.
+    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=False) as writer:
         yield write
         if waiting:
             writer.write_table(pa.concat_tables(waiting))
 
 
-def _table(block: Block, weights: np.ndarray, declarations: Declarations) -> pa.Table:
+def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: Declarations) -> pa.Table:
     events, particles = block.events, block.particles
     offsets = np.concatenate([[0], np.cumsum(events["count"])]).astype("i4")
     per_particle = {
@@ -63,13 +65,16 @@ def _table(block: Block, weights: np.ndarray, declarations: Declarations) -> pa.
         "lifetimes": particles["lifetime"],
     }
     earlier = [_earlier_weights(text, n, declarations) for n, text in enumerate(block.texts, block.first)]
-    return pa.table(
-        {"weight": events["weight"], **dict(zip(declarations.ids, weights.T, strict=True))}
-        | {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
+    columns = (
+        {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
         | {"process": events["process"].astype("i4"), "scale": events["scale"]}
         | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
         | {name: pa.ListArray.from_arrays(offsets, nested(values)) for name, values in per_particle.items()}
     )
+    for name in {"weight", *columns}.intersection(ids):
+        raise InputError(f"a weight cannot be called {name}: the Parquet table has a column of that name")
+    new = dict(zip(ids, np.ascontiguousarray(weights.T), strict=True))
+    return pa.table({"weight": events["weight"]} | new | columns)
 
 
 def _earlier_weights(event: bytes, number: int, declarations: Declarations) -> list[float | None]:
@@ -78,7 +83,7 @@ def _earlier_weights(event: bytes, number: int, declarations: Declarations) -> l
         return [_weight(text, number) for text in declarations.compact_weights(event, number)]
     if not declarations.earlier:
         return []
-    tagged = {name.decode(errors="replace").strip(): text for name, text in _TAGGED.findall(event)}
+    tagged = tagged_weights(event)
     return [_weight(tagged[name], number) if name in tagged else None for name in declarations.earlier]
 
 

@@ -14,11 +14,11 @@ class Totals:
         self.sums, self._sizes, self._squares = np.zeros((3, 1 + new_weights))
 
     def add(self, old: np.ndarray, new: np.ndarray) -> None:
-        weights = np.column_stack([old, new])
-        self.events += len(weights)
-        self.sums += weights.sum(axis=0)
-        self._sizes += np.abs(weights).sum(axis=0)
-        self._squares += (weights**2).sum(axis=0)
+        self.events += len(old)
+        for places, weights in ((slice(1), old[:, None]), (slice(1, None), new)):
+            self.sums[places] += weights.sum(axis=0)
+            self._sizes[places] += np.abs(weights).sum(axis=0)
+            self._squares[places] += np.einsum("ew,ew->w", weights, weights)
 
     def effective_events(self) -> np.ndarray:
         """(Σ|w|)²/Σw². With sizes, the signs of an interference are not taken for bad coverage."""

@@ -6,7 +6,7 @@ table. So a width counts as Auto if it has a table and is the tree-level one.
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,15 +18,13 @@ from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import AUTO, CARD_PRECISION
 from sigmakin.model.model import ParameterPoint, Particle
 from sigmakin.widths.auto import point_with_widths
-from sigmakin_service.lhe.reader import Block
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, incoming_count
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
 
 _AS_IF_AUTO = 0.03  # MadGraph integrates three-body decays to about 1%
 _WARNED_CHANGE = 1e-3  # a resonance's cross section is off by as much as its width is
 _REFUSED_FACTOR = 2.0  # when the particle's own mass moves
 _PROBING_WIDTH = 0.1  # over the mass; so wide that it shows even far from the resonance
 _PROBING_ENERGY = 100.0  # GeV, on top of the masses; any would do
-_RESONANCE = 2  # the status of one that an event lists
 
 
 class Peak(NamedTuple):
@@ -39,10 +37,15 @@ class Peak(NamedTuple):
 
 
 class Widths:
-    """The widths that the old processes depend on. `block` shows which resonances the events have."""
+    """The widths that the old processes depend on. `listed` are resonances that the events have."""
 
     def __init__(
-        self, old: Hypothesis, model: Model, block: Block, open_bridge: OpenBridge, narrowest: float
+        self,
+        old: Hypothesis,
+        model: Model,
+        listed: Collection[int],
+        open_bridge: OpenBridge,
+        narrowest: float,
     ) -> None:
         self._old, self._model = old, model
         self._open_bridge = open_bridge
@@ -52,7 +55,6 @@ class Widths:
             for particle in model.interactions.particles.values()
             if particle.pdg >= particle.anti and self._point.external.get(particle.width or "")
         ]
-        listed = np.abs(block.particles["pdg"][block.particles["status"] == _RESONANCE])
         self._widened = [
             particle
             for particle in self._unstable
@@ -104,6 +106,12 @@ class Widths:
                 and _same(_width(self._point, old_particle), _width(point, particle))
             ):
                 yield particle
+
+    def kept_although_auto(self, new: Sequence[Hypothesis]) -> list[str]:
+        """The widths in propagators that have decay tables, and that none of the points sets."""
+        given = {name for each in new for name in each.parameters}
+        kept = [each for each in self._unstable if self._has_decay_table(each) and each.width not in given]
+        return [str(each.width) for each in kept if each in self._in_propagators]
 
     def check_narrow(self, new: Hypothesis, model: Model) -> None:
         """The events of a resonance that MadEvent widened do not follow its true shape."""
@@ -160,7 +168,7 @@ def _one_event_for_each_subprocess(bridge: BridgeLike) -> np.ndarray:
         if len(masses := tuple(subprocess.masses)) == 3:
             return np.empty(0)
         if masses not in by_masses:
-            energy = _PROBING_ENERGY + 2 * sum(map(abs, masses)) if incoming_count(bridge) == 2 else None
+            energy = _PROBING_ENERGY + 2 * sum(map(abs, masses)) if bridge.incoming == 2 else None
             by_masses[masses] = bridge.flat_momenta(1, energy, subprocess=index)[0]
     return np.concatenate([by_masses[tuple(each.masses)] for each in bridge.subprocesses])
 

@@ -19,19 +19,24 @@ from sigmakin_service.reweight.widths import Peak, parameter_point
 _LARGEST_LOSS = 0.01  # of a resonance's events; a window of 15 widths itself leaves out twice as much
 
 
-def check_windows(banner: Banner, old: Hypothesis, old_model: Model, new: Hypothesis, model: Model) -> None:
-    old_point, point = parameter_point(old_model, old), parameter_point(model, new)
-    for line in old.processes:
-        window_of = _windows(banner, Vocabulary(old_model, line.labels))
-        for pdg in _decayed(parse_process(line.text, old_model, line.labels)):
-            particle, widths = model.interactions.particles.get(pdg), window_of(pdg)
-            if particle is None or widths == math.inf:
-                continue
-            before, after = (
-                Peak.of(old_point, old_model.interactions.particles[pdg]),
-                Peak.of(point, particle),
-            )
-            if not (before.width and after.width):
+class Windows:
+    def __init__(self, banner: Banner, old: Hypothesis, model: Model) -> None:
+        point = parameter_point(model, old)
+        self._limited: dict[int, tuple[Peak, float]] = {}  # each decayed particle's peak, and its window
+        for line in old.processes:
+            window_of = _windows(banner, Vocabulary(model, line.labels))
+            for pdg in _decayed(parse_process(line.text, model, line.labels)):
+                peak, widths = Peak.of(point, model.interactions.particles[pdg]), window_of(pdg)
+                if peak.width and widths != math.inf:
+                    self._limited[pdg] = peak, widths
+
+    def check(self, new: Hypothesis, model: Model) -> None:
+        if not self._limited:
+            return
+        point = parameter_point(model, new)
+        for pdg, (before, widths) in self._limited.items():
+            particle = model.interactions.particles.get(pdg)
+            if particle is None or not (after := Peak.of(point, particle)).width:
                 continue
             loss = 1 - _share(after, _window(before, widths)) / _share(after, _window(after, widths))
             if loss > _LARGEST_LOSS:

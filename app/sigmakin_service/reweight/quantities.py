@@ -1,0 +1,142 @@
+"""What is evaluated for each event: |M|² at several parameter points, or the terms of its polynomial."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sigmakin.api.protocol import BridgeLike
+from sigmakin.errors import InputError, ParameterError
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+
+Powers = tuple[int, ...]  # of each parameter in one term
+
+
+class Quantities(Protocol):
+    """They share their processes and their model."""
+
+    names: Sequence[str]  # for messages
+    bridges: Sequence[BridgeLike]  # one for each process
+
+    def evaluate(self, process: int, momenta: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Has shape (rows, names)."""
+        ...
+
+
+class _CardPoints(NamedTuple):
+    """The points that are changes to one card."""
+
+    bridges: list[BridgeLike]
+    places: list[int]
+    changes: list[dict[str, float | str]]
+
+
+class PointValues:
+    """|M|² under each hypothesis. Those that have the same card are evaluated in one scan."""
+
+    def __init__(self, hypotheses: Sequence[Hypothesis], open_bridge: OpenBridge) -> None:
+        self.names: Sequence[str] = [each.name for each in hypotheses]
+        by_card: dict[str | None, list[int]] = defaultdict(list)
+        for place, hypothesis in enumerate(hypotheses):
+            by_card[hypothesis.param_card].append(place)
+        self._cards = [_card_points(hypotheses, places, open_bridge) for places in by_card.values()]
+        self.bridges: Sequence[BridgeLike] = self._cards[0].bridges
+        for card in self._cards[1:]:
+            check_masses(self.names[card.places[0]], self.bridges, card.bridges)
+
+    def evaluate(self, process: int, momenta: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        parts = [_scan(card.bridges[process], momenta, card.changes, columns) for card in self._cards]
+        if len(parts) == 1:
+            return parts[0]
+        return np.hstack(parts)[:, np.argsort([place for card in self._cards for place in card.places])]
+
+
+def _card_points(hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge) -> _CardPoints:
+    own = [hypotheses[place] for place in places]
+    # The card alone may be no point: it may lack a parameter, or have a scan in its place.
+    shared = {
+        name: x for name, x in own[0].parameters.items() if all(name in each.parameters for each in own)
+    }
+    bridges = replace(own[0], parameters=shared).bridges(open_bridge)
+    changes = [{name: x for name, x in each.parameters.items() if x != shared.get(name)} for each in own]
+    try:
+        for bridge in bridges:
+            _scan(bridge, no_momenta(bridge), changes, {"subprocess": np.empty(0, int)})
+    except InputError:
+        for each in own:  # one by one, so that the message has the point's name
+            check_masses(each.name, bridges, each.bridges(open_bridge))
+        raise
+    return _CardPoints(bridges, places, changes)
+
+
+def _scan(
+    bridge: BridgeLike,
+    momenta: np.ndarray,
+    changes: Sequence[Mapping[str, float | str]],
+    columns: Mapping[str, np.ndarray],
+) -> np.ndarray:
+    if any(changes):
+        return bridge.scan(momenta, changes, **columns).me
+    me = bridge.sequence(momenta, amp2=False, outputs=(), **columns).me
+    return np.repeat(me[:, None], len(changes), axis=1)
+
+
+class TermValues:
+    """The coefficient of each term of |M|², as a polynomial in `parameters`."""
+
+    def __init__(self, hypothesis: Hypothesis, parameters: Sequence[str], open_bridge: OpenBridge) -> None:
+        self.parameters = list(parameters)
+        self.bridges: Sequence[BridgeLike] = hypothesis.bridges(open_bridge)
+        tables = [
+            bridge.polynomial(no_momenta(bridge), parameters, subprocess=np.empty(0, int)).powers
+            for bridge in self.bridges
+        ]
+        own = [list(map(tuple, table.tolist())) for table in tables]  # processes may differ in their terms
+        self.powers: list[Powers] = sorted(
+            set().union(*own), key=lambda term: (sum(term), [-n for n in term])
+        )
+        places = {term: place for place, term in enumerate(self.powers)}
+        self._places = [[places[term] for term in terms] for terms in own]
+        self.names: Sequence[str] = [f"the term {self.formula(term)}" for term in self.powers]
+
+    def factors(self, term: Powers) -> list[str]:
+        return [name for name, power in zip(self.parameters, term, strict=True) for _ in range(power)]
+
+    def formula(self, term: Powers) -> str:
+        return "*".join(self.factors(term)) or "1"
+
+    def evaluate(self, process: int, momenta: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        values = np.zeros((len(momenta), len(self.powers)))
+        polynomial = self.bridges[process].polynomial(momenta, self.parameters, **columns)
+        values[:, self._places[process]] = polynomial.coefficients
+        return values
+
+
+def no_momenta(bridge: BridgeLike) -> np.ndarray:
+    return np.empty((0, len(bridge.subprocesses[0].pdg_ids), 4))
+
+
+def check_masses(
+    name: str, old_bridges: Sequence[BridgeLike], new_bridges: Sequence[BridgeLike], tolerance: float = 1e-7
+) -> None:
+    """The default `tolerance` is well inside what a bridge accepts as on shell."""
+    old = _external_masses(old_bridges)
+    for pdg, after in _external_masses(new_bridges).items():
+        if not math.isclose(before := old.get(pdg, after), after, rel_tol=tolerance):
+            raise ParameterError(
+                f"{name} changes the mass of the external particle {pdg} from {before:.8g} to "
+                f"{after:.8g} GeV, which would put it off shell; only masses in propagators can "
+                "change, so generate new events or ones in which this particle decays"
+            )
+
+
+def _external_masses(bridges: Sequence[BridgeLike]) -> dict[int, float]:
+    return {
+        pdg: abs(mass)
+        for bridge in bridges
+        for subprocess in bridge.subprocesses
+        for pdg, mass in zip(subprocess.pdg_ids, subprocess.masses, strict=True)
+    }

@@ -125,6 +125,14 @@ def identity_contraction(spin: int) -> Contraction:
     return contraction((spin, spin), (tuple((monomial, 1 + 0j) for monomial in by_spin[spin]),))
 
 
+@functools.cache
+def times_scalar(own: Contraction) -> Contraction:
+    """The contraction with one more operand in front of the others: a scalar, such as a form factor."""
+    names = [0, *range(2, len(own.spins) + 1)]
+    structures = tuple(lorentz.rename(structure, names) for structure in own.structures)
+    return contraction((own.spins[0], SCALAR, *own.spins[1:]), structures)
+
+
 class AppliedRule(NamedTuple):
     """A Feynman rule for given currents: a contraction, and the coefficient of each of its structures."""
 

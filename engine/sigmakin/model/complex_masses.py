@@ -7,6 +7,7 @@ The scheme is a change to a model's source. Each parameter that depends on such 
 and the couplings are written in terms of the twins.
 """
 
+import functools
 import math
 from collections.abc import Container, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.expressions import in_order_of_use, names_in, substituted
 from sigmakin.model.inputs import Inputs
 from sigmakin.model.source import ZERO, ExternalParameter, InternalParameter, ModelSource
+from sigmakin.model.structures import LORENTZ_TENSORS
 
 FIXED, COMPLEX_MASS = WIDTH_SCHEMES = ("fixed", "complex_mass")
 
@@ -31,7 +33,7 @@ class ComplexMasses(NamedTuple):
 
     real: Inputs  # the same parameters with real masses in the couplings, from which widths are computed
     derived_widths: tuple[str, ...]  # of the particles whose mass is a formula
-    refused: Mapping[str, str]  # by a mass's name, the feature to name when a process needs it
+    refused: Mapping[int, str]  # by PDG code, the feature to name when a process needs that particle
 
 
 def with_masses_as_inputs(
@@ -116,12 +118,20 @@ def with_complex_masses(inputs: Inputs) -> tuple[Inputs, ComplexMasses]:
         name: coupling._replace(expression=_with_twins(coupling.expression, twins))
         for name, coupling in source.couplings.items()
     }
-    refused = {
-        mass: f"a width in the complex-mass scheme for a mass that is derived from real inputs ({mass})"
-        for mass in widths.keys() - twins.keys()
-    }
+    scalars = twins.keys() - LORENTZ_TENSORS.keys()
+    structure = functools.cache(lambda text: _with_twins(text, scalars))
+    vertices = tuple(
+        vertex._replace(terms=tuple(term._replace(lorentz=structure(term.lorentz)) for term in vertex.terms))
+        for vertex in source.vertices
+    )
+    refused = {}
+    for particle in (p for p in source.particles if p.mass in widths):
+        if particle.mass not in twins:
+            refused[particle.pdg] = f"a complex mass that is derived from real inputs ({particle.mass})"
+        elif particle.custom_propagator:
+            refused[particle.pdg] = "a custom propagator with a complex mass"
     scheme = ComplexMasses(real, tuple(derived.values()), refused)
-    return replace(real, source=replace(real.source, couplings=couplings)), scheme
+    return replace(real, source=replace(real.source, couplings=couplings, vertices=vertices)), scheme
 
 
 def _twin(name: str) -> str:

@@ -1,6 +1,7 @@
 """Builds the particles and vertices that remain of a model after its restriction, in unitary gauge."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sigmakin.model.color_structures import REPRESENTATIONS, color_structure
 from sigmakin.model.model import (
@@ -21,11 +22,19 @@ from sigmakin.model.survey import ModelSurvey
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
 
 
-def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping[str, str]) -> Interactions:
-    """`refused` gives, by a mass's name, a feature for which its particles are not supported."""
+def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping[int, str]) -> Interactions:
+    """`refused` gives, by PDG code, a feature for which that particle is not supported."""
     physical = [particle for particle in source.particles if not particle.unphysical]
     names = particle_names(physical)
-    particles = {p.pdg: _particle(p, names[p.pdg], source, found, refused.get(p.mass)) for p in physical}
+    particles = {p.pdg: _particle(p, names[p.pdg], source, found, refused.get(p.pdg)) for p in physical}
+    propagators = {
+        key: _propagator(vertex, source, found) for key, vertex in source.propagator_vertices.items()
+    }
+    for (_, has_width), vertex in propagators.items():
+        for pdg in vertex.particles if vertex.unsupported and has_width else ():
+            if pdg in particles:
+                feature = f"a custom propagator with {vertex.unsupported}"
+                particles[pdg] = replace(particles[pdg], unsupported=feature)
     vertices = [
         part
         for vertex in source.vertices
@@ -38,18 +47,16 @@ def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping
         )
         for name, order in source.orders.items()
     }
-    return Interactions(particles, tuple(vertices), orders)
+    return Interactions(particles, tuple(vertices), orders, source.form_factors, propagators)
 
 
 def _particle(
     particle: SourceParticle, name: str, source: ModelSource, found: ModelSurvey, unsupported: str | None
 ) -> Particle:
-    if particle.spin not in SPINS[:3]:
+    if particle.spin not in SPINS:
         unsupported = f"the spin 2s + 1 = {particle.spin}"
     elif particle.color not in REPRESENTATIONS:
         unsupported = f"the colour representation {particle.color}"
-    elif particle.custom_propagator:
-        unsupported = "a custom propagator"
     elif not particle.propagating:
         unsupported = "a non-propagating field"
     elif particle.spin == VECTOR and particle.mass in found.masses and _lacks_goldstone(particle, source):
@@ -75,33 +82,51 @@ def _split_by_orders(
     vertex: SourceVertex, source: ModelSource, found: ModelSurvey, particles: Mapping[int, Particle]
 ) -> Iterator[Vertex]:
     groups: dict[tuple[tuple[str, int], ...], list[SourceTerm]] = {}
-    for term in vertex.terms:
-        if term.coupling in found.faulty_couplings or found.powers.get(term.coupling):
-            orders = sorted(item for item in source.couplings[term.coupling].orders.items() if item[1])
-            groups.setdefault(tuple(orders), []).append(term)
+    for term in _surviving(vertex, found):
+        orders = sorted(item for item in source.couplings[term.coupling].orders.items() if item[1])
+        groups.setdefault(tuple(orders), []).append(term)
     legs = [particles[pdg] for pdg in vertex.particles]
-    colors = tuple(leg.color for leg in legs)
     for key, terms in groups.items():
         try:
-            _check_supported(legs, terms, found)
-            expanded = tuple(
-                VertexTerm(
-                    color_structure(term.color, colors), lorentz_structure(term.lorentz), term.coupling
-                )
-                for term in terms
-            )
+            _check_legs(legs)
+            expanded = _expanded(terms, tuple(leg.color for leg in legs), source, found)
         except UnsupportedStructureError as feature:
             yield Vertex(vertex.particles, (), key, str(feature))
         else:
             yield Vertex(vertex.particles, expanded, key)
 
 
-def _check_supported(legs: Sequence[Particle], terms: Sequence[SourceTerm], found: ModelSurvey) -> None:
+def _propagator(vertex: SourceVertex, source: ModelSource, found: ModelSurvey) -> Vertex:
+    """It leaves colour as it is, and so has the colour structure of two singlets."""
+    try:
+        return Vertex(vertex.particles, _expanded(_surviving(vertex, found), (1, 1), source, found), ())
+    except UnsupportedStructureError as feature:
+        return Vertex(vertex.particles, (), (), str(feature))
+
+
+def _surviving(vertex: SourceVertex, found: ModelSurvey) -> list[SourceTerm]:
+    return [t for t in vertex.terms if t.coupling in found.faulty_couplings or found.powers.get(t.coupling)]
+
+
+def _check_legs(legs: Sequence[Particle]) -> None:
     for leg in legs:
         if leg.unsupported:
             raise UnsupportedStructureError(f"{leg.unsupported} ({leg.name})")
     if len(legs) < 3:
         raise UnsupportedStructureError("a vertex of fewer than three legs")
+
+
+def _expanded(
+    terms: Sequence[SourceTerm], colors: tuple[int, ...], source: ModelSource, found: ModelSurvey
+) -> tuple[VertexTerm, ...]:
     for term in terms:
+        if term.coupling in source.form_factors or len(colors) == 2:
+            raise UnsupportedStructureError("a form factor")
+        if feature := source.refused_couplings.get(term.coupling):
+            raise UnsupportedStructureError(feature)
         if fault := found.faulty_couplings.get(term.coupling):
             raise UnsupportedStructureError(f"a coupling in which {fault.origin} {fault.reason}")
+    return tuple(
+        VertexTerm(color_structure(term.color, colors), lorentz_structure(term.lorentz), term.coupling)
+        for term in terms
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sigmakin.model.slha import Card
+from sigmakin.model.source import FormFactor
 
 SCALAR, FERMION, VECTOR, VECTOR_SPINOR, TENSOR = SPINS = (1, 2, 3, 4, 5)  # as 2s + 1
 # MadGraph's names of the helicities, in its order. A fermion's are doubled.
@@ -84,6 +85,13 @@ class Interactions:
     particles: Mapping[int, Particle]
     vertices: tuple[Vertex, ...]
     orders: Mapping[str, CouplingOrder]
+    form_factors: Mapping[str, FormFactor] = field(default_factory=dict)  # by the coupling that has one
+    # Custom propagators as vertices of two legs, by the positive PDG code and by whether they keep the width.
+    propagators: Mapping[tuple[int, bool], Vertex] = field(default_factory=dict)
+
+    def propagator(self, particle: Particle, has_width: bool) -> Vertex | None:
+        """The particle's custom propagator, if it has one."""
+        return self.propagators.get((max(particle.pdg, particle.anti), has_width))
 
 
 DecayTable = Mapping[tuple[int, ...], float]  # partial widths in GeV, by the products' PDG codes
@@ -94,7 +102,8 @@ class ParameterPoint:
     """The numbers of one param card."""
 
     external: Mapping[str, float]  # the free parameters; they determine all the rest
-    masses: Mapping[str, float]  # every mass and width that a particle names; Majorana masses keep their sign
+    # Every mass and width that a particle names, with a Majorana mass's sign, and the form factors' numbers.
+    masses: Mapping[str, float]
     couplings: Mapping[str, Mapping[int, complex]]  # coupling = Σ value × g_s ** key
     alpha_s: float  # for events that bring none
     warnings: tuple[str, ...] = ()

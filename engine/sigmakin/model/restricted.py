@@ -13,10 +13,12 @@ from sigmakin.errors import ParameterError
 from sigmakin.model.card_writer import quantum_numbers, write_card
 from sigmakin.model.complex_masses import COMPLEX_MASS, FIXED, ComplexMasses
 from sigmakin.model.derivation import Derivation, FormulaFault
+from sigmakin.model.fermion_order import with_madgraph_order
 from sigmakin.model.inputs import AUTO, CARD_PRECISION, Choice, Inputs, card_value, listing
 from sigmakin.model.interactions import build_interactions
 from sigmakin.model.model import ParameterPoint, Vertex, is_fermion
 from sigmakin.model.names import default_labels
+from sigmakin.model.plain_structures import with_plain_structures
 from sigmakin.model.slha import Card, describe_key
 from sigmakin.model.source import CardKey, ExternalParameter
 from sigmakin.model.survey import ROUND_OFF, generic_values, survey
@@ -27,17 +29,20 @@ _INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTP
 
 class Model:
     def __init__(self, inputs: Inputs, complex_masses: ComplexMasses | None = None) -> None:
-        source = inputs.source
-        self.inputs, self._complex_masses = inputs, complex_masses
+        content: list[object] = [inputs.source, inputs.defaults, inputs.fixed, inputs.tied]
+        source = with_plain_structures(with_madgraph_order(inputs.source))
+        self.inputs = inputs = replace(inputs, source=source)
+        self._complex_masses = complex_masses
         self.width_scheme = COMPLEX_MASS if complex_masses else FIXED
         generic = generic_values(inputs)
         self._survey = survey(inputs, generic)
         self.name = inputs.model
-        content = source, inputs.defaults, inputs.fixed, inputs.tied, *(COMPLEX_MASS,) * bool(complex_masses)
-        self.digest = hashlib.sha256(repr(content).encode()).hexdigest()
-        self.interactions = build_interactions(
-            source, self._survey, complex_masses.refused if complex_masses else {}
-        )
+        refused = complex_masses.refused if complex_masses else {}
+        self.interactions = build_interactions(source, self._survey, refused)
+        reached = {pdg for vertex in self.interactions.vertices for pdg in vertex.particles}
+        content += [item for item in source.propagators.items() if item[0] in reached]
+        content += [COMPLEX_MASS] if complex_masses else []
+        self.digest = hashlib.sha256(repr(tuple(content)).encode()).hexdigest()
         particles = self.interactions.particles
         self.labels = default_labels(
             particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed

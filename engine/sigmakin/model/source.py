@@ -1,7 +1,7 @@
 """A model as its author wrote it: UFO's objects as plain data, before any restriction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 ZERO = "ZERO"  # UFO's name for the mass or width of a particle that has none
@@ -68,6 +68,23 @@ class SourceFunction(NamedTuple):
     expression: str
 
 
+class SourcePropagator(NamedTuple):
+    numerator: str
+    denominator: str  # empty for the usual one
+
+
+class FormFactor(NamedTuple):
+    """A function of the momenta at a vertex, which multiplies a coupling; see `model.form_factors`."""
+
+    expression: str  # of scalar products such as p0_dot_p2, and of the constants c0, c1, …
+    constants: tuple[str, ...]  # the expression of each, in the model's parameters
+
+    @property
+    def real_numbers(self) -> list[str]:
+        """The real and the imaginary part of each constant, by their names in `ParameterPoint.masses`."""
+        return [f"({constant}).{part}" for constant in self.constants for part in ("real", "imag")]
+
+
 class RunningTerm(NamedTuple):
     """A term of a renormalisation-group equation: d parameter / d ln μ ∝ the product of `factors`."""
 
@@ -86,12 +103,18 @@ class ModelSource:
     functions: tuple[SourceFunction, ...] = ()
     running: tuple[RunningTerm, ...] = ()
     feynman_gauge_only: bool = False
+    propagators: Mapping[int, SourcePropagator] = field(default_factory=dict, repr=False)  # by PDG code
+    # These three are filled by `with_plain_structures`. The first two go by a coupling's name.
+    form_factors: Mapping[str, FormFactor] = field(default_factory=dict, repr=False)
+    refused_couplings: Mapping[str, str] = field(default_factory=dict, repr=False)  # the feature to name
+    propagator_vertices: Mapping[tuple[int, bool], SourceVertex] = field(default_factory=dict, repr=False)
 
     def __repr__(self) -> str:
         """Bridge ids are hashes of this text, and stored samplers hold them, so it must not change.
 
         A field that most models leave empty is therefore written only for those that use it.
+        `Model` adds the custom propagators that its vertices can reach.
         """
         optional = ("running", "feynman_gauge_only")
-        names = [f.name for f in fields(self) if f.name not in optional or getattr(self, f.name)]
+        names = [f.name for f in fields(self) if f.repr and (f.name not in optional or getattr(self, f.name))]
         return "ModelSource(" + ", ".join(f"{name}={getattr(self, name)!r}" for name in names) + ")"

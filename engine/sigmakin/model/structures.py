@@ -11,7 +11,7 @@ from sigmakin.model.expressions import ExpressionError, evaluate, new_scope, par
 from sigmakin.model.model import Factor, Product, Structure
 
 # The kind of each index of a tensor: vector, spinor, colour, or the leg whose momentum it is.
-_LORENTZ_TENSORS = {
+LORENTZ_TENSORS = {
     "P": "vp",
     "Metric": "vv",
     "Epsilon": "vvvv",
@@ -25,9 +25,12 @@ _LORENTZ_TENSORS = {
     "PSlash": "ssp",
 }
 _NUMBER_FUNCTIONS = {"complex", "sqrt"}
-_NUMBER_NAMES = {*_NUMBER_FUNCTIONS, "cmath"}
+NUMBER_NAMES = {*_NUMBER_FUNCTIONS, "cmath"}
 _FIRST_FRESH_INDEX = -1001  # far from any that a model uses
 _NAMED_INDEX = re.compile(r"""(['"])(\w+)\1""")  # early UFO models call summed indices 's1' or 'a1'
+
+_TENSOR_CALL = re.compile(rf"\b({'|'.join(LORENTZ_TENSORS)})\s*\([^()]*\)")
+_LEG_INDEX = re.compile(r"(?<![\w'\"-])\d+\b")
 
 
 class UnsupportedStructureError(ValueError):
@@ -36,7 +39,16 @@ class UnsupportedStructureError(ValueError):
 
 @lru_cache(maxsize=1 << 14)
 def lorentz_structure(text: str) -> Structure:
-    return Expansion("Lorentz", _LORENTZ_TENSORS).of(text)
+    return Expansion("Lorentz", LORENTZ_TENSORS).of(text)
+
+
+def renumbered(text: str, numbers: Mapping[int, int]) -> str:
+    """A Lorentz structure with new numbers for some of its tensors' positive indices."""
+
+    def call(tensor: re.Match[str]) -> str:
+        return _LEG_INDEX.sub(lambda index: str(numbers.get(int(index[0]), index[0])), tensor[0])
+
+    return _TENSOR_CALL.sub(call, text)
 
 
 class Expansion:
@@ -84,18 +96,18 @@ class Expansion:
         if isinstance(node, ast.Constant):
             return complex(node.value)  # type: ignore[arg-type]
         # Any other name is the model's, even `e` or `tau`, which cmath has too.
-        scope = {name: value for name, value in new_scope().items() if name in _NUMBER_NAMES}
+        scope = {name: value for name, value in new_scope().items() if name in NUMBER_NAMES}
         try:
             return complex(evaluate(node, scope | {"__builtins__": {}}))  # type: ignore[arg-type]
         except (NameError, TypeError) as error:
-            raise UnsupportedStructureError(f"the form factor {ast.unparse(node)[:60]}") from error
+            raise UnsupportedStructureError(f"the {self._space} factor {ast.unparse(node)[:60]}") from error
 
     def _power(self, base: ast.expr, exponent: complex) -> Structure:
         factor = self._expand(base)
         if not any(product.factors for product in factor):
             return (Product(sum(product.coefficient for product in factor) ** exponent, ()),)
         if exponent.imag or exponent.real < 0 or exponent.real % 1:
-            raise UnsupportedStructureError(f"a form factor that is a power of {ast.unparse(base)[:60]}")
+            raise UnsupportedStructureError(f"a fractional or negative power of {ast.unparse(base)[:60]}")
         result: Structure = (Product(1 + 0j, ()),)
         for _ in range(int(exponent.real)):
             result = self._multiply(result, factor)
@@ -148,7 +160,7 @@ class Expansion:
         return Counter(slot for factor in product.factors for slot in self._slots(factor) if slot[1] < 0)
 
     def _slots(self, factor: Factor) -> list[tuple[str, int]]:
-        return list(zip(self._tensors[factor.name], factor.indices, strict=True))
+        return list(zip(self._tensors.get(factor.name, ""), factor.indices, strict=True))
 
     def _renamed(self, product: Product, slots: list[tuple[str, int]]) -> Product:
         if not slots:

@@ -25,7 +25,7 @@ _Terms = Mapping[int, complex]
 
 @dataclass(frozen=True)
 class ModelSurvey:
-    masses: tuple[str, ...]  # masses and widths that are not zero
+    masses: tuple[str, ...]  # masses and widths that are not zero, and the numbers of form factors
     powers: Mapping[str, tuple[int, ...]]  # of g_s in each coupling: empty if zero, absent if it cancels
     faulty_masses: Mapping[str, FormulaFault]
     faulty_couplings: Mapping[str, FormulaFault]
@@ -68,7 +68,8 @@ def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> ModelSurvey
 
     nudged = [Derivation(source, inputs.complete(_nudged(point))) for point in points]
     at_one_scale = Derivation(source, _after_running(inputs.complete(points[0]), running), running=False)
-    vertices = [vertex for vertex in source.vertices if all(pdg in physical for pdg in vertex.particles)]
+    every_vertex = (*source.vertices, *source.propagator_vertices.values())
+    vertices = [vertex for vertex in every_vertex if all(pdg in physical for pdg in vertex.particles)]
     powers, faulty_couplings = {}, {}
     for name in sorted({term.coupling for vertex in vertices for term in vertex.terms}):
         results = [derivation.coupling(name) for derivation in derivations]
@@ -78,6 +79,13 @@ def survey(inputs: Inputs, points: Sequence[Mapping[str, float]]) -> ModelSurvey
                 faulty_couplings[name] = faults[0]
         elif not _is_round_off(name, samples, nudged):
             powers[name] = tuple(sorted({power for terms in samples for power in terms if terms[power]}))
+    for name, form_factor in source.form_factors.items():
+        for number in form_factor.real_numbers if powers.get(name) else ():
+            values = [derivation.mass(number) for derivation in derivations]
+            if faults := [value for value in values if isinstance(value, FormulaFault)]:
+                faulty_couplings[name] = faults[0]
+            elif number not in masses:
+                masses.append(number)
     not_real = frozenset.intersection(*(frozenset(derivation.not_real) for derivation in derivations))
     return ModelSurvey(tuple(masses), powers, faulty_masses, faulty_couplings, not_real)
 

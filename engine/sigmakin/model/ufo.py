@@ -11,6 +11,7 @@ from typing import Any
 from sigmakin import cache
 from sigmakin.errors import ModelError
 from sigmakin.model.expressions import in_order_of_use
+from sigmakin.model.plain_structures import with_masses
 from sigmakin.model.source import (
     ExternalParameter,
     InternalParameter,
@@ -20,6 +21,7 @@ from sigmakin.model.source import (
     SourceFunction,
     SourceOrder,
     SourceParticle,
+    SourcePropagator,
     SourceTerm,
     SourceVertex,
 )
@@ -94,22 +96,28 @@ def _export(folder: Path) -> bytes:
 
 def _source(data: dict[str, Any]) -> ModelSource:
     structures = data["structures"]
+    particles = tuple(SourceParticle(*row) for row in data["particles"])
+    by_pdg = {particle.pdg: particle for particle in particles}
+
+    def vertex(legs: list[int], terms: list[tuple[str, int, str]]) -> SourceVertex:
+        own = [by_pdg[pdg] for pdg in legs if pdg in by_pdg]
+        return SourceVertex(
+            tuple(legs),
+            tuple(SourceTerm(color, with_masses(structures[at], own), name) for color, at, name in terms),
+        )
+
     return ModelSource(
-        particles=tuple(SourceParticle(*row) for row in data["particles"]),
+        particles=particles,
         external=tuple(
             ExternalParameter(name, default, block, tuple(code))
             for name, default, block, code in data["external"]
         ),
         internal=in_order_of_use([InternalParameter(*row) for row in data["internal"]]),
         couplings={name: SourceCoupling(*row) for name, row in data["couplings"].items()},
-        vertices=tuple(
-            SourceVertex(
-                tuple(legs), tuple(SourceTerm(color, structures[at], name) for color, at, name in terms)
-            )
-            for legs, terms in data["vertices"]
-        ),
+        vertices=tuple(vertex(*row) for row in data["vertices"]),
         orders={name: SourceOrder(*row) for name, row in data["orders"].items()},
         functions=tuple(SourceFunction(name, tuple(names), body) for name, names, body in data["functions"]),
         running=tuple(RunningTerm(term[0], tuple(term[1:])) for term in data["running"] if term),
         feynman_gauge_only=data["feynman_gauge_only"],
+        propagators={pdg: SourcePropagator(*row) for pdg, *row in data["propagators"]},
     )

@@ -8,6 +8,7 @@ imports follow Python 2's rules, so Python 2 models load as they are.
 import builtins
 import importlib.util
 import json
+import re
 import sys
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
@@ -133,9 +134,7 @@ def export(model: ModuleType) -> dict[str, Any]:
     for vertex in model.all_vertices:
         terms = []
         for (color, lorentz), entry in vertex.couplings.items():
-            structure = structures.setdefault(
-                vertex.lorentz[lorentz].get("structure", "external"), len(structures)
-            )
+            structure = structures.setdefault(structure_text(vertex.lorentz[lorentz]), len(structures))
             for coupling in entry if isinstance(entry, list) else [entry]:
                 couplings.append((coupling.name, str(coupling.value), coupling.order))
                 terms.append((vertex.color[color], structure, coupling.name))
@@ -161,6 +160,7 @@ def export(model: ModuleType) -> dict[str, Any]:
             (f.name, [f.arguments] if isinstance(f.arguments, str) else f.arguments, f.expression)
             for f in model.all_functions
         ],
+        "propagators": [propagator_row(p, model) for p in model.all_particles if p.get("propagator")],
         "feynman_gauge_only": UNITARY_GAUGE not in model.gauge,
         "running": [
             [parameter.name for parameter in term if parameter.name not in STRONG_COUPLING]
@@ -168,6 +168,27 @@ def export(model: ModuleType) -> dict[str, Any]:
             for term in element.run_objects
         ],
     }
+
+
+def structure_text(lorentz: Any) -> str:
+    """With the value of each of its form factors in place of the name."""
+    text = lorentz.get("structure", "external")
+    for each in lorentz.get("formfactors") or ():
+        text = f"({each.value})".join(re.split(rf"\b{re.escape(each.name)}\b", text))
+    return text
+
+
+def propagator_row(particle: Any, model: ModuleType) -> tuple[Any, ...]:
+    own = particle.propagator
+    if isinstance(own, list | tuple | dict):  # one for each gauge
+        own = own[UNITARY_GAUGE]
+    by_name = {str(each): each for each in model.all_propagators}
+    if (
+        not isinstance(own, Record) and str(own) not in by_name
+    ):  # only the processes that need it are refused, for an unknown name
+        return particle.pdg_code, str(own), ""
+    own = by_name.get(own, own)
+    return particle.pdg_code, str(own.numerator), str(own.get("denominator") or "")
 
 
 def particle_row(particle: Any) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ This takes a model's vertices and gives their rules, with a symbol for each numb
 parameters. So kernels depend on whether a coupling is constant, real or imaginary, and never on its value.
 """
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sigmakin.color.flows import Tensor, vertex_tensors
-from sigmakin.model.model import Interactions, ParameterPoint, Vertex, is_fermion
+from sigmakin.model.model import Interactions, ParameterPoint, Vertex, VertexTerm, is_fermion
+from sigmakin.model.source import FormFactor
 from sigmakin.process.lorentz import Monomial, Polynomial, momentum_count, normal_form, snap
 from sigmakin.process.trees import UNIT, VACUUM
 
@@ -63,7 +65,7 @@ class Symbol(NamedTuple):
 
 
 class Mass(NamedTuple):
-    """A mass or a width, which a subprocess lists among its symbols."""
+    """A mass, a width or a form factor's number, which a subprocess lists among its symbols."""
 
     name: str
     dimension: int = 1
@@ -112,6 +114,12 @@ def common_factor(coefficients: Iterable[Coefficient]) -> Coefficient:
     return Coefficient(typical.number, tuple(sorted(shared.elements())), min(c.power for c in everything))
 
 
+class RuleFormFactor(NamedTuple):
+    expression: str  # see `FormFactor`
+    dimension: int  # of mass, as far as single precision takes it out
+    symbols: tuple[int, ...]  # of its real numbers, numbered within the vertex
+
+
 class RulePiece(NamedTuple):
     """One term of a Feynman rule."""
 
@@ -120,6 +128,7 @@ class RulePiece(NamedTuple):
     color_phase: complex
     lorentz: Polynomial
     coefficient: Coefficient  # its symbol, if any, is numbered within the vertex
+    form_factor: RuleFormFactor | None = None
 
 
 @dataclass(eq=False)
@@ -133,46 +142,71 @@ class FeynmanRule:
     def color_tensors(self) -> list[Tensor]:
         return list(dict.fromkeys(piece.color for piece in self.pieces))
 
+    @functools.cached_property
+    def form_factors(self) -> list[RuleFormFactor | None]:
+        return list(dict.fromkeys(piece.form_factor for piece in self.pieces))
+
+    def by_form_factor(
+        self, weights: tuple[complex, ...]
+    ) -> list[tuple[RuleFormFactor | None, tuple[complex, ...]]]:
+        """Each form factor, or None for the pieces without one, with the other pieces' weights set to 0."""
+        if len(self.form_factors) == 1:
+            return [(self.form_factors[0], weights)]
+        pairs = list(zip(self.pieces, weights, strict=True))
+        return [
+            (own, tuple(weight * (piece.form_factor == own) for piece, weight in pairs))
+            for own in self.form_factors
+        ]
+
 
 class RuleBook:
     """Looks up a vertex's rule, and the symbols that the rule's coefficients refer to."""
 
     def __init__(self, interactions: Interactions, traits: Traits) -> None:
+        self._form_factors, self.propagator = interactions.form_factors, interactions.propagator
         self._particles = {**interactions.particles, VACUUM.pdg: VACUUM}
         self._traits = {**traits, UNIT: {0: Trait(1, 1)}}
         self._rules: dict[object, FeynmanRule] = {}
-        self._known: dict[int, tuple[FeynmanRule, tuple[Symbol, ...]]] = {}
+        self._known: dict[int, tuple[FeynmanRule, tuple[Symbol | Mass, ...]]] = {}
 
-    def __getitem__(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol, ...]]:
+    def __getitem__(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol | Mass, ...]]:
         if id(vertex) not in self._known:
             self._known[id(vertex)] = self._translate(vertex)
         return self._known[id(vertex)]
 
-    def _translate(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol, ...]]:
+    def _translate(self, vertex: Vertex) -> tuple[FeynmanRule, tuple[Symbol | Mass, ...]]:
         """Gather a vertex's terms by colour structure, and then by the couplings that multiply them."""
         spins = tuple(self._particles[pdg].spin for pdg in vertex.particles)
-        colors = tuple(self._particles[pdg].color for pdg in vertex.particles)
-        dimension = 4 - len(spins) - sum(map(is_fermion, spins)) // 2
+        is_propagator = len(spins) == 2  # it leaves colour as it is, and is the inverse of a kinetic term
+        colors = tuple(1 if is_propagator else self._particles[pdg].color for pdg in vertex.particles)
+        dimension = (4 - len(spins) - sum(map(is_fermion, spins)) // 2) * (-1 if is_propagator else 1)
+        structures = list(dict.fromkeys(term.color for term in vertex.terms))
+        groups: dict[tuple[int, FormFactor | None], list[VertexTerm]] = defaultdict(list)
+        for term in vertex.terms:
+            groups[structures.index(term.color), self._form_factors.get(term.coupling)].append(term)
         pieces: list[RulePiece] = []
-        symbols: list[Symbol] = []
-        for number, structure in enumerate(dict.fromkeys(term.color for term in vertex.terms)):
-            forms: dict[tuple[int, Monomial], dict[str, complex]] = defaultdict(lambda: defaultdict(complex))
-            for term in vertex.terms:
-                for monomial, weight in normal_form(term.lorentz) if term.color == structure else ():
-                    for power in self._traits[term.coupling]:
-                        forms[power, monomial][term.coupling] += weight
-            for power, form, polynomial in _proportional(forms):
-                mass_dimension = dimension - momentum_count(polynomial[0][0])
-                coefficient = self._coefficient(
-                    form, power, mass_dimension if form[0][0] != UNIT else 0, symbols
-                )
-                for phase, tensor in vertex_tensors(structure, colors) if coefficient.number else ():
-                    pieces.append(RulePiece(number, tensor, phase, polynomial, coefficient))
+        symbols: list[Symbol | Mass] = []
+        for (number, form_factor), terms in groups.items():
+            own = form_factor and _rule_form_factor(form_factor, -2 * is_propagator, symbols)
+            for power, form, polynomial in _proportional(self._forms(terms)):
+                rest = dimension - momentum_count(polynomial[0][0]) - (own.dimension if own else 0)
+                coefficient = self._coefficient(form, power, rest if form[0][0] != UNIT else 0, symbols)
+                for phase, tensor in vertex_tensors(structures[number], colors) if coefficient.number else ():
+                    pieces.append(RulePiece(number, tensor, phase, polynomial, coefficient, own))
         rule = self._rules.setdefault((spins, tuple(pieces)), FeynmanRule(spins, tuple(pieces)))
         return rule, tuple(symbols)
 
+    def _forms(self, terms: Sequence[VertexTerm]) -> dict[tuple[int, Monomial], dict[str, complex]]:
+        """The weight of each coupling, for each power of g_s and each monomial."""
+        forms: dict[tuple[int, Monomial], dict[str, complex]] = defaultdict(lambda: defaultdict(complex))
+        for term in terms:
+            for monomial, weight in normal_form(term.lorentz):
+                for power in self._traits[term.coupling]:
+                    forms[power, monomial][term.coupling] += weight
+        return forms
+
     def _coefficient(
-        self, form: CouplingSum, power: int, dimension: int, symbols: list[Symbol]
+        self, form: CouplingSum, power: int, dimension: int, symbols: list[Symbol | Mass]
     ) -> Coefficient:
         """The coefficient for a sum of couplings. Unless that is a constant, it is added to `symbols`."""
         traits = [(weight, self._traits[name][power]) for name, weight in form]
@@ -188,6 +222,15 @@ class RuleBook:
         if symbol not in symbols:
             symbols.append(symbol)
         return Coefficient(phase, (symbols.index(symbol),), power)
+
+
+def _rule_form_factor(
+    form_factor: FormFactor, dimension: int, symbols: list[Symbol | Mass]
+) -> RuleFormFactor:
+    """Its numbers are added to `symbols`."""
+    numbers = [Mass(name, dimension=0) for name in form_factor.real_numbers]
+    symbols += [number for number in numbers if number not in symbols]
+    return RuleFormFactor(form_factor.expression, dimension, tuple(map(symbols.index, numbers)))
 
 
 def _proportional(

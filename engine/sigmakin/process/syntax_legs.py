@@ -173,6 +173,8 @@ def check_resonances(final: Sequence[LegChoice], parent: LegChoice, model: Model
             is_covered = particle.spin == VECTOR or (
                 particle.spin == FERMION and particle.pdg != particle.anti
             )
+            if model.interactions.propagator(particle, has_width=True):
+                raise ProcessError(f"{particle.name} has a custom propagator, and so cannot be polarised")
             if particle.mass is None or not is_covered or tuple(sorted(leg.helicities or ())) not in allowed:
                 raise ProcessError(
                     f"this polarisation of a particle that decays ({particle.name}) is not supported; "

@@ -7,7 +7,7 @@ one has a negative energy.
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,37 @@ from sigmakin.fields.algebra import Complex, Field
 from sigmakin.fields.higher_spins import ByHelicity, tensor_state, vector_spinor_state
 from sigmakin.fields.spins import ROWS, from_rows, rows_of
 from sigmakin.fields.wavefunctions import propagate, propagator_phase
-from sigmakin.model.model import FERMION, HELICITIES, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
+from sigmakin.model.expressions import Scope, evaluate
+from sigmakin.model.form_factors import scalar_products_in
+from sigmakin.model.model import (
+    FERMION,
+    HELICITIES,
+    SCALAR,
+    TENSOR,
+    VECTOR,
+    VECTOR_SPINOR,
+    ParameterPoint,
+    Particle,
+    is_fermion,
+)
+from sigmakin.model.source import FormFactor
 from sigmakin.process.lorentz import METRIC, Atom, Monomial, SymbolicVector, on_rows, parity
 
 NumericField = Sequence[Any] | np.ndarray  # of arrays that broadcast together, or of plain numbers
 
 _PERMUTATIONS = [(order, parity(order)) for order in itertools.permutations(range(4))]
+# Those of a form factor. Adding 0j makes a number complex, and puts one on a branch cut above the cut.
+_FUNCTIONS: Scope = {
+    "__builtins__": {},
+    "re": np.real,
+    "im": np.imag,
+    "abs": np.abs,
+    "less": lambda a, b: 1.0 * (np.real(a - b) < 0),
+    "sqrt": lambda z: np.sqrt(z + 0j),
+    "exp": np.exp,
+    "log": lambda z: np.log(z + 0j),
+    "where": np.where,
+}
 
 
 def dot(a: NumericField, b: NumericField) -> Any:
@@ -93,6 +118,22 @@ def _joined(field: Field) -> list[Any]:
     return [part.re + 1j * part.im for part in field]
 
 
+def form_factor_atoms(form_factor: FormFactor | None, point: ParameterPoint) -> Monomial:
+    """What stands for a coupling's form factor in the polynomial of `vertex_value`."""
+    if form_factor is None:
+        return ()
+    reals = [point.masses[name] for name in form_factor.real_numbers]
+    constants = tuple(map(complex, reals[::2], reals[1::2]))
+    return (("form factor", ("expression", form_factor.expression), ("constants", constants)),)
+
+
+def _form_factor(expression: str, constants: Sequence[complex], momenta: Sequence[NumericField]) -> Any:
+    scope = _FUNCTIONS | {f"c{n}": constant for n, constant in enumerate(constants)}
+    scope |= {name: dot(momenta[a], momenta[b]) for name, (a, b) in scalar_products_in(expression).items()}
+    with np.errstate(all="ignore"):  # `where` computes both of its branches
+        return evaluate(expression, scope)
+
+
 def vertex_value(
     polynomial: Mapping[Monomial, complex],
     spins: Sequence[int],
@@ -115,6 +156,8 @@ def vertex_value(
     def value(atom: Atom) -> Any:
         if atom[0] == "dot":
             return dot(vector(atom[1]), vector(atom[2]))
+        if atom[0] == "form factor":
+            return _form_factor(atom[1][1], atom[2][1], momenta)
         if atom[0] == "epsilon":
             a, b, c, d = map(vector, atom[1:])
             return sum(sign * a[i] * b[j] * c[k] * d[m] for (i, j, k, m), sign in _PERMUTATIONS)
@@ -157,3 +200,19 @@ def propagated(
     mass_term = Complex(mass if is_fermion(spin) else 1 / mass**2) if mass else None
     numerator = propagate(spin, _split(source), _split(momentum), Complex(1), mass_term)
     return [part * factor for part in _joined(numerator)]
+
+
+def custom_propagated(
+    polynomials: Iterable[Mapping[Monomial, complex]],
+    particle: Particle,
+    momentum: np.ndarray,
+    source: NumericField,
+) -> NumericField:
+    """`polynomials` are the rule of the propagator as a vertex, whose first slot is the particle's."""
+    order = 1 if particle.pdg >= particle.anti else -1
+    fields = [source, list(probe(particle.spin, np.ndim(source[0])))][::order]
+    momenta = [momentum, -momentum][::order]
+    total = sum(
+        (vertex_value(own, [particle.spin] * 2, fields, momenta) for own in polynomials), 0 * np.array(source)
+    )
+    return list(-total if is_fermion(particle.spin) and order > 0 else total)

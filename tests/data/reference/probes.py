@@ -15,7 +15,7 @@ def heavy(pdg_code, name, antiname, spin, mass, width, **more):
 
 
 def structure(spins, text):
-    name = "".join("?SFV"[spin] for spin in spins)
+    name = "".join("?SFVRT"[spin] for spin in spins)
     return Lorentz(name=f"{name}{len(all_lorentz) + 10}", spins=spins, structure=text)
 
 
@@ -110,7 +110,7 @@ vertex([P.electron, P.electron, delta], ("1", L.FFSL, qed("complex(2,1)")))
 vertex([P.positron, P.positron, deltabar], ("1", L.FFSR, qed("complex(2,-1)")))
 vertex([delta, selectron, selectron], ("1", L.SSS, qed("1.3*MS")))
 
-# Programs disagree on what the first of these two means.
+# MadGraph reads the first of these two backwards.
 leptoquark, leptoquarkbar = heavy(9000018, "lq", "lq~", 3, 160.0, 4.0, color=3, charge=-1 / 3)
 exotic = coupling("ee", NP=2)
 vertex([P.electron, P.u, leptoquarkbar], ("Identity(2,3)", LEFT, exotic))

@@ -71,7 +71,7 @@ def test_unsupported_particles_are_named(edited_toy):
     [
         (("couplings.py", "cFive/Scale", "cFive*cmath.log(G)"), "GC_8 is not a Laurent polynomial in g_s"),
         (("couplings.py", "cFive/Scale", "nowhere(cFive)"), "unknown name nowhere"),
-        (("lorentz.py", '* 5, structure="1"', '* 5, structure="Shape"'), "form factor Shape"),
+        (("lorentz.py", '* 5, structure="1"', '* 5, structure="Shape"'), "unknown name Shape"),
         (("particles.py", "width=Param.WS", "width=Param.WS, propagator='V1'"), "custom propagator"),
         (("particles.py", "width=Param.WS", "propagating=False"), "non-propagating"),
         (("particles.py", "mass=Param.MS,", "mass=Param.gGlue,"), "mass or width that runs"),

@@ -33,8 +33,6 @@ def test_a_process_past_a_limit(shared_bridge, process, message):
         ("g g > t t~, t{R} > b w+", "sm", "belongs where it is produced"),
         ("u u~ > z{0} 2z{T}, z > l+ l-", "sm", "three or more z of different polarisations"),
         ("e+ e- > z h, z > e+ e-, z > e+ e- a", "sm", "different numbers of particles"),
-        ("lq > e- u", "probe", "vertex of e- u lq~: a vector or derivative coupling that does not list"),
-        ("phi phi > phi phi", "probe", "needs the particle grav"),
     ],
 )
 def test_a_process_without_a_value(shared_bridge, process, model, message):

@@ -1,7 +1,7 @@
 """Just enough of UFO's classes for other programs to read this model too."""
 
 all_particles, all_parameters, all_vertices, all_couplings = [], [], [], []
-all_lorentz, all_orders, all_functions = [], [], []
+all_lorentz, all_orders, all_functions, all_propagators, all_form_factors = [], [], [], [], []
 
 
 class Record:
@@ -43,6 +43,14 @@ class Coupling(Record):
 
 class Lorentz(Record):
     collection = all_lorentz
+
+
+class Propagator(Record):
+    collection = all_propagators
+
+
+class FormFactor(Record):
+    collection = all_form_factors
 
 
 class CouplingOrder(Record):

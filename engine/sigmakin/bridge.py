@@ -1,6 +1,7 @@
 """The library's front door: one process, compiled for one device."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,14 @@ class Bridge(BridgeLike):
             self.counters.add({"device_init": self.backend.startup_seconds})
         with self.counters.timing("compile"):
             self.evaluator = self.backend.call(Evaluator, resolved, self.backend, self.counters)
-        self.subprocesses = self.evaluator.point.subprocesses
+        particles = resolved.model.interactions.particles
+        self.subprocesses = [
+            replace(own, colors=[particles[pdg].color for pdg in own.pdg_ids])
+            for own in self.evaluator.point.subprocesses
+        ]
+        self.squared_orders = [
+            dict(order) for order in getattr(self.evaluator.code.numberings[0], "squared_orders", ())
+        ]
         self.structure = self.evaluator.code.structure
         self.operations = self.evaluator.code.operations
         self.idle_samplers: list[Any] = []  # see generation/recent_samplers.py
@@ -66,6 +74,7 @@ class Bridge(BridgeLike):
             "precision": self.resolved.spec.precision,
             "width_scheme": self.resolved.spec.width_scheme,
             "subprocesses": [dict(vars(subprocess)) for subprocess in self.subprocesses],
+            "squared_orders": self.squared_orders,
             "warnings": self.warnings,
         }
 

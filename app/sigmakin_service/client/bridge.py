@@ -21,7 +21,7 @@ from sigmakin.api.screen import Screen, read_screen
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError, InputError, ParameterError
 from sigmakin_service.client.connection import Reply
-from sigmakin_service.client.pieces import IN_FLIGHT, Pieces
+from sigmakin_service.client.pieces import IN_FLIGHT, in_pieces
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, POINTS_KEY, SCREEN_KEY
 from sigmakin_service.codec.framing import END_OF_STREAM
 from sigmakin_service.codec.replies import decode_columns, decode_result, decode_timing
@@ -58,6 +58,7 @@ class RemoteBridge(BridgeLike):
         self.id: str = description["id"]
         self.process: str = description["process"]
         self.warnings: list[str] = description["warnings"]
+        self.squared_orders = description.get("squared_orders", [])
         self.subprocesses = [
             Subprocess(*(tables[field.name] for field in fields(Subprocess)))
             for tables in description["subprocesses"]
@@ -151,7 +152,7 @@ class RemoteBridge(BridgeLike):
     def _run_one(self, request: Request) -> Outcome:
         request.check_form()
         read = self._read(request)
-        result = self._send(read) if request.verb == "unweight" else Pieces(read, self._send).result()
+        result = self._send(read) if request.verb == "unweight" else in_pieces(read, self._send)
         return result.like(request.momenta)
 
     def _read(self, request: Request) -> Request:
@@ -160,13 +161,18 @@ class RemoteBridge(BridgeLike):
         momenta = None if request.momenta is None else _numbers(reader, "momenta", request.momenta)
         if momenta is None or not momenta.ndim:
             raise BatchError("a batch needs the column 'momenta', with one row per event")
-        momenta = momenta.reshape(len(momenta), reader.count_particles(momenta.shape), 4)
+        particles = reader.count_particles(momenta.shape)
+        if not len(momenta):  # an empty list has no shape
+            momenta = momenta.reshape(0, particles, 4)
         columns = {
             name: for_each_event(name, _numbers(reader, name, column), len(momenta))
             for name, column in request.columns.items()
             if column is not None
         }
-        return replace(request, momenta=momenta, columns=columns)
+        is_same = momenta is request.momenta and all(
+            columns.get(n) is own is not None for n, own in request.columns.items()
+        )
+        return request if is_same else replace(request, momenta=momenta, columns=columns)
 
     def _send(self, request: Request) -> Outcome:
         screen = None if request.screen is None else read_screen(request.screen)

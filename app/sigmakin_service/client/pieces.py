@@ -1,5 +1,6 @@
 """Sends a large batch in pieces, so that no request or reply is past a service's limits."""
 
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,9 +13,15 @@ PIECE_BYTES = 32 << 20  # of a request and its reply together
 _GUESSED_OUTPUT_ENTRIES = 256
 
 
-class Pieces:
-    """Of one request whose result has a row for each of its rows. The result is that of one call."""
+def in_pieces(request: Request, ask: Callable[[Request], Outcome]) -> Outcome:
+    """What one call would give, for a request whose result has a row for each of its rows."""
+    if request.momenta.nbytes + 8 * len(request.momenta) * _guessed_entries(request) <= PIECE_BYTES // 8:
+        with contextlib.suppress(TooLargeError):  # the usual small batch, in less time
+            return ask(request)
+    return _Pieces(request, ask).result()
 
+
+class _Pieces:
     def __init__(self, request: Request, ask: Callable[[Request], Outcome]) -> None:
         self._request, self._ask, self._events = request, ask, len(request.momenta)
         self._sent_bytes = request.momenta.nbytes + sum(own.nbytes for own in request.columns.values())

@@ -55,7 +55,7 @@ class BatchCall:
 
     def __init__(self, service: Service, bridge_id: str, verb: Endpoint, scope: Scope) -> None:
         self._service, self._bridge_id, self._verb = service, bridge_id, verb
-        self._options = vars(parse_query(QUERIES[verb], _query_values(scope["query_string"])))
+        self._options = dict(_parsed_query(verb, scope["query_string"]))
         self._cancelled_on_disconnect = READ_INTO in scope.get("extensions", ())
         self._phases = {"receive": 0.0, "decode": 0.0}
         self._momenta: np.ndarray | None = None  # kept if the reply takes its rows straight from them
@@ -90,7 +90,8 @@ class BatchCall:
             ticket.reserve(self._service.reply_bytes(len(momenta), 8 * entries))
         if len(momenta) > loaded.step_rows or self._verb in PARAMETER_VERBS:
             steps = functools.partial(batch_steps, request=request)
-            result, waited = await self._service.jobs.run(loaded, steps, ticket, has_set_up=False)
+            job = functools.partial(self._service.jobs.run, loaded, steps, ticket, has_set_up=False)
+            result, waited = await self._service.bridges.with_parts(loaded, job)
         else:
             result, waited = await self._service.run(loaded, request, len(momenta))
         self._service.metrics.count_result(loaded.bridge.process, self._verb, waited, result)
@@ -172,6 +173,11 @@ async def send_stream(parts: list[Any], send: Send, *headers: tuple[bytes, bytes
             await send({"type": "http.response.body", "body": piece, "more_body": True})
         parts = parts[-1:]
     await send({"type": "http.response.body", "body": b"".join(parts)})
+
+
+@functools.lru_cache(maxsize=128)  # a worker repeats its query
+def _parsed_query(verb: Endpoint, query: bytes) -> Mapping[str, Any]:
+    return vars(parse_query(QUERIES[verb], _query_values(query)))
 
 
 def _query_values(query: bytes) -> dict[str, str]:

@@ -135,8 +135,8 @@ class Bridges:
         await self.load_parts(loaded, [CHANNEL_LISTS])
         return await self._in_thread(loaded.bridge.channels)
 
-    async def describe_model(self, name: str) -> dict[str, Any]:
-        return await self._in_thread(lambda: load_model(name, self._settings.models).describe())
+    async def describe_model(self, name: str, width_scheme: str = "fixed") -> dict[str, Any]:
+        return await self._in_thread(lambda: load_model(name, self._settings.models, width_scheme).describe())
 
     async def describe_models(self) -> list[dict[str, Any]]:
         """One model at a time, since a folder of them can take minutes to load."""

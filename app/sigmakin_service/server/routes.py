@@ -22,6 +22,7 @@ from sigmakin_service.server.schemas import (
     BridgeRequest,
     FlatMomentaQuery,
     GenerateRequest,
+    ModelQuery,
     ScreenReply,
 )
 from sigmakin_service.server.service import Service
@@ -145,9 +146,11 @@ async def list_models(service: TheService, request: Request) -> list[dict[str, A
 
 
 @router.get("/v1/models/{name}", responses=openapi.errors(422, 429))
-async def get_model(name: str, service: TheService, request: Request) -> dict[str, Any]:
+async def get_model(
+    name: str, query: Annotated[ModelQuery, Query()], service: TheService, request: Request
+) -> dict[str, Any]:
     """The particles and parameters of one model or restriction."""
-    return await while_connected(service.bridges.describe_model(name), request.receive)
+    return await while_connected(service.bridges.describe_model(name, query.width_scheme), request.receive)
 
 
 @router.get("/v1/device")

@@ -16,12 +16,11 @@ from pydantic_core import PydanticCustomError
 
 import sigmakin
 from sigmakin.api.results import Invalid
-from sigmakin.errors import InputError
+from sigmakin.errors import InputError, ParameterError
 from sigmakin.observables import OUTPUTS
 from sigmakin_service.server.problems import invalid_fields
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Parameters = dict[str, Annotated[float, Field(allow_inf_nan=False)] | str]
 EventCount = Annotated[
     int,
     Field(ge=0, lt=1 << 61),
@@ -38,6 +37,10 @@ MaxWeight = Annotated[
 Seed = Annotated[
     Annotated[int, Field(ge=0, lt=1 << 64)] | None,
     Field(description="Keys the random numbers. Default: a fresh one, reported in the summary."),
+]
+WidthSchemeName = Annotated[
+    Literal["fixed", "complex_mass"],
+    Field(description="How particles get their widths. It decides which parameters are external."),
 ]
 FirstEvent = Annotated[
     int, Field(ge=0, lt=1 << 62, description="The number of the first row among all events of this seed.")
@@ -67,7 +70,7 @@ def _split_names(text: str) -> tuple[str, ...]:
 
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(_split_names), WithJsonSchema({"type": "string"})]
-_POINTS = TypeAdapter(list[Parameters], config=ConfigDict(strict=True))
+_POINTS = TypeAdapter(list[dict[str, Any]])  # the engine judges the values
 
 
 class RowsQuery(Input):
@@ -118,6 +121,10 @@ class FlatMomentaQuery(Input):
     subprocess: int = Field(0, ge=0)
 
 
+class ModelQuery(Input):
+    width_scheme: WidthSchemeName = "fixed"
+
+
 class BridgeRequest(Input):
     """What to compile. Everything here is part of the bridge's id."""
 
@@ -128,7 +135,7 @@ class BridgeRequest(Input):
     process: str = Field(max_length=2000, description="MadGraph syntax. Spacing and case do not matter.")
     model: str = Field("sm", max_length=200, description="A name from /v1/models, or NAME-RESTRICTION.")
     param_card: str | None = Field(None, description="SLHA text. Default: the model's values.")
-    parameters: Parameters = Field(
+    parameters: dict[str, Annotated[float, Field(allow_inf_nan=False)] | str] = Field(
         {}, description='External parameters by UFO name, applied after the card. A width may be "Auto".'
     )
     precision: Literal["double", "single"] = "double"
@@ -137,9 +144,7 @@ class BridgeRequest(Input):
         None, description="The caller's own `helicities`, `color_flows` and `channels` tables."
     )
     labels: dict[str, list[str]] = Field({}, description='Multiparticle labels, such as {"q": ["u", "d"]}.')
-    width_scheme: Literal["fixed", "complex_mass"] = Field(
-        "fixed", description="How unstable particles get their widths."
-    )
+    width_scheme: WidthSchemeName = "fixed"
 
     def spec(self) -> sigmakin.BridgeSpec:
         return sigmakin.BridgeSpec(**dict(self))
@@ -199,6 +204,7 @@ class SubprocessTables(BaseModel):
 
     pdg_ids: list[int]
     masses: list[float]
+    colors: list[int] = Field(description="Each particle's colour representation: 1, ±3, ±6 or 8.")
     helicities: list[list[int]] = Field(description="Every combination; `helicity_index` points here.")
     good_helicities: int = Field(description="How many of them can contribute.")
     color_flows: list[list[list[int]]] = Field(
@@ -215,6 +221,9 @@ class BridgeReply(BaseModel):
     precision: str
     width_scheme: str
     subprocesses: list[SubprocessTables]
+    squared_orders: list[dict[str, int]] = Field(
+        description="The powers of the coupling orders in each entry of the output `squared_orders`."
+    )
     warnings: list[str] = Field(description="Card entries that were overridden.")
 
 
@@ -243,14 +252,14 @@ def parse_query(kind: type[Query], values: dict[str, str]) -> Query:
         raise invalid_fields(error.errors()) from None
 
 
-def parse_points(in_query: str | None, in_metadata: bytes | None) -> list[Parameters]:
+def parse_points(in_query: str | None, in_metadata: bytes | None) -> list[dict[str, Any]]:
     text = in_query if in_metadata is None else in_metadata
     if text is None or (in_query is not None and in_metadata is not None):
         raise InputError("give `points` once: in the query, or as the schema metadata sigmakin.points")
     try:
         return _POINTS.validate_json(text)
     except ValidationError as error:
-        raise InputError(f"points: {invalid_fields(error.errors())}") from None
+        raise ParameterError(f"points: {invalid_fields(error.errors())}") from None
 
 
 def parse_bridge(text: bytes) -> sigmakin.BridgeSpec:

@@ -1,5 +1,6 @@
 """What a local bridge and a service's bridge have in common."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -24,9 +25,10 @@ class BridgeLike(ABC):
     process: str  # in its canonical spelling
     warnings: list[str]
     subprocesses: list[Subprocess]
+    squared_orders: list[dict[str, int]]  # what the entries of the output of that name stand for
     counters: Counters
 
-    @property
+    @functools.cached_property
     def incoming(self) -> int:
         """How many of the particles come in: 2, or 1 for a decay."""
         return len(self.process.partition(">")[0].split())

@@ -208,14 +208,13 @@ def _fields(given: Any) -> list[Any] | None:
 
 
 def _regular(given: Any) -> np.ndarray | None:
-    """None for Python objects that are jagged, or that hold None or dictionaries."""
+    """None for what Arrow reads better: jagged lists, and columns of lists or of records."""
     try:
         array = np.asarray(given)
-        if array.dtype == object and not array.size:
-            return np.empty(array.shape)
-        # pandas holds a column of lists as an array of arrays.
-        while array.dtype == object and all(isinstance(row, np.ndarray | list) for row in array.flat):
-            array = np.array(array.tolist())
+        if array.dtype == object and (
+            array.ndim > 1 or any(getattr(row, "ndim", 0) > 1 for row in array.flat[:1])
+        ):
+            array = np.array(array.tolist())  # Arrow reads no matrices
     except ValueError:
         return None
     return None if array.dtype == object else array

@@ -1,6 +1,7 @@
 """Four-vectors that are given as records, with the field names of `vector`, NanoAOD, Delphes and pylhe."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ _TEMPORAL = (("e",), ("energy",), ("mass",), ("m",), ("t",), ("tau",))
 _CHOICES = (_TRANSVERSE, _LONGITUDINAL, _TEMPORAL)
 _KNOWN = frozenset(name for choices in _CHOICES for names in choices for name in names)
 _ROLES = {"x": "px", "y": "py", "z": "pz", "rho": "pt", "energy": "e", "t": "e", "m": "mass", "tau": "mass"}
+_CARTESIAN = ("e", "px", "py", "pz")
+_BLOCK = 2048  # events that are converted together, so that their intermediate values stay in the cache
 
 
 def has_components(fields: Iterable[object]) -> bool:
@@ -37,13 +40,18 @@ def component_fields(name: str, fields: Iterable[object]) -> dict[str, str]:
 def four_vectors(components: Mapping[str, np.ndarray], beams: int = 0) -> np.ndarray:
     """(E, px, py, pz) along a new last axis. The first `beams` particles of each event come in."""
     given = dict(zip(components, np.broadcast_arrays(*components.values()), strict=True))
-    if given.keys() != {"e", "px", "py", "pz"}:
-        with np.errstate(all="ignore"):  # a row that is skipped may hold anything
-            given = _cartesian({role: each.astype(np.float64) for role, each in given.items()}, beams)
-    return np.stack([given[role] for role in ("e", "px", "py", "pz")], axis=-1)
+    if given.keys() == set(_CARTESIAN):
+        return np.stack([given[role] for role in _CARTESIAN], axis=-1)
+    vectors = np.empty((*next(iter(given.values())).shape, 4))
+    blocks: list[Any] = [slice(start, start + _BLOCK) for start in range(0, len(vectors), _BLOCK)]
+    with np.errstate(all="ignore"):  # a row that is skipped may hold anything
+        for block in blocks if vectors.ndim > 1 else [...]:
+            own = {role: each[block].astype(np.float64) for role, each in given.items()}
+            np.stack(_cartesian(own, beams), axis=-1, out=vectors[block])
+    return vectors
 
 
-def _cartesian(given: dict[str, np.ndarray], beams: int) -> dict[str, np.ndarray]:
+def _cartesian(given: dict[str, np.ndarray], beams: int) -> list[np.ndarray]:
     if "pt" in given:
         pt = given["pt"]
         px, py = pt * np.cos(given["phi"]), pt * np.sin(given["phi"])
@@ -64,7 +72,7 @@ def _cartesian(given: dict[str, np.ndarray], beams: int) -> dict[str, np.ndarray
             totals = energy()[:, 2:].sum(axis=1), pz[:, 2:].sum(axis=1)
             balancing = _beam_momenta(*totals, mass_squared[:, :2], np.sign(slope[:, 0]))
             pz[along_z, :2] = balancing[along_z]
-    return {"e": energy(), "px": px, "py": py, "pz": pz}
+    return [energy(), px, py, pz]
 
 
 def _beam_momenta(

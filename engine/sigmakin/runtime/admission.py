@@ -14,6 +14,7 @@ from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
 from sigmakin.observables import OUTPUTS
 from sigmakin.runtime.projection import PROJECTION_COLUMNS
+from sigmakin.runtime.recipes import check_combination
 
 PARAMETER_COLUMNS = ("weight", "subprocess", "alpha_s", "gs", "helicity")
 VERB_COLUMNS = {
@@ -56,6 +57,7 @@ def _check_names(verb: str, columns: tuple[str, ...], outputs: frozenset[str], s
             raise BatchError(f"unknown output {name[:80]!r}; the outputs are {', '.join(OUTPUTS)}")
         if verb != "sequence":
             raise BatchError(f"{verb} does not return {name}; use sequence for that")
+    check_combination(columns, outputs)
     if "alpha_s" in columns and "gs" in columns:
         raise BatchError("give either alpha_s or gs, not both")
     if subprocesses > 1 and "subprocess" not in columns:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sigmakin.api.columns import COLUMNS, Column
 from sigmakin.kernel.ir import Function
-from sigmakin.kernel.trace import Tracer, Value, apply, cast, is_finite, select
+from sigmakin.kernel.trace import Buffer, Tracer, Value, apply, cast, is_finite, select
 from sigmakin.runtime.kernels.control import (
     FAULTS_PER_ROW,
     Control,
@@ -62,6 +62,7 @@ def prepare(legs: int, incoming: int) -> Function:
             checks = [
                 (code, exists if name == "subprocess" else _is_valid(tracer, column, row, subprocess))
                 for code, (name, column) in enumerate(COLUMNS.items())
+                if name != "spin_vector"  # it depends on the momenta, so it is checked after them
             ]
             checks += _kinematic_checks(control, row, subprocess, legs, incoming)
             is_sound = report_fault(control, segment, row, checks)
@@ -134,4 +135,19 @@ def _kinematic_checks(
             tracer.buffer("mass_tolerances")[subprocess * legs + leg],
         )
         checks.append((OFF_SHELL + leg, (energy > 0.0) & (abs(offset) <= allowed)))
-    return checks + [(NOT_CONSERVED, abs(part) <= slack) for part in balance]
+    checks += [(NOT_CONSERVED, abs(part) <= slack) for part in balance]
+    if "spin_vector" not in COLUMNS:
+        return checks
+    return [*checks, (COLUMN_FAULTS["spin_vector"], _is_orthogonal(buffer, row, legs, slack))]
+
+
+def _is_orthogonal(momenta: Buffer, row: Value, legs: int, slack: Value) -> Value:
+    """Whether `spin_vector` is finite and orthogonal to the momentum of `spin_leg`, if the row names one."""
+    tracer = momenta.tracer
+    leg, valid = tracer.buffer("spin_leg", "i32").get(row, -1), tracer.variable(1, "int")
+    with tracer.when((leg >= 0) & (leg < legs)):
+        vector = [tracer.buffer("spin_vector").get(row * 4 + axis, 0.0) for axis in range(4)]
+        time, *space = (own * momenta[(row * legs + leg) * 4 + axis] for axis, own in enumerate(vector))
+        size = sum(map(abs, vector[1:]), abs(vector[0]))
+        valid.value = cast(is_finite(size) & (abs(time - sum(space)) <= slack * size), "int")
+    return valid.value > 0

@@ -13,6 +13,8 @@ from sigmakin.color.labels import is_junction, is_second, leg_of, sextets
 from sigmakin.color.symmetry import exchanges
 
 _FIRST_TAG = 501  # by convention
+# The numbers of colours and of anticolours that a particle of each representation carries.
+TAG_COUNTS = {1: (0, 0), 3: (1, 0), -3: (0, 1), 6: (2, 0), -6: (0, 2), 8: (1, 1)}
 Tags = Sequence[Sequence[int]]  # the colour and the anticolour of each leg
 
 
@@ -47,6 +49,15 @@ def carried(pair: Sequence[int]) -> tuple[list[int], list[int]]:
     """The colours and the anticolours that one leg's two tags stand for."""
     color, anticolor = pair
     return [tag for tag in (color, -anticolor) if tag > 0], [tag for tag in (anticolor, -color) if tag > 0]
+
+
+def tag_pair(colors: Sequence[int], anticolors: Sequence[int]) -> tuple[int, int]:
+    """The two tags of a particle with these colours and anticolours, which undoes `carried`."""
+    first, second = (
+        [*own[:1], *(-tag for tag in other[1:]), 0][0]
+        for own, other in ((colors, anticolors), (anticolors, colors))
+    )
+    return first, second
 
 
 def junction_tags(tags: Tags) -> list[list[int]]:

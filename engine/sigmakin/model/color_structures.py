@@ -37,7 +37,7 @@ _TENSORS = {"Identity": "cc"} | {name: "c" * len(each.indices) for name, each in
 
 
 @lru_cache(maxsize=1 << 12)
-def color_structure(text: str, colors: tuple[int, ...] = ()) -> Structure:
+def color_structure(text: str, colors: tuple[int, ...]) -> Structure:
     """The structure of a vertex whose legs have these representations. No `Identity` has a summed index.
 
     Some models write each index in the conjugate representation, which MadGraph takes literally. Charge
@@ -45,7 +45,7 @@ def color_structure(text: str, colors: tuple[int, ...] = ()) -> Structure:
     """
     products = []
     for written in map(_without_summed_identities, Expansion("colour", _TENSORS).of(text)):
-        fitting = [p for p in (written, _conjugated(written)) if not colors or _fits(p.factors, colors)]
+        fitting = [p for p in (written, _conjugated(written)) if _fits(p.factors, colors)]
         if not fitting:
             legs = ", ".join(map(str, colors))
             raise UnsupportedStructureError(

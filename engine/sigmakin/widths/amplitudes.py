@@ -10,7 +10,7 @@ import numpy as np
 from sigmakin.color import flows as color_flows
 from sigmakin.color.flows import Flow
 from sigmakin.color.overlaps import overlaps
-from sigmakin.model.model import FERMION, Particle
+from sigmakin.model.model import Particle, is_fermion
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
 from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory
@@ -78,8 +78,8 @@ class _Currents:
         momenta = by_slot([-sum(flowing), *flowing])
         # Spinors anticommute. A vertex has them in the order of its slots, a current in that of its legs.
         legs = [leg for part in join.parts for leg in members(part.legs)]
-        sign = parity([slot for slot in slots if spins[slot] == FERMION])
-        sign *= parity([leg for leg in legs if self._products[leg].spin == FERMION])
+        sign = parity([slot for slot in slots if is_fermion(spins[slot])])
+        sign *= parity([leg for leg in legs if is_fermion(self._products[leg].spin)])
         for choice in itertools.product(*(self._current(part).items() for part in join.parts)):
             flows, fields = zip(*choice, strict=True)
             for color, polynomial in rule.items():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sigmakin.errors import ParameterError, ProcessError
 from sigmakin.model.inputs import AUTO
-from sigmakin.model.model import FERMION, ParameterPoint
+from sigmakin.model.model import ParameterPoint, is_fermion
 from sigmakin.model.restricted import Model
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
@@ -102,7 +102,7 @@ def _open_channels(
 def _is_singular(theory: Theory, parent: int, products: DecayProducts, diagram: DecayDiagram) -> bool:
     """Whether a soft or collinear particle, or a resonance without a width, can make it infinite."""
     currents = propagators(diagram)
-    if currents and any(not theory.masses[p] and theory.particles[p].spin != FERMION for p in products):
+    if currents and any(not theory.masses[p] and not is_fermion(theory.particles[p].spin) for p in products):
         return True
     for current in currents:
         least, greatest = theory.mass_range(parent, products, current.legs)

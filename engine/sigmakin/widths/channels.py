@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sigmakin.errors import ComplexityError, ProcessError
-from sigmakin.model.model import FERMION
+from sigmakin.model.model import is_fermion
 from sigmakin.process.definition import ProcessDefinition
 from sigmakin.process.diagrams import propagators
 from sigmakin.process.selection import Selection
@@ -113,7 +113,7 @@ class DecayChannels:
         return len(products) > 2 and any(
             products[:n] + products[n + 1 :] in self._states(len(products) - 1, starts)
             for n, pdg in enumerate(products)
-            if not self._theory.masses[pdg] and self._theory.particles[pdg].spin != FERMION
+            if not self._theory.masses[pdg] and not is_fermion(self._theory.particles[pdg].spin)
         )
 
     def _channel(self, products: DecayProducts) -> DecayChannel:

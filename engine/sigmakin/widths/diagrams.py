@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sigmakin.errors import ProcessError
-from sigmakin.model.model import FERMION, VECTOR, ParameterPoint, Particle, Structure, Vertex
+from sigmakin.model.model import ParameterPoint, Particle, Structure, Vertex, is_fermion
 from sigmakin.model.restricted import Model
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, members
 from sigmakin.process.diagrams import propagators
@@ -50,18 +50,20 @@ class Theory:
         return not self._model.vanishes(vertex, self._point)
 
     def strength(self, vertex: Vertex, energy: float) -> float:
-        """Its coupling without dimension at that energy, with longitudinal vectors at their largest."""
+        """Its coupling without dimension at that energy, with longitudinal states at their largest."""
         if vertex.unsupported:
             return math.inf
         legs = [self.particles[pdg] for pdg in vertex.particles]
-        power = sum(1.5 if leg.spin == FERMION else 1 for leg in legs) - 4
+        power = sum(1.5 if is_fermion(leg.spin) else 1 for leg in legs) - 4
         sizes = (
             abs(number) * energy ** (power + momentum_count(monomial))
             for polynomial in self.rule(vertex).values()
             for monomial, number in polynomial.items()
         )
-        vectors = (self.masses[leg.pdg] for leg in legs if leg.spin == VECTOR)
-        return max(sizes, default=0) * math.prod(energy / mass for mass in vectors if 0 < mass < energy)
+        light = (leg for leg in legs if 0 < self.masses[leg.pdg] < energy)
+        # Each vector index of a field gives one power of energy over mass.
+        growth = math.prod((energy / self.masses[leg.pdg]) ** ((leg.spin - 1) // 2) for leg in light)
+        return max(sizes, default=0) * growth
 
     def rule(self, vertex: Vertex) -> FeynmanRule:
         if id(vertex) not in self._rules:

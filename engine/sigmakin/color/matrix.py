@@ -54,16 +54,11 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> Q
     Each amplitude has one of the `bases`. The form acts on the components of the first, followed by those of
     the second, and so on.
     """
-    flows = sorted({flow for basis in bases for flow in basis.flows})
-    if not flows:
-        return QuadraticForm(0.0, (), [], [])
-    position = {flow: row for row, flow in enumerate(flows)}
     pivots = [(group, flow) for group, basis in enumerate(bases) for flow in basis.pivots]
+    if not pivots:
+        return QuadraticForm(0.0, (), [], [])
     groups = np.array([group for group, _ in pivots])
-    expansion = np.zeros((len(flows), len(pivots)))
-    for group, basis in enumerate(bases):
-        expansion[np.ix_([position[flow] for flow in basis.flows], groups == group)] = basis.matrix
-    matrix = expansion.T @ overlaps(flows) @ expansion * np.array(interferes)[np.ix_(groups, groups)]
+    matrix = color_matrix(bases) * np.array(interferes)[np.ix_(groups, groups)]
     scale = float(abs(matrix).max())
     if scale < _VANISHING:
         return QuadraticForm(0.0, (), [], [])
@@ -77,6 +72,17 @@ def color_sum(bases: Sequence[Basis], interferes: Sequence[Sequence[bool]]) -> Q
     return QuadraticForm(
         scale, tuple(butterflies), _orbits(butterflies, len(pivots)), [block for block in blocks if block]
     )
+
+
+def color_matrix(bases: Sequence[Basis]) -> np.ndarray:
+    """The sum over colours as a matrix between the components of all these amplitudes."""
+    flows = sorted({flow for basis in bases for flow in basis.flows})
+    position = {flow: row for row, flow in enumerate(flows)}
+    groups = np.array([group for group, basis in enumerate(bases) for _ in basis.pivots])
+    expansion = np.zeros((len(flows), len(groups)))
+    for group, basis in enumerate(bases):
+        expansion[np.ix_([position[flow] for flow in basis.flows], groups == group)] = basis.matrix
+    return expansion.T @ overlaps(flows) @ expansion if flows else expansion
 
 
 def _candidates(flow: Flow) -> Iterator[tuple[dict[int, int], bool]]:

@@ -11,6 +11,8 @@ from sigmakin.color.tags import connections, les_houches_tags
 from sigmakin.errors import ProcessError
 from sigmakin.numbering.diagram_table import Channel, DiagramTable
 from sigmakin.numbering.matching import check_nesting, match
+from sigmakin.process.grading import SquaredOrder
+from sigmakin.process.spin_legs import is_spin_leg
 from sigmakin.process.structure import FamilyStructure, ProcessStructure
 
 _KEYS = ("helicities", "color_flows", "channels")
@@ -29,6 +31,8 @@ class Numbering:
     color_flows: list[list[list[int]]]  # Les Houches tags
     flow_index: Mapping[Flow, int]
     leading_flows: list[int]
+    spin_legs: list[int]  # the caller's positions of the gluons and photons that are not polarised
+    squared_orders: list[SquaredOrder]  # of the whole process
     # The rows of the caller's table that are never chosen, and the row that stands for each, if any.
     spare_flows: Mapping[int, int | None] = field(default_factory=dict)
     # These three are there only after `with_channels`.
@@ -49,22 +53,27 @@ def number_subprocesses(structure: ProcessStructure, given: Mapping[str, Any] | 
         raise ProcessError(
             f"numbering needs a process with one subprocess; this one has {len(structure.subprocesses)}"
         )
-    tables = functools.cache(_madgraph)
+    orders = sorted({order for family in structure.families for order in family.squared_orders}, reverse=True)
+    tables = functools.cache(functools.partial(_madgraph, squared_orders=orders))
     return [
         _renumbered(tables(structure.families[own.family], own.order, structure.incoming), given or {})
         for own in structure.subprocesses
     ]
 
 
-def _madgraph(family: FamilyStructure, order: tuple[int, ...], incoming: int) -> Numbering:
-    rows = list(itertools.product(*(leg.helicities for leg in in_callers_order(family.legs, order))))
+def _madgraph(
+    family: FamilyStructure, order: tuple[int, ...], incoming: int, squared_orders: list[SquaredOrder]
+) -> Numbering:
+    rows = list(itertools.product(*(leg.listed_helicities for leg in in_callers_order(family.legs, order))))
     helicity_index = {tuple(row[position] for position in order): number for number, row in enumerate(rows)}
     flows = {relabel(flow, dict(enumerate(order))): flow for flow in family.flows}
     ordered = sorted(flows, key=madgraph_rank)
     flow_index = {flows[flow]: number for number, flow in enumerate(ordered)}
     tags = [les_houches_tags(flow, len(order), incoming) for flow in ordered]
     leading = sorted(flow_index[flow] for flow in family.leading_flows)
-    return Numbering(order, list(map(list, rows)), helicity_index, tags, flow_index, leading)
+    spin_legs = sorted(position for position, leg in zip(order, family.legs, strict=True) if is_spin_leg(leg))
+    helicities = list(map(list, rows))
+    return Numbering(order, helicities, helicity_index, tags, flow_index, leading, spin_legs, squared_orders)
 
 
 def _renumbered(tables: Numbering, given: Mapping[str, Any]) -> Numbering:

@@ -62,7 +62,7 @@ def test_the_form_is_the_squared_amplitude(su3, quark_lines, gluons):
 @pytest.mark.parametrize("process", ["g g > g g g", "g g > t t~ g", "u u > u u g"])
 def test_the_form_of_a_process_is_its_squared_amplitude(su3, process):
     (family,) = Compilation(sigmakin.resolve(sigmakin.BridgeSpec(process)).source).families
-    (basis,) = family._bases
+    (basis,) = family.bases
     components = random_components(basis, 2)
     expected = np.sum(abs(su3.current(basis, components)) ** 2)
     assert evaluate(family.color_sum, components) == pytest.approx(expected, rel=ROUNDING)

@@ -11,7 +11,7 @@ from sigmakin_service.events.junctions import event_tags
 
 
 def resonance_colors(
-    lines: Sequence[DiagramLine], flows: np.ndarray, incoming: int = 2
+    lines: Sequence[DiagramLine], flows: np.ndarray, incoming: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """In each colour flow, the (colour, anticolour) tags of each line, and whether they suit it.
 

@@ -163,7 +163,9 @@ class ResonanceChooser:
         member, chain = self._members[subprocess], self._chains[subprocess]
         candidates = Candidates(self._resolved, member, chain, self._bwcutoff)
         flows = np.array(self._subprocesses[subprocess].color_flows)
-        return _Known(candidates, *resonance_colors(candidates.propagators, flows))
+        return _Known(
+            candidates, *resonance_colors(candidates.propagators, flows, len(member.flavours.initial))
+        )
 
     def _find_diagrams(self, subprocess: int) -> _Diagrams:
         channels, candidates = self._channels(subprocess), self._known(subprocess).candidates

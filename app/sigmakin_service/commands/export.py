@@ -67,7 +67,7 @@ def _write_library(arguments: argparse.Namespace) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with WholeFiles() as files:
         streams = {suffix: files.open(path.with_suffix(suffix)) for suffix in SUFFIXES}
-        exported = export(resolved, name, arguments.only, arguments.simd_bits or _WIDEST)
+        exported = export(resolved, name, arguments.only, arguments.simd_bits or _WIDEST, _report)
         for suffix, stream in streams.items():
             stream.write(exported.files[suffix])
     for output, reason in exported.interface.left_out.items():
@@ -75,6 +75,10 @@ def _write_library(arguments: argparse.Namespace) -> None:
     print(f"{resolved.process}: {', '.join(each.name for each in exported.interface.results)}")
     for suffix, content in SUFFIXES.items():
         print(f"{path.with_suffix(suffix)}: {content}")
+
+
+def _report(instruction_set: str) -> None:
+    print(f"Compiling for {instruction_set}", flush=True)
 
 
 def _write_parameters(arguments: argparse.Namespace) -> None:

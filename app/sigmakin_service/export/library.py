@@ -1,18 +1,19 @@
 """Builds a library, with its header, its Fortran module, its parameter file and its tables."""
 
 import json
-import logging
 import platform
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sigmakin.backends.cpu.portable import PortableTarget, instruction_sets
+from sigmakin.backends.cpu.portable import InstructionSet, PortableTarget, instruction_sets
 from sigmakin.backends.cpu.target import SCALAR_BITS
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
+from sigmakin.lowering.spin_lanes import may_be_in_lanes
+from sigmakin.process.structure import ProcessStructure
 from sigmakin_service.export.c_data import DATA_FILE
 from sigmakin_service.export.declarations import NATIVE, Declarations, check_name
 from sigmakin_service.export.interface import Interface, needed
@@ -40,7 +41,6 @@ _FLAGS = (
     "-Wl,--exclude-libs,ALL",
     "-lm",
 )
-_logger = logging.getLogger("sigmakin")
 
 
 class Exported(NamedTuple):
@@ -49,13 +49,17 @@ class Exported(NamedTuple):
 
 
 def export(
-    resolved: Resolved, name: str, only: Collection[str] | None = None, simd_bits: int = 512
+    resolved: Resolved, name: str, only: Collection[str] | None, simd_bits: int, report: Callable[[str], None]
 ) -> Exported:
-    """The library's functions start with `name`, and its widest vectors have at most `simd_bits`."""
+    """The library's functions start with `name`, and its widest vectors have at most `simd_bits`.
+
+    `report` is given the name of each instruction set, before the long work for that.
+    """
     check_name(name)
     refuse_veto(resolved.process)
-    compile_c(["--version"])  # a missing compiler is reported before the long work
+    compile_c(["--version"])  # so that a missing compiler is reported at once
     oldest, *newer = instruction_sets()
+    report(oldest.name)
     plain = Recording(resolved, PortableTarget.of(oldest, SCALAR_BITS))
     interface = Interface.of(plain, only)
     parts = needed(interface.further_columns, interface.observables)
@@ -66,11 +70,11 @@ def export(
         return recording
 
     # Few processors still lack the second set, so batches get no kernels of their own for the first.
-    batches = plain if newer else record(PortableTarget.of(oldest))
-    variants = [Variant(oldest, plain, batches)]
+    variants = [Variant(oldest, plain, plain if newer else record(PortableTarget.of(oldest)))]
+    single: Recording | None = None
     for own in (each for each in newer if each.simd_bits <= simd_bits):
-        _logger.info("%s: compiling for %s", resolved.process, own.name)
-        single = variants[1].single if variants[1:] else record(PortableTarget.of(own, spin_lanes=True))
+        report(own.name)
+        single = single or record(_for_one_event(own, plain.code.structure))  # later sets can run it too
         variants.append(Variant(own, single, record(PortableTarget.of(own))))
 
     tables = LibraryTables(resolved, interface, variants)
@@ -83,6 +87,13 @@ def export(
         ".json": json.dumps(_index_tables(resolved, plain)).encode() + b"\n",
     }
     return Exported(files, interface)
+
+
+def _for_one_event(instruction_set: InstructionSet, structure: ProcessStructure) -> PortableTarget:
+    """Without a leg to fill the lanes with, scalars are faster than vectors, since they take less memory."""
+    if any(may_be_in_lanes(leg) for family in structure.families for leg in family.legs):
+        return PortableTarget.of(instruction_set, spin_lanes=True)
+    return PortableTarget.of(instruction_set, SCALAR_BITS)
 
 
 def _linked(tables: LibraryTables, declarations: Declarations, name: str) -> bytes:

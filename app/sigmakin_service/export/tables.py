@@ -63,6 +63,7 @@ class LibraryTables:
             "POINT_SOURCES": self.data.offset(np.array(point.sources, np.int32)),
             "POINT_MASSES": point.masses,
             "POINT_STRONG_SQUARED": point.strong_squared,
+            "FAMILIES": len(first.code.structure.families),
             "INSTRUCTION_SETS": len(variants),
             "COLUMNS": len(interface.columns),
             "PLAIN_COLUMNS": len(PLAIN_COLUMNS),
@@ -112,9 +113,13 @@ class LibraryTables:
 
     def _define_subprocesses(self, recording: Recording) -> None:
         rows = []
-        for each in recording.point.subprocesses:
+        for each, structure in zip(
+            recording.point.subprocesses, recording.code.structure.subprocesses, strict=True
+        ):
             tables = [np.array(table, np.int32) for table in (each.helicities, each.color_flows)]
-            rows.append((tuple(each.pdg_ids), *map(len, tables), *map(self.data.offset, tables)))
+            rows.append(
+                (tuple(each.pdg_ids), structure.family, *map(len, tables), *map(self.data.offset, tables))
+            )
         self._define("Subprocess", "subprocesses", rows)
 
 

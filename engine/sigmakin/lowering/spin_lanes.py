@@ -10,6 +10,7 @@ A massless fermion cannot be such a leg, since each of its chiralities has curre
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from sigmakin.kernel.schedule import Machine
 from sigmakin.lowering.passes import Lowered, lower
 from sigmakin.lowering.reduction import Parked
 from sigmakin.lowering.sums import Gram, OutputEntry, Sums, tells_helicities_apart
+from sigmakin.process.trees import Leg
 from sigmakin.tasks.graph import Layout, TaskGraph
 from sigmakin.tasks.kinematics import ExternalStates
 from sigmakin.tasks.lanes import StatesInLanes, WriteLanes
@@ -71,21 +73,21 @@ def lower_in_lanes(
     return Lowered(graph, moved)
 
 
+def may_be_in_lanes(leg: Leg) -> bool:
+    """The first helicity may not be 0, since `_helicities` tells a mirror image by its sign."""
+    return len(leg.helicities) > 1 and leg.helicities[0] != 0 and not is_chiral(leg)
+
+
 def _best_legs(amplitudes: HelicityAmplitudes, sums: Sums, lanes: int) -> tuple[int, ...]:
     """The legs whose states fit the lanes, and leave a pass with the fewest operations."""
-    axes = amplitudes.axes()
-    open_legs = {each.open_leg for each in sums.sums} if isinstance(sums, Gram) else set()
     if isinstance(sums, Gram) and sums.one_helicity:
         return ()
-    # `_helicities` tells a mirror image by the sign of the first state.
-    candidates = [
-        number
-        for number, (leg, states) in enumerate(zip(axes.legs, axes.states, strict=True))
-        if len(states) > 1 and leg.helicities[0] and not is_chiral(leg) and number not in open_legs
-    ]
-    operations: dict[int, int] = {}  # by the currents' legs
+    axes = amplitudes.axes()
+    open_legs = {each.open_leg for each in sums.sums} if isinstance(sums, Gram) else set()
+    candidates = [n for n, leg in enumerate(axes.legs) if may_be_in_lanes(leg) and n not in open_legs]
+    operations: Counter[int] = Counter()  # by the currents' legs
     for current in needed(itertools.chain(*amplitudes.along(axes).configurations.values())):
-        operations[current.legs] = operations.get(current.legs, 0) + current.operations
+        operations[current.legs] += current.operations
 
     def cost(chosen: tuple[int, ...]) -> float:
         size = HelicityAxes(axes.legs, axes.states, chosen).size

@@ -25,6 +25,8 @@ def test_every_output_of_the_table_equals_the_bridges(mixed, mixed_bridge, mixed
     expected = mixed_bridge.sequence(momenta, outputs=list(OUTPUTS), **columns)
     assert_same_results(mixed.sequence(momenta, OUTPUTS, **columns), expected)
     assert_same_results(mixed.one_by_one(momenta, OUTPUTS, **columns), expected)
+    some = {name: own[:3] for name, own in columns.items()}
+    assert_close(mixed.sequence(momenta[:3], **some)["me"], expected.me[:3])
     for name in OUTPUTS:  # each without the steps of the others
         assert_same_results(mixed.sequence(momenta, [name], **columns), expected)
 

@@ -51,7 +51,7 @@ typedef struct {
   const Step *const *steps;
 } Pipeline;
 
-/* The kernels of one instruction set. Those of `single` are faster for up to `few` events. */
+/* The kernels of one instruction set. Those of `single` are faster for up to `few` events of a family. */
 typedef struct {
   const char *name;
   int simd_bits;
@@ -74,8 +74,9 @@ typedef struct {
 
 typedef struct {
   int32_t pdg_ids[EXPORTED_PARTICLES];
-  int helicities, color_flows;                /* the rows of the tables */
-  size_t helicity_table, color_flow_table;    /* in DATA */
+  int family;
+  int helicities, color_flows;             /* the rows of the tables */
+  size_t helicity_table, color_flow_table; /* in DATA */
 } Subprocess;
 
 extern const unsigned char data[];

@@ -128,6 +128,21 @@ static int divide(const Pipeline *const *pipelines, Mask wanted, Mask *shares) {
                  result_arrays[__builtin_ctzll(wanted)].name);
 }
 
+/* A vector holds events of one family, so one point in each of many subprocesses leaves most lanes empty. */
+static bool has_few(const Call *call, size_t few) {
+  if (call->events <= few || call->events > few * FAMILIES) return call->events <= few;
+  const int *numbers = (const int *)call->columns[SUBPROCESS_COLUMN];
+  bool is_seen[FAMILIES] = {false};
+  size_t families = 0;
+  for (size_t row = 0; row < call->events; row++) {
+    unsigned number = (unsigned)numbers[row] - call->origin;
+    if (number >= EXPORTED_SUBPROCESSES) continue; /* the validation kernel reports it */
+    families += !is_seen[subprocesses[number].family];
+    is_seen[subprocesses[number].family] = true;
+  }
+  return call->events <= few * families;
+}
+
 static int evaluate(Call *call) {
   Mask given = 0, wanted = 0, shares[OBSERVABLES];
   for (int n = 0; n < COLUMNS; n++) given |= (Mask)(call->columns[n] != NULL) << n;
@@ -140,7 +155,7 @@ static int evaluate(Call *call) {
     return failure(EXPORTED_BAD_CALL, "the column subprocess is required, since the library has %d subprocesses",
                    EXPORTED_SUBPROCESSES);
   const InstructionSet *kernels = call->parameters->kernels;
-  const Pipeline *const *pipelines = call->events <= (size_t)kernels->few ? kernels->single : kernels->batch;
+  const Pipeline *const *pipelines = has_few(call, kernels->few) ? kernels->single : kernels->batch;
   pipelines += (given >> PLAIN_COLUMNS) * OBSERVABLES;
   int status = divide(pipelines, wanted, shares);
   if (status) return status;

@@ -93,6 +93,8 @@ def _with_new_junctions(record: _Record, legs: int, counts: tuple[int, int]) -> 
         return
     unused = 1 + max(tag for sides in record.particles.values() for tags in sides for tag in tags)
     for pair in itertools.combinations(own[side], 2):
+        if any(len({*pair} & {*j.tags}) > (j.vertex != legs) for j in record.junctions):
+            continue  # this would only undo a move of that junction
         names = {old: unused + 1 + n for n, old in enumerate(pair)}
         sides = {side: [tag for tag in own[side] if tag not in pair], 1 - side: [*own[1 - side], unused]}
         inner = _renamed(record, names, within=legs)

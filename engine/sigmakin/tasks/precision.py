@@ -96,7 +96,7 @@ class Single(Precision):
         size: Real = _SMALLEST_SCALE
         for real in reals:
             size = apply("max", size, abs(real)) if isinstance(real, Value) else size
-        return size, apply("inverse", size)
+        return (size, apply("inverse", size)) if isinstance(size, Value) else (1, 1)
 
     def packed_square(self, total: Real, scale: Real) -> Real:
         if not isinstance(total, Value):

@@ -59,8 +59,8 @@ FALLING.formfactors = [DIPOLE]
 vertex([*ELECTRONS, soft], ("1", FALLING, weak("0.8")))
 BRANCHING = structure(
     [3, 3, 1],
-    "cmath.sqrt(P(-1,1)*P(-1,3)/Cut**2 + yChi)*Metric(1,2)"
-    " + cmath.log(P(-1,2)*P(-1,2)/Cut**2 - 0.5)*P(1,2)*P(2,1)/MS**2"
+    "cmath.sqrt((P(-1,1)*P(-1,3))**2/Cut**4 + theta)*Metric(1,2)"
+    " + cmath.log(P(-1,2)*P(-1,2)/Cut**2 + 2)*yChi*P(1,2)*P(2,1)/MS**2"
     " + cmath.exp(P(-1,1)*P(-1,2)*complex(0,1)/(5*Cut)**2)*Metric(1,2)",
 )
 vertex([soft, v, eta], ("1", BRANCHING, weak("1", -1)))
@@ -75,7 +75,7 @@ RUNNING = Propagator(
 SQUARED = Propagator(name="SQUARED", numerator="Cut**2", denominator=f"{POLE}**2")
 CHIRAL = Propagator(
     name="CHIRAL",
-    numerator="Gamma('mu', 1, -1) * P('mu', id) * ProjM(-1, 2) + 0.3 * Mass(id) * Identity(1, 2)",
+    numerator="Gamma('mu', 1, 's') * P('mu', id) * ProjM('s', 2) + 0.3 * Mass(id) * Identity(1, 2)",
     denominator=POLE,
 )
 PLAIN = Propagator(

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Column(NamedTuple):
-    """One number for each event."""
+    """One number for each event, or an array of them."""
 
     name: str
     description: str
@@ -21,6 +21,7 @@ class Column(NamedTuple):
     needs: str | None = None  # the output of an observable that `sequence` must compute for this column
     fills: str | None = None  # the field of `Evaluation` that reports the choice made with this column
     in_unweight: bool = True
+    shape: tuple[int, ...] = ()  # for one event
 
     @property
     def is_index(self) -> bool:
@@ -76,6 +77,22 @@ _TABLE = (
         indexes="helicities",
         needs="helicity_me",
         in_unweight=False,
+    ),
+    Column(
+        "spin_leg",
+        "The 0-based position of a gluon or photon whose polarisation `spin_vector` replaces. −1 for none.",
+        "the 0-based position of a gluon or photon that is not polarised, or -1 for none",
+        lowest=-1,
+        indexes="spin_legs",
+        in_unweight=False,
+    ),
+    Column(
+        "spin_vector",
+        "A real four-vector (t, x, y, z), orthogonal to the momentum of `spin_leg`.",
+        "four finite numbers (t, x, y, z) whose Minkowski product with the momentum of spin_leg is 0",
+        lowest=float(np.finfo(np.float64).min),
+        in_unweight=False,
+        shape=(4,),
     ),
 )
 COLUMNS = {column.name: column for column in _TABLE}

@@ -151,7 +151,7 @@ class _Builder:
     def take_inputs(self) -> None:
         pipeline, shape = self.pipeline, (self._code.structure.legs, 4)
         for name in sorted(self._recipe.columns):
-            pipeline.declare(name, COLUMNS[name].dtype, Role.INPUT)
+            pipeline.declare(name, (COLUMNS[name].dtype, COLUMNS[name].shape), Role.INPUT)
         if self._recipe.momentum_type == "float64":
             pipeline.declare("momenta", (np.float64, shape), Role.INPUT)
         else:
@@ -183,7 +183,7 @@ class _Builder:
         if first == _TERMS:
             self._choose("sigma_kin", Header.ROWS, total="me")
         elif first != _SUMMED:
-            slots = self._code.entry_slots("me")
+            slots = self._code.entry_slots("me", first)
             self._add("sigma_kin", "gather", Header.ROWS, {"slots": slots, "output": "me"})
         for observable in sorted(observables - {_SUMMED, first}):
             self._evaluate("sigma_kin", observable, rows)

@@ -6,6 +6,7 @@ import pytest
 import sigmakin
 from sigmakin.kernel.ir import STAGED
 from sigmakin.kernel.schedule import MatrixRoutine, ParkingRoutine
+from sigmakin.lowering import gram_weights
 from support import assert_close, compile_again, random_events
 
 
@@ -97,3 +98,29 @@ def test_merged_routines_give_the_same_values(shared_bridge, backend, monkeypatc
     bridge, routines = compiled_for(monkeypatch, backend, process, {"most_unmerged_code": 1})
     assert any(routine.function.uses("when") for routine in routines)
     assert_close(bridge.sequence(momenta).me, expected)
+
+
+@pytest.mark.parametrize(
+    ("process", "changes"),
+    [
+        pytest.param("g g > t t~", {"scratch_reals": 1}, id="every leg looped"),
+        pytest.param("g g > g g g", {"scratch_reals": 500, "parks": True}, id="parked, in several stages"),
+        pytest.param(
+            "u u~ > d d~ g g QED=2", {"accumulators": 4, "tabled_colors": 0}, id="large colour vectors"
+        ),
+    ],
+)
+def test_every_form_gives_the_same_correlations(shared_bridge, backend, monkeypatch, process, changes):
+    usual, outputs = shared_bridge(process), ["color_correlated", "spin_correlated"]
+    momenta = random_events(usual, 20)
+    expected = usual.sequence(momenta, outputs=outputs)
+
+    monkeypatch.setattr(gram_weights, "_FEW_PRODUCTS", 0)
+    bridge, routines = compiled_for(monkeypatch, backend, process, {"preferred_reals": 1, **changes})
+    result = bridge.sequence(momenta, outputs=outputs)
+    assert ParkingRoutine in map(type, routines) or "parks" not in changes
+    assert_close(result.me, usual.sequence(momenta).me)
+    for name in outputs:
+        np.testing.assert_allclose(
+            (result.outputs[name] - expected.outputs[name]).T / result.me, 0, atol=1e-11
+        )

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sigmakin.fields.algebra import Reals
-from sigmakin.kernel.ir import RealType
+from sigmakin.kernel.ir import RealType, Storage
 from sigmakin.kernel.trace import Integer, Real, Tracer, Value, apply
 from sigmakin.process.rules import Coefficient
 from sigmakin.tasks.precision import Precision
@@ -78,12 +78,16 @@ class TracedEvent:
             return leg
         return self.tracer.buffer("order", "i32")[self._subprocess * self.layout.legs + leg]
 
+    def of_subprocess(self, table: str, row: Integer, storage: Storage = "f64") -> Value:
+        """The event's entry in a table that has a column for each subprocess."""
+        return self.tracer.buffer(table, storage)[self._subprocess + row * self.layout.subprocesses]
+
     def constant(self, number: Integer, dimension: int = 0, power: int = 0) -> Value:
         """One of the graph's constants, times the event's g_s ** power.
 
         `dimension` is the constant's mass dimension, by which it is converted to the event's unit of energy.
         """
-        value = self.tracer.buffer("constants")[self._subprocess + number * self.layout.subprocesses]
+        value = self.of_subprocess("constants", number)
         if power:
             square = self.tracer.buffer("strong_squared")[self.row]
             value = value * _power(square, power // 2) * (apply("sqrt", square) if power % 2 else 1)

@@ -14,6 +14,7 @@ from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import BatchError, InputError
 from sigmakin.generation.windows import DEFAULT_WIDTHS
 from sigmakin_service.events.candidates import invariant_mass
+from sigmakin_service.events.junction_tagger import JunctionTagger
 from sigmakin_service.events.resonances import NO_MOTHER, RESONANCE, ResonanceChooser
 
 CLUSTERING_SCALES = "clustering_scales"
@@ -72,6 +73,14 @@ class EventRows:
             else None
             for each in processes
         ]
+        self._taggers = [
+            JunctionTagger(
+                each.subprocesses, incoming, each.resolved.source.interactions if each.resolved else None
+            )
+            for each in processes
+        ]
+        # Whether rows hold their own colour tags. Otherwise those of their colour flows serve.
+        self.has_own_colors = any(tagger.is_needed for tagger in self._taggers)
         counts = [len(each.subprocesses) for each in processes]
         subprocesses = [subprocess for each in processes for subprocess in each.subprocesses]
         self._starts = np.cumsum([0, *counts])
@@ -107,6 +116,7 @@ class EventRows:
             *((name, "i4") for name in ("subprocess", "helicity_index", "color_index")),
             ("resonances", RESONANCE, (outgoing - 1,)),  # the used slots come first
             ("mothers", "i1", (legs,)),  # slots of `resonances`
+            *[("colors", "i2", (legs, 2))] * self.has_own_colors,
         ]
         return np.dtype(fields, align=True)
 
@@ -135,11 +145,16 @@ class EventRows:
         for table in (self.helicities, self.colors):
             events[table.column] = _index(sample, table.column, table.lengths[start + own])
         events["mothers"] = NO_MOTHER
+        numbers = on_host(sample.index).astype(np.uint64) + int(first_event)
         if chooser := self._choosers[place]:
-            numbers = on_host(sample.index).astype(np.uint64) + int(first_event)
             chooser.choose(events, momenta, sample.summary.seed, numbers)
+        if self.has_own_colors:
+            self._taggers[place].tag(events, numbers)
         events["subprocess"] += start
         return events
+
+    def color_tags(self, events: np.ndarray) -> np.ndarray:
+        return events["colors"] if self.has_own_colors else self.colors.of(events)
 
     def _check_ratios(self, given: Mapping[str, Array]) -> None:
         shape = np.shape(given[RATIOS])[1:] if RATIOS in given else (0,)

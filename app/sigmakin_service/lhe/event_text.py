@@ -94,11 +94,16 @@ class _EventText:
             self._pdg_ids[subprocess, :legs],
             np.where(is_incoming, _INCOMING, _FINAL),
             np.where(is_incoming, b" 0 0".ljust(self._mothers.itemsize), mothers),
-            self._colors[rows.colors.places(events), :legs],
+            self._color_text(events)[:, :legs],
             _momentum_text(events["momenta"][:, :legs]),
             self._masses[subprocess, :legs],
             self._spins[rows.helicities.places(events), :legs],
         )
+
+    def _color_text(self, events: np.ndarray) -> np.ndarray:
+        if self._rows.has_own_colors:
+            return _joined(format_integers(events["colors"], _TAG_WIDTH))
+        return self._colors[self._rows.colors.places(events)]
 
     def _resonance_lines(self, events: np.ndarray, count: int) -> np.ndarray:
         resonances, momenta = events["resonances"][:, :count], four_momenta(events, count)

@@ -53,7 +53,7 @@ def _table(events: np.ndarray, rows: EventRows) -> pa.Table:
         "momenta": events["momenta"],
         "pdg_ids": rows.pdg_ids.take(subprocess, axis=0),
         "helicities": rows.helicities.of(events).astype(np.int8),
-        "colors": rows.colors.of(events),
+        "colors": rows.color_tags(events),
         "mothers": events["mothers"],
     }
     used = events["resonances"]["legs"] != 0

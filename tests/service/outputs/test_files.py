@@ -24,7 +24,7 @@ RUN = replace(RUN, sections={"MGRunCard": RUN_CARD})
 
 def process(number, gluons):
     pdg_ids = [2, -2, 23, *[21] * gluons]
-    flow = [[501 + leg, 0] for leg in range(len(pdg_ids))]
+    flow = [[501, 0], [0, 501 + gluons], [0, 0], *([501 + n, 502 + n] for n in range(gluons))]
     subprocess = Subprocess(pdg_ids, [0, 0, 91, *[0] * gluons], [[1] * len(pdg_ids)], 1, [flow])
     return Process(number, [subprocess])
 

@@ -55,9 +55,7 @@ class Bridge(BridgeLike):
             replace(own, colors=[particles[pdg].color for pdg in own.pdg_ids])
             for own in self.evaluator.point.subprocesses
         ]
-        self.squared_orders = [
-            dict(order) for order in getattr(self.evaluator.code.numberings[0], "squared_orders", ())
-        ]
+        self.squared_orders = [dict(order) for order in self.evaluator.code.numberings[0].squared_orders]
         self.structure = self.evaluator.code.structure
         self.operations = self.evaluator.code.operations
         self.idle_samplers: list[Any] = []  # see generation/recent_samplers.py

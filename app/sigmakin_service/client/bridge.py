@@ -10,14 +10,17 @@ from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 import numpy as np
+from pydantic_core import PydanticSerializationError, to_json
 
 import sigmakin
 from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
+from sigmakin.api.parameter_results import Point
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.reading import ColumnReader, for_each_event
 from sigmakin.api.results import Outcome, Request, Sample, Verb, fresh_seed
 from sigmakin.api.screen import Screen, read_screen
+from sigmakin.api.spec import plain_number
 from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import BatchError, InputError, ParameterError
 from sigmakin_service.client.connection import Reply
@@ -156,7 +159,7 @@ class RemoteBridge(BridgeLike):
         return result.like(request.momenta)
 
     def _read(self, request: Request) -> Request:
-        """With the arrays that the writer needs. The columns' names and values are the service's to judge."""
+        """With the arrays that the writer needs. Their values are the service's to judge."""
         reader = ColumnReader.of(request, len(self.subprocesses[0].pdg_ids), self.incoming)
         momenta = None if request.momenta is None else _numbers(reader, "momenta", request.momenta)
         if momenta is None or not momenta.ndim:
@@ -176,7 +179,7 @@ class RemoteBridge(BridgeLike):
 
     def _send(self, request: Request) -> Outcome:
         screen = None if request.screen is None else read_screen(request.screen)
-        points = _json([dict(point) for point in request.points]) if request.verb == "scan" else b""
+        points = _points_json(request.points) if request.verb == "scan" else b""
         body = write_stream(
             {"momenta": request.momenta, **request.columns}, (POINTS_KEY if points else b"", points)
         )
@@ -279,6 +282,18 @@ def _query_value(value: Any) -> str:
     if isinstance(value, np.generic):
         value = value.item()  # a float32 would print with too few digits to mean the same float64
     return repr(value) if type(value) in (int, float) else quote(str(value))
+
+
+def _points_json(points: Sequence[Point]) -> bytes:
+    """Several times as fast as `_json`, whose time would exceed that of a small scan."""
+    plain = [
+        {name: value if type(value) is float else plain_number(value) for name, value in point.items()}
+        for point in points
+    ]
+    try:
+        return to_json(plain)
+    except PydanticSerializationError as error:
+        raise ParameterError(f"the points cannot be sent as JSON: {error}") from error
 
 
 def _json(value: Any) -> bytes:

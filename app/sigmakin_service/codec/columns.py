@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from sigmakin.api import arrow
 from sigmakin.api import columns as engine_columns
-from sigmakin.api.reading import ColumnReader
+from sigmakin.api.reading import ColumnReader, column_named
 from sigmakin.errors import BatchError
 
 COLUMNS = ("momenta", *engine_columns.COLUMNS)
@@ -17,8 +17,8 @@ def checked_names(schema: pa.Schema) -> list[str]:
     for field in schema:
         if field.name.startswith("__index_level_"):  # pandas adds it to a frame that was filtered
             continue
-        if field.name not in COLUMNS:
-            raise BatchError(f"unknown column {field.name[:80]!r}; the columns are {', '.join(COLUMNS)}")
+        if field.name != "momenta":
+            column_named(field.name)
         if field.name in names:
             raise BatchError(f"the column {field.name!r} is there twice")
         _check_type(field)

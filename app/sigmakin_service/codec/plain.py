@@ -103,6 +103,6 @@ def plain_column(field: pa.Field) -> _Column | None:
     while isinstance(kind, pa.FixedSizeListType):
         kind, sizes = kind.value_type, (*sizes, kind.list_size)
     dtype, row_shape = number_type(kind), row_shape or sizes
-    if dtype is None or len(sizes + row_shape) > 4 or min((1, *sizes, *row_shape)) < 1:
+    if dtype is None or max(len(sizes), len(row_shape)) > 4 or min((1, *sizes, *row_shape)) < 1:
         return None
     return _Column(field.name, dtype, sizes, row_shape) if math.prod(sizes) == math.prod(row_shape) else None

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,26 +49,28 @@ class BridgeLike(ABC):
     def scan(
         self,
         momenta: Array,
-        points: Sequence[Point],
+        points: Iterable[Point],
         *,
         invalid: _Invalid = "refuse",
         **columns: Array | None,
     ) -> Scan:
         """|M|² for every row at every point. A point gives the parameters that differ from the bridge's."""
-        return self._ask(Request("scan", momenta, _given(columns), points=points, invalid=invalid), Scan)
+        return self._ask(
+            Request("scan", momenta, _given(columns), points=_listed(points), invalid=invalid), Scan
+        )
 
     def polynomial(
-        self, momenta: Array, names: Sequence[str], *, invalid: _Invalid = "refuse", **columns: Array | None
+        self, momenta: Array, names: Iterable[str], *, invalid: _Invalid = "refuse", **columns: Array | None
     ) -> Polynomial:
         """Every row's |M|² as an exact polynomial in the external parameters `names`."""
-        request = Request("polynomial", momenta, _given(columns), names=names, invalid=invalid)
+        request = Request("polynomial", momenta, _given(columns), names=_listed(names), invalid=invalid)
         return self._ask(request, Polynomial)
 
     def gradient(
-        self, momenta: Array, names: Sequence[str], *, invalid: _Invalid = "refuse", **columns: Array | None
+        self, momenta: Array, names: Iterable[str], *, invalid: _Invalid = "refuse", **columns: Array | None
     ) -> Gradient:
         """Every row's |M|², and its exact derivatives with respect to the external parameters `names`."""
-        request = Request("gradient", momenta, _given(columns), names=names, invalid=invalid)
+        request = Request("gradient", momenta, _given(columns), names=_listed(names), invalid=invalid)
         return self._ask(request, Gradient)
 
     def project(self, momenta: Array, *, invalid: _Invalid = "refuse", **columns: Array | None) -> Array:
@@ -140,3 +142,9 @@ class BridgeLike(ABC):
 
 def _given(columns: dict[str, Array | None]) -> dict[str, Array]:
     return {name: column for name, column in columns.items() if column is not None}
+
+
+def _listed(given: Any) -> Any:
+    """What has an order of its own becomes a list. The request's check refuses the rest by name."""
+    is_ordered = isinstance(given, Iterable) and not isinstance(given, str | Mapping | set | frozenset)
+    return list(given) if is_ordered else given

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sigmakin.api.arrays import Array, on_host, require_real
-from sigmakin.api.columns import COLUMNS
+from sigmakin.api.columns import COLUMNS, Column
 from sigmakin.api.records import component_fields, four_vectors, has_components
 from sigmakin.api.results import Request
 from sigmakin.errors import BatchError
@@ -165,8 +165,14 @@ def for_each_event(name: str, column: Array, events: int, arrays: ModuleType = n
     return column
 
 
+def column_named(name: str) -> Column:
+    if name not in COLUMNS:
+        raise BatchError(f"unknown column {name[:80]!r}; the columns are momenta, {', '.join(COLUMNS)}")
+    return COLUMNS[name]
+
+
 def _row_shape(name: str) -> tuple[int, ...]:
-    return getattr(COLUMNS.get(name), "shape", ())
+    return getattr(column_named(name), "shape", ())
 
 
 def _arrow() -> Any:

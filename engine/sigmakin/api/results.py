@@ -45,6 +45,7 @@ class Request:
     points: Sequence[Point] = ()  # of `scan`
     invalid: Invalid = "refuse"
     first_row: int = 0  # what messages call the first row, where the batch is a part of the caller's
+    plan: object = None  # for the names or points, from `make_plan`, which a service calls in a child process
 
     def rows(self, start: int, stop: int) -> "Request":
         """A part of a request whose columns are arrays with a row for each event."""

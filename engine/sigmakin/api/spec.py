@@ -21,10 +21,10 @@ class BridgeSpec:
 
     def __post_init__(self) -> None:
         if isinstance(self.parameters, Mapping):  # NumPy's numbers become Python's, which JSON can hold
-            plain = {name: _plain_number(value) for name, value in self.parameters.items()}
+            plain = {name: plain_number(value) for name, value in self.parameters.items()}
             object.__setattr__(self, "parameters", plain)
 
 
-def _plain_number(value: object) -> object:
+def plain_number(value: object) -> object:
     is_number = isinstance(value, np.generic | np.ndarray) and value.ndim == 0 and value.dtype.kind in "fiu"
     return float(value) if is_number else value  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sigmakin.api.arrays import Array, gpu_of, require_real, shareable
 from sigmakin.api.columns import COLUMNS
-from sigmakin.api.reading import ColumnReader, for_each_event
+from sigmakin.api.reading import ColumnReader, column_named, for_each_event
 from sigmakin.api.results import PARAMETER_VERBS, Request
 from sigmakin.backends.interface import Backend, address
 from sigmakin.errors import BatchError
@@ -48,9 +48,7 @@ def check_options(request: Request, subprocesses: int) -> None:
 @functools.lru_cache(maxsize=256)  # it remembers only the names that pass
 def _check_names(verb: str, columns: tuple[str, ...], outputs: frozenset[str], subprocesses: int) -> None:
     for name in columns:
-        if name not in COLUMNS:
-            raise BatchError(f"unknown column {name!r}; the columns are momenta, {', '.join(COLUMNS)}")
-        if name not in VERB_COLUMNS[verb]:
+        if column_named(name).name not in VERB_COLUMNS[verb]:
             raise BatchError(f"{verb} does not take the column {name}; use sequence for that")
     for name in outputs:
         if name not in OUTPUTS:

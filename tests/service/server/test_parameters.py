@@ -55,8 +55,8 @@ def test_whole_in_pieces_and_empty(verb, service, local, remote, momenta, monkey
 
 def test_the_three_agree_with_a_bridge_at_the_point(client, remote, momenta):
     expected = client.bridge(PROCESS, parameters=POINTS[3]).sequence(momenta).me
-    terms = remote.polynomial(momenta, ["ymt"])
-    assert_close(remote.scan(momenta, POINTS).me[:, 3], expected)
+    terms = remote.polynomial(momenta, POINTS[0].keys())
+    assert_close(remote.scan(momenta, iter(POINTS)).me[:, 3], expected)
     assert_close(terms.at(POINTS[3:4])[:, 0], expected)
     difference = terms.at(np.array([[174.0], [172.0]])) @ [0.5, -0.5]  # exact for a quadratic
     np.testing.assert_allclose(remote.gradient(momenta, ["ymt", "MH"]).gradient[:, 0], difference, atol=1e-12)

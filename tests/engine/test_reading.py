@@ -127,6 +127,12 @@ def test_a_missing_index_never_becomes_a_number(wrap):
     np.testing.assert_array_equal(READER._replace(refuses=False).read("subprocess", column), [1, np.nan, 2])
 
 
+def test_a_spin_vector_may_be_a_record_and_may_be_missing():
+    vectors = ak.mask(jagged(POLAR)[:, 2], np.arange(9) != 4)
+    expected = np.where(np.arange(9)[:, None] == 4, np.nan, TILTED[:, 2])
+    np.testing.assert_allclose(READER.read("spin_vector", vectors), expected, rtol=0, atol=1e-11)
+
+
 @pytest.mark.parametrize(
     ("name", "column", "words"),
     [

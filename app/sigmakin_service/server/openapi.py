@@ -55,7 +55,7 @@ _INPUT_COLUMNS = {
     ),
     **{
         name: (
-            "integer" if each.is_index else "list of floats" if getattr(each, "shape", ()) else "float",
+            "integer" if each.is_index else f"list of {each.shape[0]} floats" if each.shape else "float",
             each.description,
         )
         for name, each in COLUMNS.items()
@@ -131,7 +131,9 @@ def sample_reply() -> dict[int | str, dict[str, Any]]:
 def complete(document: dict[str, Any]) -> dict[str, Any]:
     paths = document["paths"]
     paths["/v1/bridges/{id}/sequence"] = _batch_operation(
-        "sequence", "Evaluate every row.", arrow_reply("One row per input row.", _EVALUATION_COLUMNS)
+        "sequence",
+        "Evaluate every row.",
+        arrow_reply("One row per input row. Several axes are nested lists.", _EVALUATION_COLUMNS),
     )
     paths["/v1/bridges/{id}/unweight"] = _batch_operation(
         "unweight", "Keep each row for which rndacc × max_weight < |weight × me|.", sample_reply()

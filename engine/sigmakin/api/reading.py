@@ -60,7 +60,7 @@ class ColumnReader(NamedTuple):
         if name == "momenta":
             shapes: _Shapes = tuple((count, 4) for count in self.particles)
         else:
-            shapes = (_row_shape(name),)
+            shapes = (column_named(name).shape,)
         try:
             array = self._read(name, given, shapes)
         except BatchError:
@@ -84,6 +84,8 @@ class ColumnReader(NamedTuple):
             raise BatchError(f"row {self.first_row + rows[first]}{fault(first)}")
 
     def _on_gap(self, name: str, rows: np.ndarray, found: Callable[[int], str]) -> None:
+        if name == "spin_vector":  # only rows that name a spin_leg need it, which validation sees to
+            return
         advice = "only a row of weight 0 may"
         self.refuse(name, rows, lambda n: f" of the column {name!r} holds {found(n)}; {advice}")
 
@@ -156,7 +158,7 @@ class ColumnReader(NamedTuple):
 
 def for_each_event(name: str, column: Array, events: int, arrays: ModuleType = np) -> Array:
     """A column other than `momenta`, with a row for each event even if it was given once for all."""
-    shape = _row_shape(name)
+    shape = column_named(name).shape
     if column.shape == shape:
         return arrays.broadcast_to(column, (events, *shape))
     if column.shape != (events, *shape):
@@ -169,10 +171,6 @@ def column_named(name: str) -> Column:
     if name not in COLUMNS:
         raise BatchError(f"unknown column {name[:80]!r}; the columns are momenta, {', '.join(COLUMNS)}")
     return COLUMNS[name]
-
-
-def _row_shape(name: str) -> tuple[int, ...]:
-    return getattr(column_named(name), "shape", ())
 
 
 def _arrow() -> Any:

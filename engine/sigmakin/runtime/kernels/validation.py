@@ -136,8 +136,6 @@ def _kinematic_checks(
         )
         checks.append((OFF_SHELL + leg, (energy > 0.0) & (abs(offset) <= allowed)))
     checks += [(NOT_CONSERVED, abs(part) <= slack) for part in balance]
-    if "spin_vector" not in COLUMNS:
-        return checks
     return [*checks, (COLUMN_FAULTS["spin_vector"], _is_orthogonal(buffer, row, legs, slack))]
 
 

@@ -14,7 +14,14 @@ from sigmakin.model.model import Particle, is_fermion
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.lorentz import parity
 from sigmakin.widths.diagrams import DecayDiagram, DecayProducts, Theory
-from sigmakin.widths.fields import NumericField, probe, propagated, spin_states, vertex_value
+from sigmakin.widths.fields import (
+    NumericField,
+    custom_propagated,
+    probe,
+    propagated,
+    spin_states,
+    vertex_value,
+)
 
 
 def squared_amplitudes(
@@ -101,6 +108,9 @@ class _Currents:
     def _off_shell(self, current: Current) -> dict[Flow, NumericField]:
         particle, momentum = current.particle, self._momentum(current.legs)
         sources = _by_word(self.joined(current.joins[0], list(probe(particle.spin, self._dimensions))))
+        if vertex := self._theory.index.interactions.propagator(particle, has_width=True):
+            rule = self._theory.rule(vertex).values()
+            return {flow: custom_propagated(rule, particle, momentum, own) for flow, own in sources.items()}
         mass, width = self._theory.signed_mass(particle), self._theory.width(particle)
         return {
             flow: propagated(particle.spin, mass, width, momentum, list(source))

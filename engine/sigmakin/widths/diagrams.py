@@ -12,9 +12,9 @@ from sigmakin.model.model import ParameterPoint, Particle, Structure, Vertex, is
 from sigmakin.model.restricted import Model
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, members
 from sigmakin.process.diagrams import propagators
-from sigmakin.process.fermion_order import is_ambiguous
 from sigmakin.process.lorentz import Monomial, momentum_count, normal_form
 from sigmakin.process.selection import Selection
+from sigmakin.widths.fields import form_factor_atoms
 
 DecayProducts = tuple[int, ...]  # PDG codes
 DecayDiagram = Join  # the parent's vertex, with a single join in every current below it
@@ -71,8 +71,9 @@ class Theory:
             rule: dict[Structure, dict[Monomial, complex]] = defaultdict(lambda: defaultdict(complex))
             for color, lorentz, name in vertex.terms:
                 coupling = sum(value * self._g_s**n for n, value in self._point.couplings[name].items())
+                form_factor = form_factor_atoms(self._model.interactions.form_factors.get(name), self._point)
                 for monomial, number in normal_form(lorentz) if coupling else ():
-                    rule[color][monomial] += number * coupling
+                    rule[color][monomial + form_factor] += number * coupling
             self._rules[id(vertex)] = rule
         return self._rules[id(vertex)]
 
@@ -80,10 +81,7 @@ class Theory:
         return " ".join(self.particles[pdg].name for pdg in codes)
 
     def _check_supported(self, vertex: Vertex) -> None:
-        feature = vertex.unsupported
-        if not feature and is_ambiguous(vertex, self.index.antifermions):
-            feature = "a vector or derivative coupling that does not list its antifermion first"
-        if feature:
+        if feature := vertex.unsupported:
             raise ProcessError(
                 f"it needs a vertex of {self.names(vertex.particles)}: {feature} is not supported"
             )

@@ -42,15 +42,15 @@ class Share(NamedTuple):
 
 
 class MassDerivative(NamedTuple):
-    """The derivative by one variable of μ, μ² or −1/μ², where μ² = m² − i|m|Γ.
+    """The derivative of μ ** `dimension` by one variable.
 
-    Without a width, μ is the real mass. `dimension` says which of the three it is.
+    μ² is m² − i|m|Γ, and the real part of μ has the sign of m. Without a width, μ is m.
     """
 
     mass: int
     width: int | None
     variable: int
-    dimension: Literal[1, 2, -2]
+    dimension: int
 
     @property
     def is_real(self) -> bool:
@@ -58,16 +58,12 @@ class MassDerivative(NamedTuple):
 
     def values(self, of: SymbolValues) -> np.ndarray:
         mass, by_mass = of.bases[self.mass].real, of.shifts[self.mass, self.variable].real
-        if self.width is None and self.dimension == 1:
-            return by_mass
-        square, slope = mass * mass, 2 * mass * by_mass
-        if self.width is not None:
-            width, by_width = of.bases[self.width].real, of.shifts[self.width, self.variable].real
-            square = square - 1j * abs(mass) * width
-            slope = slope - 1j * (np.sign(mass) * by_mass * width + abs(mass) * by_width)
-        if self.dimension == 2:
-            return slope
-        return slope / square**2 if self.dimension == -2 else slope / (2 * np.sign(mass) * np.sqrt(square))
+        if self.width is None:
+            return self.dimension * mass ** (self.dimension - 1) * by_mass
+        width, by_width = of.bases[self.width].real, of.shifts[self.width, self.variable].real
+        of_square = 2 * mass * by_mass - 1j * (np.sign(mass) * by_mass * width + abs(mass) * by_width)
+        complex_mass = np.sign(mass) * np.sqrt(mass * mass - 1j * abs(mass) * width)
+        return self.dimension / 2 * complex_mass ** (self.dimension - 2) * of_square
 
 
 DerivedSymbol = Share | MassDerivative

@@ -27,6 +27,7 @@ from sigmakin.amplitude.helicity_currents import (
     ScaledCurrent,
     needed,
 )
+from sigmakin.amplitude.numerators import parts_with_mass
 from sigmakin.amplitude.pattern import IMAGINARY, REAL, FamilyPattern, VariableProduct
 from sigmakin.errors import ComplexityError
 from sigmakin.fields.contraction import Contraction, contraction, identity_contraction
@@ -40,8 +41,6 @@ MAX_TERMS = 1_000_000  # of the currents of one family; it bounds the time and t
 Series = dict[VariableProduct, ScaledCurrent]  # a current as a polynomial in the variables
 
 _ONE = Coefficient(1)
-# p^μ (p·J), the part of a massive vector's numerator that holds the mass.
-_ALONG_MOMENTUM = ((tuple(("dot", ("field", leg), ("momentum", 1)) for leg in (0, 1)), 1 + 0j),)
 
 
 class ExpandedAmplitudes(HelicityAmplitudes):
@@ -205,11 +204,11 @@ class _Expander(CurrentAlgebra):
         """Add what comes from the propagator's own derivative. `terms` are those of the constant current."""
         pole, mass, width = propagator
         assert mass is not None
-        spin = terms[0].contraction.spins[0]
         # The numerator of a polarised resonance holds its off-shell mass, which is no parameter.
-        in_numerator = [] if spin == SCALAR or pole.helicities else [mass, *[width] * pole.complex_mass]
-        source = None
-        if any(symbol in self._shifts for symbol in in_numerator):
+        numerator = {} if pole.helicities else parts_with_mass(terms[0].contraction.spins[0])
+        own_width = width if pole.complex_mass else None
+        in_numerator = self._varying(propagator._replace(width=own_width)) if numerator else []
+        if in_numerator:
             source, factor = self._propagated(terms, None)
             series[()] = self._normalized([_unchanged(source, factor)], propagator)
         current, factor = series[()]
@@ -217,15 +216,9 @@ class _Expander(CurrentAlgebra):
         for product in self._varying(propagator):
             (variable,) = product
             own = [_unchanged(current, factor.times(self._derived(MassDerivative(mass, width, variable, 2))))]
-            if source and any(product in self._shifts.get(n, ()) for n in in_numerator if n is not None):
-                own_width = width if pole.complex_mass else None
-                slope = MassDerivative(mass, own_width, variable, 1 if spin == FERMION else -2)
-                vertex = (
-                    identity_contraction(spin)
-                    if spin == FERMION
-                    else contraction((VECTOR, VECTOR), (_ALONG_MOMENTUM,))
-                )
-                own.append(CurrentTerm(vertex, (factor.times(self._derived(slope)),), (source,)))
+            for power, vertex in numerator.items() if product in in_numerator else ():
+                slope = self._derived(MassDerivative(mass, own_width, variable, power))
+                own.append(CurrentTerm(vertex, (factor.times(slope),), (source,)))
             parts = [self._normalized(own, denominator), *filter(None, [series.pop(product, None)])]
             if total := self._sum(parts):
                 series[product] = total

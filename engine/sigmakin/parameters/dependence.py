@@ -74,7 +74,7 @@ def check_is_real(symbol: Symbol | Mass, point: ParameterPoint) -> None:
 class _Formulas:
     def __init__(self, subject: Subject, names: Sequence[str], first_order: bool) -> None:
         self._subject, self._first_order = subject, first_order
-        own = subject.resolved.point.external
+        own = subject.point.external
         varied = {
             name: FirstOrder.of(name, own[name]) if first_order else Exact.of(name)
             for name in names
@@ -107,7 +107,6 @@ class _Formulas:
         return ParameterPoint(self._free, masses, couplings, derivation.alpha_s)
 
     def check_masses(self, point: ParameterPoint) -> None:
-        particles = self._subject.resolved.model.interactions.particles.values()
         for name, mass in point.masses.items():
             if not isinstance(mass, Varied):
                 continue
@@ -118,9 +117,6 @@ class _Formulas:
                 )
             if not self._first_order:
                 raise self.refusal(f"{cause} stands in a propagator. Use scan or gradient")
-            for particle in particles:
-                if name in (particle.mass, particle.width) and particle.spin not in (SCALAR, FERMION, VECTOR):
-                    raise self.refusal(f"{cause} stands in the propagator of {particle.name}. Use scan")
 
 
 def _moves(subject: Subject, width: str, first_order: bool, name: str) -> bool:
@@ -129,10 +125,10 @@ def _moves(subject: Subject, width: str, first_order: bool, name: str) -> bool:
 
 def _moved_widths(subject: Subject, names: Sequence[str], widths: list[str], first_order: bool) -> list[str]:
     """Those of the Auto widths that depend on some of the parameters."""
-    own, generator = subject.resolved.point, random.Random(0)
+    own, generator = subject.point, random.Random(0)
     values = {name: own.external[name] for name in names}
     try:
-        moved = subject.point(
+        moved = subject.changed_point(
             {n: x + (x or 1) * _NUDGE * generator.uniform(0.5, 1) for n, x in values.items()}
         )
     except InputError:

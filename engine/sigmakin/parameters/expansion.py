@@ -17,6 +17,7 @@ import numpy as np
 from sigmakin.amplitude.derived_symbols import SymbolValues
 from sigmakin.amplitude.pattern import IMAGINARY, REAL, FamilyPattern, Pattern, VariableProduct
 from sigmakin.errors import ComplexityError
+from sigmakin.model.model import ParameterPoint
 from sigmakin.model.varied import DependenceError, Exact, NameProduct, varied_terms
 from sigmakin.parameters.dependence import SymbolTerms, symbol_terms
 from sigmakin.parameters.subject import STRONG_POWERS, FamilyInputs, Subject, Variant
@@ -41,9 +42,8 @@ class VariantExpansion:
     def __init__(self, variant: Variant, values: SymbolValues, forms: Sequence[Form]) -> None:
         self.subprocesses, self.values = variant.subprocesses, values
         self._variables = [Exact(form) if form else 0.0 for form in forms]
-        self.form = functools.cache(self._form)
 
-    def _form(self, product: VariableProduct) -> Mapping[NameProduct, complex]:
+    def form(self, product: VariableProduct) -> Mapping[NameProduct, complex]:
         """A product of variables, in terms of the parameters."""
         try:
             total = math.prod((self._variables[number] for number in product), start=1.0)
@@ -57,9 +57,11 @@ class Expansion:
 
     def __init__(self, subject: Subject, names: Sequence[str], first_order: bool) -> None:
         self.names, self.first_order = names, first_order
-        self._point = subject.resolved.point
+        self.alpha_s = subject.point.alpha_s
         terms = symbol_terms(subject, names, first_order)
-        found = [self._family(family, terms) for family in subject.families]
+        # The strong coupling moves no symbol. Its variable is ln g_s.
+        strong: list[Form] = [{(n,): 1 / (STRONG_POWERS[n] * subject.point.external[n])} for n in names if n in STRONG_POWERS]
+        found = [_expand_family(family, subject.point, terms, strong) for family in subject.families]
         self._patterns = tuple(pattern for pattern, _ in found)
         self.variants = [variants for _, variants in found]  # by family
         self.amplitudes = [
@@ -72,29 +74,24 @@ class Expansion:
         """The name of its kernels."""
         return Pattern(self._patterns, self.first_order, one_helicity).part
 
-    def _family(
-        self, family: FamilyInputs, terms: SymbolTerms
-    ) -> tuple[FamilyPattern, list[VariantExpansion]]:
-        found = [_variables(variant, family.read, terms) for variant in family.variants]
-        keys = sorted({key for own in found for key in own})
-        strong = [self._strong_form(name) for name in self.names if name in STRONG_POWERS]
-        variants = []
-        for variant, own in zip(family.variants, found, strict=True):
-            bases = np.array([symbol.value(self._point) for symbol in variant.symbols], complex)
-            bases[family.read] = [terms[variant.symbols[n]].get((), 0) for n in family.read]
-            shifts = np.zeros((len(bases), len(keys)), complex)
-            for number, key in enumerate(keys):
-                if key in own:
-                    shifts[:, number] = own[key].shifts.view(complex)
-            forms = [own[key].form if key in own else {} for key in keys]
-            variants.append(VariantExpansion(variant, SymbolValues(bases, shifts), forms + strong))
-        couplings = [n for n in family.read if not isinstance(family.variants[0].symbols[n], Mass)]
-        zero = tuple(n for n in couplings if not any(variant.values.bases[n] for variant in variants))
-        return FamilyPattern(zero, tuple(support for support, _ in keys), bool(strong)), variants
 
-    def _strong_form(self, name: str) -> Form:
-        """The derivative of ln g_s."""
-        return {(name,): 1 / (STRONG_POWERS[name] * self._point.external[name])}
+def _expand_family(family: FamilyInputs, point: ParameterPoint, terms: SymbolTerms, strong: list[Form]) -> tuple[FamilyPattern, list[VariantExpansion]]:
+    found = [_variables(variant, family.read, terms) for variant in family.variants]
+    keys = sorted({key for own in found for key in own})
+    variants = []
+    for variant, own in zip(family.variants, found, strict=True):
+        bases = np.array([symbol.value(point) for symbol in variant.symbols], complex)
+        bases[family.read] = [terms[variant.symbols[n]].get((), 0) for n in family.read]
+        shifts = np.zeros((len(bases), len(keys)), complex)
+        for number, key in enumerate(keys):
+            if key in own:
+                shifts[:, number] = own[key].shifts.view(complex)
+        forms = [own[key].form if key in own else {} for key in keys]
+        variants.append(VariantExpansion(variant, SymbolValues(bases, shifts), forms + strong))
+    couplings = [n for n in family.read if not isinstance(family.variants[0].symbols[n], Mass)]
+    zero = tuple(n for n in couplings if not any(variant.values.bases[n] for variant in variants))
+    return FamilyPattern(zero, tuple(support for support, _ in keys), bool(strong)), variants
+
 
 
 def too_many_terms() -> ComplexityError:

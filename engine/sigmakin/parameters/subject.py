@@ -1,5 +1,6 @@
 """A bridge as a function of its free parameters: which couplings and masses it reads, and their settings."""
 
+import copy
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class FamilyInputs(NamedTuple):
 
 class Subject:
     def __init__(self, resolved: Resolved) -> None:
-        self.resolved, self.inputs = resolved, resolved.model.inputs
+        self.resolved, self.inputs, self.point = resolved, resolved.model.inputs, resolved.point
         self.settings = resolved.model.choose(resolved.spec.param_card, resolved.spec.parameters).values
         self.families = list(map(self._family, Unit.of_all(units_of(resolved)).families))
         self.symbols = list(
@@ -58,15 +59,21 @@ class Subject:
                 raise ParameterError(f"{name} is named twice; give it once")
         return names
 
-    def point(self, changes: ParameterSettings) -> ParameterPoint:
-        """That of a bridge whose `parameters` also hold these changes."""
-        spec = self.resolved.spec
-        own = {
-            name: self.settings[name]
-            for name in map(self.inputs.external_name, spec.parameters)
-            if name in self.settings
-        }
-        return point_with_widths(self.resolved.model, spec.param_card, spelt_out({**own, **changes}))
+    def at(self, changes: ParameterSettings, point: ParameterPoint) -> "Subject":
+        """The same kernels at the `changed_point`."""
+        moved = copy.copy(self)
+        moved.settings, moved.point = {**self.settings, **changes}, point
+        return moved
+
+    def changed_point(self, changes: ParameterSettings) -> ParameterPoint:
+        """That of a bridge whose `parameters` also hold these changes. It may lack warnings."""
+        settings = {**self.settings, **changes}
+        numbers = {name: value for name, value in settings.items() if value is not None}
+        return self.resolved.model.derive(numbers) if numbers == settings else self.point_with_warnings(changes)
+
+    def point_with_warnings(self, changes: ParameterSettings) -> ParameterPoint:
+        settings = spelt_out({**self.settings, **changes})
+        return point_with_widths(self.resolved.model, self.resolved.spec.param_card, settings)
 
     @functools.cached_property
     def external_masses(self) -> dict[str, Particle]:

@@ -75,7 +75,8 @@ def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
     def leg(chosen: FlavouredLeg, incoming: bool) -> Leg:
         particle = particles[particles[chosen.pdg].anti if incoming else chosen.pdg]
         states = helicities_of(particle)
-        return Leg(particle, incoming, chosen.helicities or (states if particle.pdg > 0 else states[::-1]))
+        is_anti = particle.pdg in index.antifermions if particle.spin == FERMION else particle.pdg < 0
+        return Leg(particle, incoming, chosen.helicities or (states[::-1] if is_anti else states))
 
     return (
         *(leg(chosen, True) for chosen in flavours.initial),

@@ -148,8 +148,10 @@ class LoadedCode:
 
         @functools.cache
         def rows(family: int, tables: Numbering) -> np.ndarray:
-            labels = itertools.product(*(leg.helicities for leg in self.structure.families[family].legs))
-            return np.array([(tables.helicity_index[label], n) for n, label in enumerate(labels)], np.int32)
+            labels = list(itertools.product(*(leg.helicities for leg in self.structure.families[family].legs)))
+            places = np.full(len(tables.helicities), len(labels))  # for a row that is listed, but has no state
+            places[[tables.helicity_index[label] for label in labels]] = range(len(labels))
+            return np.column_stack([range(len(places)), places])
 
         def build() -> np.ndarray:
             families = (own.family for own in self.structure.subprocesses)

@@ -134,8 +134,8 @@ class Evaluator:
             try:
                 check_options(request, len(self.point.subprocesses))
                 if request.verb in PARAMETER_VERBS:
-                    self.load(self._parameter_calls.needed_parts(request))
-                    admitted.append(self._parameter_calls.run(request, self.evaluate).like(request.momenta))
+                    result = self._parameter_calls.run(request, self.evaluate, self.load)
+                    admitted.append(result.like(request.momenta))
                 else:
                     admitted.append(self._admit(request, len(requests) > 1))
             except InputError as error:

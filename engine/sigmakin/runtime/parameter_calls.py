@@ -2,17 +2,19 @@
 
 import functools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
+from typing import cast
 
 from cachetools import LRUCache
 
 from sigmakin.api.parameter_results import Gradient, Polynomial, Scan
 from sigmakin.api.results import Request
 from sigmakin.compiler.resolution import Resolved
+from sigmakin.parameters.plans import ParameterPlan, make_plan
 from sigmakin.parameters.subject import Subject
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.code import LoadedCode
-from sigmakin.runtime.parameter_verbs import VERBS, ParameterVerb
+from sigmakin.runtime.parameter_verbs import ParameterVerb, verb_for
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
 from sigmakin.runtime.recipes import Recipe
@@ -37,9 +39,13 @@ class ParameterCalls:
         return self._verb(request).width("helicity" in request.columns)
 
     def run(
-        self, request: Request, evaluate: Callable[[Request, Callable[[Recipe], Pipeline]], Batch]
+        self,
+        request: Request,
+        evaluate: Callable[[Request, Callable[[Recipe], Pipeline]], Batch],
+        load: Callable[[Collection[str]], None],
     ) -> Scan | Polynomial | Gradient:
         verb = self._verb(request)
+        load(verb.parts("helicity" in request.columns))
         return verb.result(request, evaluate(request, verb.pipeline))
 
     @functools.cached_property
@@ -51,7 +57,8 @@ class ParameterCalls:
         with self._lock:
             verb = self._kept.get(key)
         if verb is None:
-            verb = VERBS[request.verb](self._subject, self._code, self._point, request)
+            plan = request.plan or make_plan(self._subject, request.verb, request.names, request.points)
+            verb = verb_for(cast(ParameterPlan, plan), self._code, self._point)
             with self._lock:
                 verb = self._kept.setdefault(key, verb)
         verb.check_columns(request.columns)
@@ -60,6 +67,8 @@ class ParameterCalls:
 
 def _key(request: Request) -> Hashable:
     """A value that is no float counts by its text, since True equals 1 and a list has no hash."""
+    if request.plan:
+        return id(request.plan)  # what is kept under this key keeps the plan alive
     points = (
         (*point, *(value if isinstance(value, float) else repr(value) for value in point.values()))
         for point in request.points

@@ -13,6 +13,7 @@ from sigmakin.api.subprocess import Subprocess
 from sigmakin.errors import ParameterError
 from sigmakin.model.model import VECTOR, Interactions, ParameterPoint
 from sigmakin.numbering.tables import in_callers_order
+from sigmakin.parameters.vector_masses import require_vector_masses
 from sigmakin.process.rules import Mass
 from sigmakin.process.structure import ProcessStructure
 from sigmakin.runtime.code import LoadedCode, LoadedProgram
@@ -113,14 +114,3 @@ def mass_tables(
     return {"masses_squared": masses**2, "mass_tolerances": mass_tolerances(masses, is_vector)}
 
 
-def require_vector_masses(
-    symbols: Container[object], interactions: Interactions, point: ParameterPoint
-) -> None:
-    """A massive vector's propagator and polarisations divide by its mass."""
-    for particle in interactions.particles.values():
-        if particle.spin < VECTOR or not particle.mass or point.masses[particle.mass]:
-            continue
-        if Mass(particle.mass) in symbols:
-            raise ParameterError(
-                f"{particle.mass} is 0, but {particle.name} has a spin of 1 or more and a mass in this model"
-            )

@@ -1,7 +1,7 @@
 """The symbols that an expansion adds to a family's own, and their values."""
 
 import functools
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

@@ -31,7 +31,7 @@ from sigmakin.amplitude.numerators import parts_with_mass
 from sigmakin.amplitude.pattern import IMAGINARY, REAL, FamilyPattern, VariableProduct
 from sigmakin.errors import ComplexityError
 from sigmakin.fields.contraction import Contraction, contraction, identity_contraction
-from sigmakin.model.model import FERMION, SCALAR, VECTOR
+from sigmakin.model.model import SCALAR
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient, common_factor
 from sigmakin.tasks.kinematics import Denominator

@@ -20,15 +20,16 @@ from typing import NamedTuple
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.color.basis import Combination
 from sigmakin.fields.algebra import Sparsity
-from sigmakin.fields.contraction import Contraction, apply_rule, identity_contraction
+from sigmakin.fields.contraction import Contraction, apply_rule, identity_contraction, times_scalar
 from sigmakin.fields.wavefunctions import SpinState, external_sparsity, propagator_phase
-from sigmakin.model.model import FERMION, is_fermion
+from sigmakin.model.model import FERMION, SCALAR, is_fermion
 from sigmakin.process.components import Components
 from sigmakin.process.currents import Current, Join, members
 from sigmakin.process.family import Symbols
 from sigmakin.process.lorentz import parity
 from sigmakin.process.rules import Coefficient, Mass, common_factor
 from sigmakin.process.trees import Leg
+from sigmakin.tasks.form_factors import FormFactorValue
 from sigmakin.tasks.kinematics import Denominator
 from sigmakin.tasks.vertex_sum import CoefficientKind, TermKind, probe
 
@@ -54,9 +55,15 @@ class CurrentPropagator(NamedTuple):
     width: int | None
 
 
+class CurrentFormFactor(NamedTuple):
+    formula: FormFactorValue
+    legs: tuple[int, ...]  # the external legs whose momenta it takes
+    symbols: tuple[int, ...]  # the family's numbers of its real numbers
+
+
 @dataclass(eq=False)
 class HelicityCurrent:
-    """A sum of vertices times a propagator, or else the wavefunction of an external leg."""
+    """A sum of vertices times a propagator, the wavefunction of an external leg, or a form factor."""
 
     serial: int  # counts the currents as they are made, which gives terms a repeatable order
     legs: int  # a bit for each external leg
@@ -67,6 +74,7 @@ class HelicityCurrent:
     propagator: CurrentPropagator | None = None
     operations: int = 0  # for one state
     state: int = 0  # of an external leg that is fixed
+    form_factor: CurrentFormFactor | None = None  # such a current is a scalar without legs or terms
 
 
 ScaledCurrent = tuple[HelicityCurrent, Coefficient]
@@ -237,6 +245,9 @@ class CurrentBuilder(CurrentAlgebra):
             lambda legs: sum(_STATE_MASK << _STATE_BITS * leg for leg in members(legs & axes.fixed))
         )
         self._sign = functools.cache(self._fermion_sign)
+        self._form_factor = functools.cache(
+            lambda own: HelicityCurrent(next(self._serials), 0, SCALAR, (True, True), form_factor=own)
+        )
 
     def amplitudes(self, roots: Sequence[Current]) -> Amplitudes:
         """The colour components of the first root, then those of the second, and so on."""
@@ -296,6 +307,12 @@ class CurrentBuilder(CurrentAlgebra):
         particle = off_shell.particle
         is_t_channel = (off_shell.legs & self._incoming) not in (0, self._incoming)
         width = self._widths.width(particle, is_t_channel)
+        if vertex := self._components.rules.propagator(particle, bool(width)):
+            source, factor = self._normalized(terms, None)
+            join = Join(vertex, (vertex.particles.index(particle.pdg),), (off_shell,))
+            weights = (1,) * len(self._components.rules[vertex][0].pieces)
+            terms = self._vertex(join, weights, [source], factor)
+            return self._normalized(terms, None) if terms else None
         pole = self._widths.denominator(particle, is_t_channel, off_shell.helicities)
         masses = (self._symbols[Mass(name)] if name else None for name in (particle.mass, width))
         current, factor = self._normalized(terms, CurrentPropagator(pole, *masses))
@@ -313,7 +330,29 @@ class CurrentBuilder(CurrentAlgebra):
                 currents.append(found[0])
                 factor = factor.times(found[1])
             else:
-                terms += self._term(join, weights, currents, factor)
+                terms += self._vertex(join, weights, currents, factor)
+        return terms
+
+    def _vertex(
+        self, join: Join, weights: tuple[complex, ...], currents: list[HelicityCurrent], factor: Coefficient
+    ) -> list[CurrentTerm]:
+        """A term for each form factor of the vertex, which becomes a scalar operand."""
+        rule, symbols = self._components.rules[join.vertex]
+        terms = []
+        for form_factor, own in rule.by_form_factor(weights):
+            for term in self._term(join, own, currents, factor):
+                if form_factor:
+                    on_leg = dict(zip(join.vertex_legs, (current.legs for current in currents), strict=True))
+                    legs = [members(on_leg.get(leg, 0)) for leg in range(len(rule.spins))]
+                    formula = FormFactorValue(*form_factor[:2], tuple(map(len, legs)))
+                    numbers = tuple(self._symbols[symbols[n]] for n in form_factor.symbols)
+                    scalar = self._form_factor(
+                        CurrentFormFactor(formula, (*itertools.chain(*legs),), numbers)
+                    )
+                    term = term._replace(
+                        contraction=times_scalar(term.contraction), operands=(scalar, *term.operands)
+                    )
+                terms.append(term)
         return terms
 
     def _term(

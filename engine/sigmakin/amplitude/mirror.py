@@ -33,7 +33,7 @@ def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplit
         not any(map(is_chiral, legs))
         or any(leg.particle.spin == FERMION and not is_chiral(leg) for leg in legs)
         or any({-helicity for helicity in leg.helicities} != set(leg.helicities) for leg in legs)
-        or any(current.spin > VECTOR for current in currents)
+        or any(current.spin > VECTOR or current.form_factor for current in currents)
         or any(current.propagator and not _is_plain(current) for current in currents)
     ):
         return False

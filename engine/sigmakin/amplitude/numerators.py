@@ -13,7 +13,7 @@ _P = ("momentum", 1)  # outgoing; a spinor's numerator holds its opposite
 _MU, _ALPHA = ("field", 0), ("field", 1)  # the index of the result, and that of the source
 _NU, _BETA = ("index", 0), ("index", 1)  # likewise, the further index of spin 3/2 and 2
 
-# A term is a weight, the vectors that are slashed in front of a spinor, and pairs of vectors that are multiplied.
+# A term is a weight, the vectors that are slashed before a spinor, and pairs of vectors that are multiplied.
 _Term = tuple[float, list[SymbolicVector], list[tuple[SymbolicVector, SymbolicVector]]]
 _PARTS: dict[int, dict[int, list[_Term]]] = {
     SCALAR: {},

@@ -12,7 +12,7 @@ from typing import cast
 from sigmakin.errors import InputError, ParameterError
 from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import AUTO, listing
-from sigmakin.model.model import FERMION, SCALAR, VECTOR, ParameterPoint
+from sigmakin.model.model import ParameterPoint
 from sigmakin.model.varied import Exact, FirstOrder, NameProduct, Varied, varied_terms
 from sigmakin.parameters.subject import STRONG_POWERS, Subject
 from sigmakin.process.rules import Mass, Symbol
@@ -115,6 +115,9 @@ class _Formulas:
                 raise self.refusal(
                     f"{cause} is the mass of the external {particle.name}, which the momenta fix"
                 )
+            if Mass(name, dimension=0) in self._subject.symbols:
+                names = listing(mass.names)
+                raise self.refusal(f"{names} stands in a form factor or a custom propagator. Use scan")
             if not self._first_order:
                 raise self.refusal(f"{cause} stands in a propagator. Use scan or gradient")
 

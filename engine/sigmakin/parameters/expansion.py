@@ -6,7 +6,6 @@ structure for up quarks, and `cQu1` none for down quarks. What remains are the *
 `amplitude.pattern`. Subprocesses of a family share those that shift the same symbols.
 """
 
-import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -60,7 +59,9 @@ class Expansion:
         self.alpha_s = subject.point.alpha_s
         terms = symbol_terms(subject, names, first_order)
         # The strong coupling moves no symbol. Its variable is ln g_s.
-        strong: list[Form] = [{(n,): 1 / (STRONG_POWERS[n] * subject.point.external[n])} for n in names if n in STRONG_POWERS]
+        strong: list[Form] = [
+            {(n,): 1 / (STRONG_POWERS[n] * subject.point.external[n])} for n in names if n in STRONG_POWERS
+        ]
         found = [_expand_family(family, subject.point, terms, strong) for family in subject.families]
         self._patterns = tuple(pattern for pattern, _ in found)
         self.variants = [variants for _, variants in found]  # by family
@@ -75,7 +76,9 @@ class Expansion:
         return Pattern(self._patterns, self.first_order, one_helicity).part
 
 
-def _expand_family(family: FamilyInputs, point: ParameterPoint, terms: SymbolTerms, strong: list[Form]) -> tuple[FamilyPattern, list[VariantExpansion]]:
+def _expand_family(
+    family: FamilyInputs, point: ParameterPoint, terms: SymbolTerms, strong: list[Form]
+) -> tuple[FamilyPattern, list[VariantExpansion]]:
     found = [_variables(variant, family.read, terms) for variant in family.variants]
     keys = sorted({key for own in found for key in own})
     variants = []
@@ -91,7 +94,6 @@ def _expand_family(family: FamilyInputs, point: ParameterPoint, terms: SymbolTer
     couplings = [n for n in family.read if not isinstance(family.variants[0].symbols[n], Mass)]
     zero = tuple(n for n in couplings if not any(variant.values.bases[n] for variant in variants))
     return FamilyPattern(zero, tuple(support for support, _ in keys), bool(strong)), variants
-
 
 
 def too_many_terms() -> ComplexityError:

@@ -12,7 +12,9 @@ from sigmakin.parameters.subject import Subject
 ParameterPlan = Expansion | ScanPlan
 
 
-def make_plan(bridge: Resolved | Subject, verb: str, names: Sequence[str], points: Sequence[Point]) -> ParameterPlan:
+def make_plan(
+    bridge: Resolved | Subject, verb: str, names: Sequence[str], points: Sequence[Point]
+) -> ParameterPlan:
     """For `polynomial`, `gradient` or `scan`. This checks the names or the points."""
     subject = bridge if isinstance(bridge, Subject) else Subject(bridge)
     if verb == "scan":

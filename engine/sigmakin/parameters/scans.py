@@ -15,7 +15,7 @@ import numpy as np
 from sigmakin.api.parameter_results import Point
 from sigmakin.errors import ComplexityError, InputError, ParameterError
 from sigmakin.model.inputs import ParameterSettings
-from sigmakin.model.model import VECTOR, ParameterPoint
+from sigmakin.model.model import ParameterPoint
 from sigmakin.parameters.dependence import check_is_real, symbol_terms
 from sigmakin.parameters.expansion import Expansion
 from sigmakin.parameters.subject import Subject, spelt_out
@@ -68,7 +68,9 @@ class _Scan:
         variants = (variant for family in subject.families for variant in family.variants)
         self.symbols = list(dict.fromkeys(symbol for variant in variants for symbol in variant.symbols))
         traits = subject.resolved.source.traits
-        self._constants = [(name, n, own.constant) for name in traits for n, own in traits[name].items() if own.constant]
+        self._constants = [
+            (name, n, own.constant) for name in traits for n, own in traits[name].items() if own.constant
+        ]
         self._warnings: dict[str, int] = {}  # with the first point that gave each
         self._moved_masses: dict[str, list[tuple[float, int]]] = defaultdict(list)
 
@@ -126,7 +128,9 @@ class _Scan:
         amplitudes = max(expansion.amplitudes)
         if len(numbers) <= np.dot(_COSTS, [1, amplitudes, amplitudes**2 / 2]):
             return None
-        values = {name: np.array([own.get(name, subject.settings[name]) for own in changes]) for name in names}
+        values = {
+            name: np.array([own.get(name, subject.settings[name]) for own in changes]) for name in names
+        }
         return SharedPolynomial(expansion, numbers, values)
 
     def _point(self, changes: ParameterSettings, number: int) -> ParameterPoint:

@@ -69,7 +69,9 @@ class Subject:
         """That of a bridge whose `parameters` also hold these changes. It may lack warnings."""
         settings = {**self.settings, **changes}
         numbers = {name: value for name, value in settings.items() if value is not None}
-        return self.resolved.model.derive(numbers) if numbers == settings else self.point_with_warnings(changes)
+        return (
+            self.resolved.model.derive(numbers) if numbers == settings else self.point_with_warnings(changes)
+        )
 
     def point_with_warnings(self, changes: ParameterSettings) -> ParameterPoint:
         settings = spelt_out({**self.settings, **changes})

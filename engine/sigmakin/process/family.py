@@ -6,7 +6,7 @@ One program serves a whole family, such as `u u~ > g g` and `d d~ > g g`.
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from sigmakin.model.model import Particle
+from sigmakin.model.model import Particle, Vertex
 from sigmakin.process.currents import Join, VertexIndex, below
 from sigmakin.process.flavours import Flavours
 from sigmakin.process.grading import Grading, order_names
@@ -74,8 +74,14 @@ def _signature(trees: Trees, rules: RuleBook, symbols: dict[Symbol | Mass, int],
     def named(symbol: Symbol | Mass) -> int:
         return symbols.setdefault(symbol, len(symbols))
 
+    def propagator(which: Vertex) -> object:
+        rule, own = rules[which]
+        return rule, tuple(map(named, own))
+
     def particle(which: Particle) -> object:
+        custom = [rules.propagator(which, has_width) for has_width in (True, False)]
         return (
+            (which.pdg >= which.anti, *map(propagator, filter(None, custom))) if custom[0] else None,
             which.spin,
             which.color,
             *(named(Mass(name)) if name else None for name in (which.mass, which.width)),

@@ -4,8 +4,10 @@ A *skeleton* is the graph of the family's currents without their legs, spins and
 tells what a process depends on, and how large an expansion in its parameters is, before any is compiled.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from sigmakin.model.model import Vertex
 from sigmakin.process.currents import Current, Join, below
 from sigmakin.process.family import Family
 from sigmakin.process.rules import Mass, RuleBook
@@ -22,7 +24,7 @@ class Bone(NamedTuple):
 
 class Skeleton(NamedTuple):
     currents: list[tuple[Bone, ...]]  # each after its parts; the last is the amplitude
-    masses: frozenset[int]  # the symbols of propagators' masses, and of their widths in s-channels
+    masses: frozenset[int]  # the symbols of propagators and form factors, except for the next
     t_channel_widths: frozenset[int]
 
 
@@ -30,27 +32,40 @@ def skeleton_of(family: Family, rules: RuleBook) -> Skeleton:
     places: dict[Current, int] = {}
     distinct: dict[tuple[Bone, ...], int] = {}
     by_vertex: dict[int, tuple[int, ...]] = {}
-
-    def bone(join: Join) -> Bone:
-        if id(join.vertex) not in by_vertex:
-            rule, symbols = rules[join.vertex]
-            own = (piece.coefficient.symbols for piece in rule.pieces)
-            by_vertex[id(join.vertex)] = tuple(
-                sorted({family.symbols[symbols[each[0]]] if each else CONSTANT for each in own})
-            )
-        return Bone(by_vertex[id(join.vertex)], tuple(sorted(places[p] for p in join.parts if p.joins)))
-
-    incoming = sum(1 << number for number, leg in enumerate(family.trees.legs) if leg.incoming)
     masses: set[int] = set()
     t_channel_widths: set[int] = set()
+
+    def couplings(vertex: Vertex) -> tuple[int, ...]:
+        if id(vertex) not in by_vertex:
+            rule, symbols = rules[vertex]
+            masses.update(family.symbols[symbol] for symbol in symbols if isinstance(symbol, Mass))
+            own = {piece.coefficient.symbols for piece in rule.pieces}
+            by_vertex[id(vertex)] = tuple(
+                sorted(family.symbols[symbols[n[0]]] if n else CONSTANT for n in own)
+            )
+        return by_vertex[id(vertex)]
+
+    def bones(joins: Iterable[Join]) -> tuple[Bone, ...]:
+        found = {
+            Bone(couplings(vertex), tuple(sorted(places[part] for part in parts if part.joins)))
+            for vertex, _, parts in joins
+        }
+        return tuple(sorted(found))
+
+    incoming = sum(1 << number for number, leg in enumerate(family.trees.legs) if leg.incoming)
     for current in below(family.trees.joins):
-        if current.joins:
-            places[current] = distinct.setdefault(tuple(sorted(set(map(bone, current.joins)))), len(distinct))
-            mass, width = current.particle.mass, current.particle.width
-            if mass:
-                masses.add(family.symbols[Mass(mass)])
-            if mass and width:
-                is_t_channel = current.legs & incoming not in (0, incoming)
-                (t_channel_widths if is_t_channel else masses).add(family.symbols[Mass(width)])
-    amplitude = tuple(sorted(set(map(bone, family.trees.joins))))
+        if not current.joins:
+            continue
+        place, particle = distinct.setdefault(bones(current.joins), len(distinct)), current.particle
+        if custom := [own for has_width in (True, False) if (own := rules.propagator(particle, has_width))]:
+            place = distinct.setdefault(
+                tuple(Bone(couplings(own), (place,)) for own in custom), len(distinct)
+            )
+        places[current] = place
+        if particle.mass:
+            masses.add(family.symbols[Mass(particle.mass)])
+        if particle.mass and particle.width:
+            is_t_channel = current.legs & incoming not in (0, incoming)
+            (t_channel_widths if is_t_channel else masses).add(family.symbols[Mass(particle.width)])
+    amplitude = bones(family.trees.joins)
     return Skeleton([*distinct, amplitude], frozenset(masses), frozenset(t_channel_widths))

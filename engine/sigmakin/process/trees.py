@@ -23,13 +23,11 @@ from sigmakin.model.model import (
     VertexTerm,
 )
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
-from sigmakin.process.fermion_order import is_ambiguous
 from sigmakin.process.flavours import FlavouredLeg, Flavours
 from sigmakin.process.selection import OrderPowers, Selection, Tag
 
 UNIT = ""  # the coupling of a vertex that only contracts indices
 VACUUM = Particle("", 0, 0, SCALAR, 1, None, None)  # an amplitude is the amputated current of all legs
-_AMBIGUOUS = "a vector or derivative coupling that does not list its antifermion first"
 
 
 class Leg(NamedTuple):
@@ -207,10 +205,7 @@ def _check_supported(index: VertexIndex, trees: Trees) -> None:
             )
     joins = (*trees.joins, *(join for current in currents for join in current.joins))
     for vertex in {id(join.vertex): join.vertex for join in joins}.values():
-        feature = vertex.unsupported
-        if not feature and is_ambiguous(vertex, index.antifermions):
-            feature = _AMBIGUOUS
-        if feature:
+        if feature := vertex.unsupported:
             names = " ".join(index.interactions.particles[pdg].name for pdg in vertex.particles)
             raise ProcessError(f"the process needs a vertex of {names}: {feature} is not supported")
 

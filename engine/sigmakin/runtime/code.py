@@ -25,6 +25,7 @@ from sigmakin.process.diagrams import MAX_LISTED_CHANNELS
 from sigmakin.runtime.kernels.lookup import EMPTY, encode_lists, encode_slots
 from sigmakin.runtime.kernels.module import batch_kernels
 from sigmakin.runtime.pipeline import Table
+from sigmakin.tasks.choice import encode_ranks
 
 _BATCH_KERNEL_OPERATIONS = 600  # what a row costs on a CPU, where these kernels use no vector lanes
 _MOST_EXPANSIONS = 16
@@ -119,6 +120,10 @@ class LoadedCode:
         """For each subprocess, the entries that its kernel writes."""
         return self._table(("lists", output), lambda: encode_lists(self._entries(output)))
 
+    def entry_ranks(self, output: str) -> Table:
+        """The same, for a kernel that chooses among its own terms."""
+        return self._table(("ranks", output), lambda: encode_ranks(self._entries(output)))
+
     def entry_slots(self, output: str, observable: str | None = None) -> Table:
         """For each subprocess and each index of the output, the slot in its own observable or in this one."""
         return self._table(
@@ -148,8 +153,12 @@ class LoadedCode:
 
         @functools.cache
         def rows(family: int, tables: Numbering) -> np.ndarray:
-            labels = list(itertools.product(*(leg.helicities for leg in self.structure.families[family].legs)))
-            places = np.full(len(tables.helicities), len(labels))  # for a row that is listed, but has no state
+            labels = list(
+                itertools.product(*(leg.helicities for leg in self.structure.families[family].legs))
+            )
+            places = np.full(
+                len(tables.helicities), len(labels)
+            )  # for a row that is listed, but has no state
             places[[tables.helicity_index[label] for label in labels]] = range(len(labels))
             return np.column_stack([range(len(places)), places])
 

@@ -102,7 +102,9 @@ class ParameterSteps:
             )
 
     def _set(self, kernel: str, tables: Mapping[str, Table]) -> None:
-        self.pipeline.add(_PHASE, load_module(self._code.backend, event_settings).kernel(kernel, 4), own=tables)
+        self.pipeline.add(
+            _PHASE, load_module(self._code.backend, event_settings).kernel(kernel, 4), own=tables
+        )
 
     def _upload(self, array: np.ndarray) -> Table:
         return Table.upload(array, self._code.backend)

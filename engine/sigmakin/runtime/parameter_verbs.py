@@ -74,8 +74,12 @@ class _OneExpansion(ParameterVerb):
         """An entry for each of the products."""
         sums = []
         for subprocesses, weights in self._terms(self._expansion, one_helicity).variants:
-            present = ((entry, weights[product]) for entry, product in enumerate(products) if product in weights)
-            sums.append(Sums(subprocesses, [([n], list(own), np.array(list(own.values()))) for n, own in present]))
+            present = (
+                (entry, weights[product]) for entry, product in enumerate(products) if product in weights
+            )
+            sums.append(
+                Sums(subprocesses, [([n], list(own), np.array(list(own.values()))) for n, own in present])
+            )
         return sums
 
 
@@ -138,7 +142,9 @@ class _Scan(ParameterVerb):
             steps.expand(own.expansion)
             steps.combine("me", (plan.points,), self._at_points(own, steps.one_helicity), DENSE_TILE)
         if plan.singles:
-            steps.combine("me", (plan.points,), steps.evaluate_singly(plan, self._single_part(steps.one_helicity)))
+            steps.combine(
+                "me", (plan.points,), steps.evaluate_singly(plan, self._single_part(steps.one_helicity))
+            )
         elif not plan.points:
             steps.combine("me", (0,), [])
 

@@ -3,18 +3,16 @@
 import functools
 import itertools
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sigmakin.api.counters import Counters
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.errors import ParameterError
 from sigmakin.model.model import VECTOR, Interactions, ParameterPoint
 from sigmakin.numbering.tables import in_callers_order
 from sigmakin.parameters.vector_masses import require_vector_masses
-from sigmakin.process.rules import Mass
 from sigmakin.process.structure import ProcessStructure
 from sigmakin.runtime.code import LoadedCode, LoadedProgram
 from sigmakin.runtime.kernels.validation import mass_tolerances
@@ -112,5 +110,3 @@ def mass_tables(
     masses = np.array([masses_of(row, interactions, point) for row in rows], float)
     is_vector = np.array([[interactions.particles[pdg].spin >= VECTOR for pdg in row] for row in rows])
     return {"masses_squared": masses**2, "mass_tolerances": mass_tolerances(masses, is_vector)}
-
-

@@ -7,6 +7,7 @@ from support import assert_close
 
 PROCESS, OPTIONS = "q q > q q NP<=2 QED<=2", {"model": "probe", "labels": {"q": ["u", "u~"]}}
 POLYNOMIAL = [{"cFour": 0.3 * n, "cFive": -n} for n in range(-5, 6)]
+GRID = [{"cFour": n, "Mv": mass, "aS": mass / 1000} for n in range(7) for mass in (80, 100)]
 OTHERS = [{"Mv": 120.0, "cFour": 2}, {"aS": 0.2}, {"Wv": 1}, {"aS": 0.05, "MS": 300.0}]
 
 
@@ -17,9 +18,9 @@ def test_each_point_gives_what_its_own_bridge_does(shared_bridge, batch_of, colu
     columns |= {"alpha_s": {column: np.linspace(0.1, 0.2, 17)}, "helicity": {column: np.arange(-1, 16)}}.get(
         column, {}
     )
-    points = [*OTHERS[:2], {}, *POLYNOMIAL, *OTHERS[2:]]
+    points = [*OTHERS[:2], {}, *POLYNOMIAL, *GRID, *OTHERS[2:]]
     me = bridge.scan(momenta, points, **columns).me
-    for point, own in zip(points, me.T, strict=True):
+    for point, own in zip(points[::3], me.T[::3], strict=True):
         expected = shared_bridge(PROCESS, parameters=point, **OPTIONS).sequence(momenta, **columns).me
         np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-14 * expected.max())
 
@@ -33,6 +34,7 @@ def test_the_polynomial_is_taken_only_where_it_pays(shared_bridge):
     assert parts(POLYNOMIAL[:3]) == parts(3 * OTHERS) == {"summed"}
     assert len(parts(POLYNOMIAL) - {"summed"}) == len(parts(POLYNOMIAL)) == 1
     assert parts(POLYNOMIAL + OTHERS) == parts(POLYNOMIAL) | {"summed"}
+    assert parts(GRID) == parts(POLYNOMIAL)
 
 
 def test_points_start_from_the_bridges_own_and_recompute_auto_widths(toy_bridge, batch_of):

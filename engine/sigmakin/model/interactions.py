@@ -16,7 +16,7 @@ from sigmakin.model.model import (
 )
 from sigmakin.model.names import particle_names
 from sigmakin.model.source import ModelSource, SourceParticle, SourceTerm, SourceVertex
-from sigmakin.model.structures import UnsupportedStructureError, lorentz_structure
+from sigmakin.model.structures import UnsupportedStructureError, fitting_structure
 from sigmakin.model.survey import ModelSurvey
 
 _NO_LIMIT = 99  # UFO's expansion_order for an order that may appear any number of times
@@ -28,13 +28,14 @@ def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping
     names = particle_names(physical)
     particles = {p.pdg: _particle(p, names[p.pdg], source, found, refused.get(p.pdg)) for p in physical}
     propagators = {
-        key: _propagator(vertex, source, found) for key, vertex in source.propagator_vertices.items()
+        (pdg, has_width): _propagator(vertex, source, found, particles[pdg])
+        for (pdg, has_width), vertex in source.propagator_vertices.items()
+        if pdg in particles and not particles[pdg].unsupported
     }
-    for (_, has_width), vertex in propagators.items():
-        for pdg in vertex.particles if vertex.unsupported and has_width else ():
-            if pdg in particles:
-                feature = f"a custom propagator with {vertex.unsupported}"
-                particles[pdg] = replace(particles[pdg], unsupported=feature)
+    for vertex in propagators.values():
+        for pdg in vertex.particles if vertex.unsupported else ():
+            feature = f"a custom propagator with {vertex.unsupported}"
+            particles[pdg] = replace(particles[pdg], unsupported=feature)
     vertices = [
         part
         for vertex in source.vertices
@@ -89,17 +90,18 @@ def _split_by_orders(
     for key, terms in groups.items():
         try:
             _check_legs(legs)
-            expanded = _expanded(terms, tuple(leg.color for leg in legs), source, found)
+            expanded = _expanded(terms, legs, source, found)
         except UnsupportedStructureError as feature:
             yield Vertex(vertex.particles, (), key, str(feature))
         else:
             yield Vertex(vertex.particles, expanded, key)
 
 
-def _propagator(vertex: SourceVertex, source: ModelSource, found: ModelSurvey) -> Vertex:
+def _propagator(vertex: SourceVertex, source: ModelSource, found: ModelSurvey, particle: Particle) -> Vertex:
     """It leaves colour as it is, and so has the colour structure of two singlets."""
+    legs = [replace(particle, color=1)] * 2
     try:
-        return Vertex(vertex.particles, _expanded(_surviving(vertex, found), (1, 1), source, found), ())
+        return Vertex(vertex.particles, _expanded(_surviving(vertex, found), legs, source, found), ())
     except UnsupportedStructureError as feature:
         return Vertex(vertex.particles, (), (), str(feature))
 
@@ -117,8 +119,9 @@ def _check_legs(legs: Sequence[Particle]) -> None:
 
 
 def _expanded(
-    terms: Sequence[SourceTerm], colors: tuple[int, ...], source: ModelSource, found: ModelSurvey
+    terms: Sequence[SourceTerm], legs: Sequence[Particle], source: ModelSource, found: ModelSurvey
 ) -> tuple[VertexTerm, ...]:
+    spins, colors = tuple(leg.spin for leg in legs), tuple(leg.color for leg in legs)
     for term in terms:
         if term.coupling in source.form_factors or len(colors) == 2:
             raise UnsupportedStructureError("a form factor")
@@ -127,6 +130,6 @@ def _expanded(
         if fault := found.faulty_couplings.get(term.coupling):
             raise UnsupportedStructureError(f"a coupling in which {fault.origin} {fault.reason}")
     return tuple(
-        VertexTerm(color_structure(term.color, colors), lorentz_structure(term.lorentz), term.coupling)
+        VertexTerm(color_structure(term.color, colors), fitting_structure(term.lorentz, spins), term.coupling)
         for term in terms
     )

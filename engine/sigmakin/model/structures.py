@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import count
 
 from sigmakin.model.expressions import ExpressionError, evaluate, new_scope, parse
-from sigmakin.model.model import Factor, Product, Structure
+from sigmakin.model.model import FERMION, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, Factor, Product, Structure
 
 # The kind of each index of a tensor: vector, spinor, colour, or the leg whose momentum it is.
 LORENTZ_TENSORS = {
@@ -24,13 +24,21 @@ LORENTZ_TENSORS = {
     "Sigma": "vvss",
     "PSlash": "ssp",
 }
+# The kind of each index of a leg, and what UFO adds to the leg's number to name it.
+_LEG_INDICES = {
+    SCALAR: (),
+    FERMION: (("s", 0),),
+    VECTOR: (("v", 0),),
+    VECTOR_SPINOR: (("v", 0), ("s", 0)),
+    TENSOR: (("v", 1000), ("v", 2000)),
+}
 _NUMBER_FUNCTIONS = {"complex", "sqrt"}
 NUMBER_NAMES = {*_NUMBER_FUNCTIONS, "cmath"}
 _FIRST_FRESH_INDEX = -1001  # far from any that a model uses
 _NAMED_INDEX = re.compile(r"""(['"])(\w+)\1""")  # early UFO models call summed indices 's1' or 'a1'
 
 _TENSOR_CALL = re.compile(rf"\b({'|'.join(LORENTZ_TENSORS)})\s*\([^()]*\)")
-_LEG_INDEX = re.compile(r"(?<![\w'\"-])\d+\b")
+_POSITIVE_INDEX = re.compile(r"(?<![\w'\"-])\d+\b")
 
 
 class UnsupportedStructureError(ValueError):
@@ -42,11 +50,29 @@ def lorentz_structure(text: str) -> Structure:
     return Expansion("Lorentz", LORENTZ_TENSORS).of(text)
 
 
+@lru_cache(maxsize=1 << 14)
+def fitting_structure(text: str, spins: tuple[int, ...]) -> Structure:
+    """A Lorentz structure, in each product of which every index of every leg must stand once."""
+    expected = Counter(
+        (kind, leg + offset) for leg, spin in enumerate(spins, 1) for kind, offset in _LEG_INDICES[spin]
+    )
+    structure = lorentz_structure(text)
+    for _, factors in structure:
+        slots = [slot for name, own in factors for slot in zip(LORENTZ_TENSORS[name], own, strict=True)]
+        if Counter(slot for slot in slots if slot[0] != "p" and slot[1] >= 0) != expected or any(
+            kind == "p" and not 0 < leg <= len(spins) for kind, leg in slots
+        ):
+            raise UnsupportedStructureError(
+                f"a Lorentz structure whose indices do not fit its legs ({text[:60]})"
+            )
+    return structure
+
+
 def renumbered(text: str, numbers: Mapping[int, int]) -> str:
     """A Lorentz structure with new numbers for some of its tensors' positive indices."""
 
     def call(tensor: re.Match[str]) -> str:
-        return _LEG_INDEX.sub(lambda index: str(numbers.get(int(index[0]), index[0])), tensor[0])
+        return _POSITIVE_INDEX.sub(lambda index: str(numbers.get(int(index[0]), index[0])), tensor[0])
 
     return _TENSOR_CALL.sub(call, text)
 

@@ -5,6 +5,7 @@
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from sigmakin.beams.evaluate import alpha_s, xf
 from sigmakin.beams.sets import load_pdf
 from sigmakin.errors import InputError
 from sigmakin.generation.clustering import steps
+from sigmakin.generation.clustering.density_matrices import MATRIX_WORDS
 from sigmakin.generation.clustering.durham import durham_limits
-from sigmakin.generation.clustering.graph import VETOED, subprocess_graphs
+from sigmakin.generation.clustering.graph import AMPLITUDE, VETOED, subprocess_graphs
 from sigmakin.generation.clustering.merging import Merging
 from sigmakin.generation.clustering.steps import Clustering, ClusteringSetup
 from sigmakin.kernel.ir import Module
@@ -53,7 +55,12 @@ def cluster(bridge, setup, momenta):
     pipeline.share({"event_numbers": None})
     clustering = Clustering(bridge, setup)
     clustering.add_to(pipeline)
-    for name in {*clustering.outputs, "emissions"} & pipeline.buffers.keys():
+    for name in {
+        *clustering.outputs,
+        "emissions",
+        "density_matrices",
+        "clustering_integers",
+    } & pipeline.buffers.keys():
         pipeline.buffers[name] = pipeline.buffers[name]._replace(role=Role.RESULT)
     pipeline = bridge.evaluator.build(Recipe(Action.SEQUENCE, frozenset({"weight"})), pipeline)
     batch = Batch(pipeline, rows, {name: np.ascontiguousarray(a) for name, a in inputs.items()}, False, 1)
@@ -117,7 +124,9 @@ def test_the_s_channel_of_a_massive_vector_and_a_jet_is_as_frequent_as_in_madeve
     assert forward == pytest.approx(squares.min() / squares.sum(), abs=0.04)
 
 
-def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of):
+@pytest.mark.parametrize("most_listed", [0, 100])
+def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of, monkeypatch, most_listed):
+    monkeypatch.setattr(steps, "MOST_LISTED_DIAGRAMS", most_listed)
     bridge = bridge_of(f"{Z_JET} $ z")
     events = random_events(bridge, 4000, 200.0)
     leptons = events[:, 2] + events[:, 3]
@@ -151,10 +160,38 @@ def test_generate_applies_a_dollar(bridge_of):
     assert cross_section(vetoing, 130.0) == cross_section(plain, 130.0) > 0
 
 
-def test_too_many_diagrams_to_square_are_refused(bridge_of, monkeypatch):
-    bridge = bridge_of(Z_JETS)
+def words(column):
+    """Undoes the tiles of `Words`."""
+    return column.reshape(len(column) // 32, -1, 32).transpose(0, 2, 1).reshape(column.shape)
+
+
+def check_density_matrices(bridge, draws=8192):
+    """Against the kernels that square each diagram: the square of each that is drawn, and how often it is."""
+    event, (graph,) = random_events(bridge, 1, 3000.0), subprocess_graphs(bridge.resolved)
+    squares = bridge.sequence(event, outputs=["amp2"]).outputs["amp2"][0]
+    found = cluster(bridge, protons(), np.repeat(event, draws, axis=0))
+    expected = Counter()
+    channels = graph.diagrams(bridge.evaluator.code.numberings[0].channels)
+    for diagram, square in zip(channels, squares, strict=True):
+        expected[frozenset(diagram)] += square
+    diagrams = words(found["clustering_integers"])[:, : len(graph.legs) - 1]
+    drawn = list(map(frozenset, diagrams.tolist()))
+    own = words(found["density_matrices"])[np.arange(draws), MATRIX_WORDS * diagrams[:, AMPLITUDE]]
+    np.testing.assert_allclose(own, [expected[each] for each in drawn], rtol=1e-8)
+    counts, means = Counter(drawn), draws * np.array(list(expected.values())) / squares.sum()
+    assert (abs([counts[each] for each in expected] - means) < 5 * np.sqrt(means + 1)).all()
+
+
+def test_density_matrices_give_each_diagram_its_share(bridge_of, monkeypatch):
+    monkeypatch.setattr(steps, "MOST_LISTED_DIAGRAMS", 0)
+    check_density_matrices(bridge_of(Z_JETS))
+    check_density_matrices(bridge_of("g g > t t~ g"))
+
+
+def test_too_many_diagrams_to_square_are_refused_with_a_polarised_resonance(bridge_of, monkeypatch):
+    bridge = bridge_of("u g > z{0} u, z > e+ e-")
     events = random_events(bridge, 8, 400.0)
-    monkeypatch.setattr(steps, "MOST_SQUARED_DIAGRAMS", 3)
+    monkeypatch.setattr(steps, "MOST_SQUARED_DIAGRAMS", 1)
     with pytest.raises(InputError, match="Set sde_strategy = 2, or use another scale"):
         cluster(bridge, protons(), events)
     assert (cluster(bridge, protons({"sde_strategy": 2}), events)["mu_r"] > 0).all()

@@ -6,10 +6,13 @@ from the weight the shares in which its particle is on shell, and the diagram is
 """
 
 import math
+from enum import Enum, auto
 
 from sigmakin.generation.clustering import compton
+from sigmakin.generation.clustering.density_matrices import DensityMatrices
 from sigmakin.generation.clustering.event import ClusteredEvent, any_of, magnitude
 from sigmakin.generation.clustering.graph import DECAYED, FIRST_PROPAGATOR, VETOED, CurrentRow
+from sigmakin.generation.clustering.vertices import VertexKind
 from sigmakin.generation.event import uniforms
 from sigmakin.generation.kinematics import Vector, minkowski, root, summed
 from sigmakin.kernel.ir import Function, Module
@@ -23,19 +26,33 @@ _NARROW = 0.1  # a particle whose width is more than this part of its mass is no
 _LEAST_WIDTH = 1e-6  # of the mass; MadEvent's small_width_treatment
 
 
-def trace_channel(incoming: int, outgoing: int, by_amplitudes: bool, has_veto: bool) -> Module:
+class Shares(Enum):
+    """How the diagrams share an event."""
+
+    PROPAGATORS = auto()
+    LISTED_SQUARES = auto()  # from the bridge's kernels, which square each diagram
+    SUMMED_SQUARES = auto()  # the same shares, from density matrices
+
+
+def trace_channel(
+    incoming: int, outgoing: int, shares: Shares, kinds: tuple[VertexKind, ...], has_veto: bool
+) -> Module:
     event = ClusteredEvent(incoming + outgoing)
     with event.tracer.when(event.weights[event.row] > 0):
         momenta = [event.momentum(leg) for leg in range(event.legs)]
         momenta[:incoming] = [[-component for component in beam] for beam in momenta[:incoming]]
         uniform, coin = uniforms(event.tracer, _DRAW)
         event.memory.random_sign[0] = select(coin < 0.5, -1, 1)
-        if by_amplitudes:
+        if shares is Shares.LISTED_SQUARES:
             _draw_by_amplitudes(event, momenta, uniform, has_veto)
+        elif shares is Shares.SUMMED_SQUARES:
+            (matrices := DensityMatrices(event, momenta, kinds)).start(incoming)
+            _draw_by_density_matrices(event, matrices, momenta, uniform, has_veto)
         else:
             _draw_by_propagators(event, momenta, uniform, has_veto)
         _find_resonances(event, momenta)
-    return Module([event.tracer.finish("draw_channel"), *([_sort_for_diagrams()] if by_amplitudes else [])])
+    sorting = [_sort_for_diagrams()] if shares is Shares.LISTED_SQUARES else []
+    return Module([event.tracer.finish("draw_channel"), *sorting])
 
 
 def _sort_for_diagrams() -> Function:
@@ -92,6 +109,18 @@ def _draw_by_amplitudes(event: ClusteredEvent, momenta: list[Vector], uniform: V
         drawn.value = compton.compton_channel(event, [squares(n)[0] for n in range(2)], uniform, drawn.value)
     for place, current in enumerate(diagram(drawn.value)):
         event.memory.channel[place] = current
+
+
+def _draw_by_density_matrices(
+    event: ClusteredEvent, matrices: DensityMatrices, momenta: list[Vector], uniform: Value, has_veto: bool
+) -> None:
+    whole, allowed = event.tracer.variable(0.0), event.tracer.variable(0.0)
+    with event.tracer.loop(1 + has_veto) as turn:
+        whole.value = allowed.value
+        allowed.value = matrices.add_up(lambda current: (turn > 0) & _is_vetoed(event, momenta, current))
+    if has_veto:
+        event.weights[event.row] *= select(whole.value > 0, allowed.value / whole.value, 1.0)
+    matrices.draw_diagram(event.memory.channel, uniform * allowed.value)
 
 
 def _draw_by_propagators(

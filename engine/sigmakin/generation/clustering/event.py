@@ -43,6 +43,7 @@ class ClusteredEvent:
         )
         self.weights = tracer.buffer("weight", writable=True)
         self._ranges = ranges = tracer.buffer("current_ranges", "i32")
+        self.most_currents = ranges[0]
         self.sums = Words(tracer.buffer("current_sums", writable=True), ranges[0])
         self.is_used = Words(tracer.buffer("current_is_used", "i32", writable=True), ranges[0])
 
@@ -58,8 +59,12 @@ class ClusteredEvent:
     def momentum(self, leg: Integer) -> Vector:
         return load(self.tracer.buffer("momenta"), self.row * self.legs + leg)
 
+    def row_of(self, number: Integer) -> Value:
+        """A current's place in the tables of all subprocesses."""
+        return self._ranges[2 * self.subprocess + 2] + number
+
     def current(self, number: Integer) -> CurrentRow:
-        row, integers = self._ranges[2 * self.subprocess + 2] + number, len(CurrentRow._fields) - 2
+        row, integers = self.row_of(number), len(CurrentRow._fields) - 2
         return CurrentRow(
             *(self.tracer.buffer("currents", "i32")[row * integers + n] for n in range(integers)),
             *(self.tracer.buffer("current_reals")[row * 2 + n] for n in range(2)),
@@ -74,8 +79,14 @@ class ClusteredEvent:
     def joins(self, current: CurrentRow) -> Iterator[tuple[list[Value], Value]]:
         """The parts of each join, and the product of their sums."""
         with self.tracer.loop(current.joins) as turn:
-            parts = self._parts(current.first_join + turn)
+            parts = self.parts(current.first_join + turn)
             yield parts, self.sums[parts[0]] * self.sums[parts[1]] * self.sums[parts[2]]
+
+    def parts(self, join: Value) -> list[Value]:
+        return [self.tracer.buffer("joins", "i32")[4 * join + n] for n in range(3)]
+
+    def vertex_set(self, join: Value) -> Value:
+        return self.tracer.buffer("joins", "i32")[4 * join + 3]
 
     def allow_all(self) -> None:
         with self.tracer.loop(self.currents) as number:
@@ -104,7 +115,7 @@ class ClusteredEvent:
             current, total = self.current(diagram[place]), tracer.variable(0.0)
             with self.joins(current) as (_, product):
                 total.value += product
-            chosen = [tracer.variable(part, "int") for part in self._parts(current.first_join)]
+            chosen = [tracer.variable(part, "int") for part in self.parts(current.first_join)]
             left = tracer.variable(chance.value * total.value)
             with self.joins(current) as (parts, product):
                 with tracer.when((left.value >= 0) & (product > 0)):
@@ -132,6 +143,3 @@ class ClusteredEvent:
     def _is_gluon_or_quark(self, line: Integer, flavours: Value) -> Value:
         pdg = magnitude(self.memory.pdg[line])
         return pdg.equals(GLUON) | (pdg <= cast(flavours, "int"))
-
-    def _parts(self, join: Value) -> list[Value]:
-        return [self.tracer.buffer("joins", "i32")[3 * join + n] for n in range(3)]

@@ -21,7 +21,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sigmakin.compiler.resolution import Resolved
+from sigmakin.compiler.workers import Job, available_cores, run_jobs
 from sigmakin.errors import InputError
+from sigmakin.model.model import Interactions
 from sigmakin.numbering.tables import Channel
 from sigmakin.process.currents import Current, Join, VertexIndex
 from sigmakin.process.definition import ProcessDefinition
@@ -31,6 +33,9 @@ from sigmakin.process.trees import grow
 AMPLITUDE, FIRST_PROPAGATOR = 1, 2  # places in a diagram
 FREE, DECAYED, VETOED = range(3)  # what the process line says of a resonance: nothing, a decay, or `$`
 Parts = tuple[int, ...]
+
+_EFFORT_OF_A_JOB = 600_000  # subprocesses × 3^legs, for a few seconds
+_JOB_MEMORY = 300 << 20
 
 
 class CurrentRow(NamedTuple):
@@ -49,6 +54,16 @@ class CurrentRow(NamedTuple):
     width: Any = 0.0
 
 
+class VertexUse(NamedTuple):
+    vertex: int  # its place in the model
+    legs: tuple[int, ...]  # on which the first two parts of a join sit
+
+
+Joins = dict[
+    Parts, list[VertexUse]
+]  # vertices of one order in QCD that join the same parts count as one join
+
+
 class SubprocessGraph:
     def __init__(self, index: VertexIndex, flavours: Flavours, masses: Mapping[str, float]) -> None:
         trees = grow(index, flavours)
@@ -58,10 +73,12 @@ class SubprocessGraph:
         self._definition = flavours.definition
         self._known: dict[Current, dict[int, int]] = {}
         self.rows: list[CurrentRow] = []
-        self.joins: list[Parts] = []
+        self._joins: list[Parts] = []
+        self._vertex_sets: dict[tuple[VertexUse, ...], int] = {}
+        self._vertex_numbers = {id(vertex): n for n, vertex in enumerate(index.interactions.vertices)}
         for number, leg in enumerate(trees.legs):
-            self._add(self._row(Current(1 << number, leg.particle)), [])
-        unit = self._add(CurrentRow(0, 0, 0), [])
+            self._add(self._row(Current(1 << number, leg.particle)), {})
+        unit = self._add(CurrentRow(0, 0, 0), {})
         closings = self._by_order(trees.joins).values()
         amplitudes = [self._add(CurrentRow(self._everything, 0, 0), joins) for joins in closings]
         if not amplitudes:
@@ -69,9 +86,13 @@ class SubprocessGraph:
                 f"{self._definition.text} has a subprocess whose every diagram has a vertex of four or more "
                 "particles, so it cannot be clustered; choose another scale, and use neither MLM nor '$'"
             )
-        self._add(CurrentRow(0, 0, 0), [(amplitude, unit) for amplitude in amplitudes])
+        self._add(CurrentRow(0, 0, 0), {(amplitude, unit): [] for amplitude in amplitudes})
+        # Each join has three parts, and then the place of its vertices in `vertex_sets`.
+        self.joins, self.vertex_sets = np.array(self._joins, np.int32), list(self._vertex_sets)
+        self.has_polarised_resonance = any(current.helicities for current in self._known)
+        del self._joins, self._vertex_sets, self._vertex_numbers, self._known  # a process may have thousands
 
-    @property
+    @functools.cached_property
     def diagram_count(self) -> int:
         counts: list[int] = []
         for row in self.rows:
@@ -96,12 +117,14 @@ class SubprocessGraph:
         }
         return [named.get(key(channel.propagators or ()), diagrams[0]) for channel in channels]
 
-    def _joins_of(self, row: CurrentRow) -> list[Parts]:
-        return self.joins[row.first_join : row.first_join + row.joins]
+    def _joins_of(self, row: CurrentRow) -> list[list[int]]:
+        return self.joins[row.first_join : row.first_join + row.joins, :3].tolist()
 
-    def _add(self, row: CurrentRow, joins: Sequence[Parts]) -> int:
-        self.rows.append(row._replace(first_join=len(self.joins), joins=len(joins)))
-        self.joins += [(*parts, len(self.legs))[:3] for parts in joins]
+    def _add(self, row: CurrentRow, joins: Joins) -> int:
+        self.rows.append(row._replace(first_join=len(self._joins), joins=len(joins)))
+        for parts, uses in joins.items():
+            vertex_set = self._vertex_sets.setdefault(tuple(uses), len(self._vertex_sets))
+            self._joins.append((*(*parts, len(self.legs))[:3], vertex_set))
         return len(self.rows) - 1
 
     def _variants(self, current: Current) -> dict[int, int]:
@@ -113,14 +136,15 @@ class SubprocessGraph:
             self._known[current] = {order: self._add(self._row(current), joins) for order, joins in found}
         return self._known[current]
 
-    def _by_order(self, joins: Sequence[Join]) -> dict[int, list[Parts]]:
-        found: dict[int, dict[Parts, None]] = defaultdict(dict)
-        for vertex, _, parts in joins:
+    def _by_order(self, joins: Sequence[Join]) -> dict[int, Joins]:
+        found: dict[int, Joins] = defaultdict(lambda: defaultdict(list))
+        for vertex, vertex_legs, parts in joins:
             if len(vertex.particles) == 3:
+                use = VertexUse(self._vertex_numbers[id(vertex)], vertex_legs[:2])
                 for choice in itertools.product(*(self._variants(part).items() for part in parts)):
                     orders, rows = zip(*choice, strict=True)
-                    found[sum(orders) + dict(vertex.orders).get("QCD", 0)][rows] = None
-        return {order: list(found[order]) for order in sorted(found)}
+                    found[sum(orders) + dict(vertex.orders).get("QCD", 0)][rows].append(use)
+        return {order: found[order] for order in sorted(found)}
 
     def _row(self, current: Current) -> CurrentRow:
         legs, particle = current.legs, current.particle
@@ -164,25 +188,41 @@ def _decays(flavours: Flavours, first_leg: int) -> Iterator[tuple[int, ProcessDe
 
 
 def subprocess_graphs(resolved: Resolved) -> list[SubprocessGraph]:
-    index = VertexIndex(resolved.source.interactions)
-    subprocesses = expand(index, resolved.source.definition)
-    return [SubprocessGraph(index, flavours, resolved.point.masses) for flavours in subprocesses]
+    """Those of a large process are made on all cores."""
+    interactions = resolved.source.interactions
+    subprocesses = list(expand(VertexIndex(interactions), resolved.source.definition))
+    size = max(_EFFORT_OF_A_JOB // 3 ** (len(subprocesses[0].initial) + len(subprocesses[0].stable)), 1)
+    work = functools.partial(_graphs_of, interactions, dict(resolved.point.masses))
+    jobs = [
+        Job(functools.partial(work, subprocesses[start : start + size]), _JOB_MEMORY)
+        for start in range(0, len(subprocesses), size)
+    ]
+    done = dict(run_jobs(jobs, available_cores()))
+    return [graph for number in sorted(done) for graph in done[number]]
+
+
+def _graphs_of(
+    interactions: Interactions, masses: Mapping[str, float], subprocesses: Sequence[Flavours]
+) -> list[SubprocessGraph]:
+    index = VertexIndex(interactions)
+    return [SubprocessGraph(index, flavours, masses) for flavours in subprocesses]
 
 
 def graph_tables(graphs: Sequence[SubprocessGraph]) -> dict[str, np.ndarray]:
     """Subprocesses with equal joins share them, so that neighbouring events read the same memory."""
     rows: list[CurrentRow] = []
-    joins: list[Parts] = []
-    starts: dict[tuple[Parts, ...], int] = {}
+    joins: list[np.ndarray] = []
+    starts: dict[bytes, int] = {}
     ranges = [(max(len(graph.rows) for graph in graphs), 0)]  # the first row holds the largest count
     for graph in graphs:
-        if (start := starts.setdefault(tuple(graph.joins), len(joins))) == len(joins):
-            joins += graph.joins
+        if (key := graph.joins.tobytes()) not in starts:
+            starts[key] = sum(map(len, joins))
+            joins.append(graph.joins)
         ranges.append((len(rows), len(graph.rows)))
-        rows += [row._replace(first_join=start + row.first_join) for row in graph.rows]
+        rows += [row._replace(first_join=starts[key] + row.first_join) for row in graph.rows]
     return {
         "current_ranges": np.array(ranges, np.int32),
         "currents": np.array([row[:-2] for row in rows], np.int32),
         "current_reals": np.array([row[-2:] for row in rows], np.float64),
-        "joins": np.array(joins, np.int32),
+        "joins": np.concatenate(joins),
     }

@@ -6,36 +6,40 @@ They read `momenta` in the partonic centre-of-mass frame, and skip the rows whos
 
 import functools
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import cachetools
 import numpy as np
 
 from sigmakin.backends.interface import Library
-from sigmakin.backends.library import load_module
+from sigmakin.backends.library import cache_key, cached, load_module
 from sigmakin.beams.sets import Pdf
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.compiler.store import CHANNEL_LISTS
 from sigmakin.errors import InputError
 from sigmakin.generation.clustering import mlm
-from sigmakin.generation.clustering.channel import trace_channel
+from sigmakin.generation.clustering.channel import Shares, trace_channel
 from sigmakin.generation.clustering.compton import compton_legs
+from sigmakin.generation.clustering.density_matrices import MATRIX_WORDS
 from sigmakin.generation.clustering.durham import durham_limits, durham_table, trace_durham
 from sigmakin.generation.clustering.graph import SubprocessGraph, graph_tables, subprocess_graphs
 from sigmakin.generation.clustering.memory import ClusteringSettings, Memory
 from sigmakin.generation.clustering.merging import Merging
 from sigmakin.generation.clustering.scales import trace_clustering
+from sigmakin.generation.clustering.vertices import VertexKind, vertex_tables
 from sigmakin.generation.local_bridge import LocalBridge
 from sigmakin.generation.windows import DEFAULT_WIDTHS, chain_resonances
+from sigmakin.model.model import VECTOR
 from sigmakin.observables import OBSERVABLE_OF
 from sigmakin.runtime.pipeline import Binding, Pipeline, Stripe, Table
 
-# Beyond this, the kernel that squares each diagram takes many minutes to compile, for each family.
-MOST_SQUARED_DIAGRAMS = 2000
+# Kernels that square each diagram are the faster way for a few diagrams, but slow to compile for many. Beyond
+# the second number they would take many minutes for each family.
+MOST_LISTED_DIAGRAMS, MOST_SQUARED_DIAGRAMS = 120, 2000
 _PHASE, _DIAGRAMS = "phase_space", OBSERVABLE_OF["amp2"]
 # Rough costs for one event. They only set the sizes of launches.
-_PER_JOIN, _PER_LEG = 10, 500
+_PER_JOIN, _PER_LEG, _MATRIX_FACTOR = 10, 500, 300
 
 
 class ClusteringSetup(NamedTuple):
@@ -77,7 +81,26 @@ class ClusteringSetup(NamedTuple):
 @cachetools.cached(cachetools.LRUCache(8), key=lambda resolved: resolved.id, lock=threading.Lock())
 def _graphs(resolved: Resolved) -> list[SubprocessGraph]:
     """Recent ones are kept, since workers need them for every call."""
-    return subprocess_graphs(resolved)
+    return cached(cache_key("graphs", resolved.id), lambda: subprocess_graphs(resolved))
+
+
+def _shares(graphs: Sequence[SubprocessGraph], merging: Merging) -> Shares:
+    most = max(graph.diagram_count for graph in graphs)
+    if merging.sde_strategy == 2 or most == 1:
+        return Shares.PROPAGATORS
+    is_plain = not any(
+        graph.has_polarised_resonance or any(row.spin > VECTOR for row in graph.rows) for graph in graphs
+    )
+    if is_plain and most > MOST_LISTED_DIAGRAMS:
+        return Shares.SUMMED_SQUARES
+    if most > MOST_SQUARED_DIAGRAMS:
+        raise InputError(
+            "with sde_strategy = 1, the clustered scale, merging and '$' need each diagram squared if there "
+            f"is a polarised resonance or a spin above 1; a subprocess has {most}, and the limit is "
+            f"{MOST_SQUARED_DIAGRAMS}. Set sde_strategy = 2, or use another scale, such as "
+            "dynamical_scale_choice = 3"
+        )
+    return Shares.LISTED_SQUARES
 
 
 class Clustering:
@@ -90,7 +113,8 @@ class Clustering:
         self._sets_scales = setup.is_clustered or merging.is_mlm
         self._clusters = self._sets_scales or merging.xqcut > 0
         self._has_veto = has_veto = bridge.resolved.source.definition.vetoes_resonances
-        self._needs_channel, self._by_amplitudes = self._clusters or has_veto, False
+        self._needs_channel, self._shares = self._clusters or has_veto, Shares.PROPAGATORS
+        self._kinds: tuple[VertexKind, ...] = ()
         self._check(setup)
         self.outputs = ("clustering_scales", "clustering_steps")[: merging.is_mlm * (1 + merging.clusinfo)]
         self._tables: dict[str, Binding] = {}
@@ -101,15 +125,11 @@ class Clustering:
         if self._needs_channel:
             self._graphs = graphs = _graphs(bridge.resolved)
             self._upload(graph_tables(graphs))
-            most = max(graph.diagram_count for graph in graphs)
-            self._by_amplitudes = merging.sde_strategy == 1 and most > 1
-            if self._by_amplitudes and most > MOST_SQUARED_DIAGRAMS:
-                raise InputError(
-                    "with sde_strategy = 1, the clustered scale, merging and '$' need each diagram squared; "
-                    f"a subprocess has {most}, and the limit is {MOST_SQUARED_DIAGRAMS}. "
-                    "Set sde_strategy = 2, or use another scale, such as dynamical_scale_choice = 3"
-                )
-        if self._by_amplitudes:
+            self._shares = _shares(graphs, merging)
+        if self._shares is Shares.SUMMED_SQUARES:
+            self._kinds, tables = vertex_tables(bridge.resolved, graphs)
+            self._upload(tables)
+        if self._shares is Shares.LISTED_SQUARES:
             bridge.evaluator.load({_DIAGRAMS, CHANNEL_LISTS})
             self._upload({"channel_diagrams": self._channel_diagrams()})
             self._upload({"compton_legs": np.array([compton_legs(graph) for graph in self._graphs])})
@@ -129,10 +149,13 @@ class Clustering:
         pipeline.declare("clustering_integers", (np.int32, (Memory.INTEGER_WORDS * self._legs,)))
         pipeline.declare("clustering_reals", (np.float64, (Memory.REAL_WORDS * self._legs,)))
         one_pass = _PER_JOIN * max(len(graph.joins) for graph in self._graphs) + _PER_LEG * self._legs
-        library = load_module(backend, trace_channel, *legs, self._by_amplitudes, self._has_veto)
-        if self._by_amplitudes:
-            own |= self._square_diagrams(pipeline, library, own)
+        library = load_module(backend, trace_channel, *legs, self._shares, self._kinds, self._has_veto)
         steps = [(library, "draw_channel", one_pass)]
+        if self._shares is Shares.LISTED_SQUARES:
+            own |= self._square_diagrams(pipeline, library, own)
+        elif self._shares is Shares.SUMMED_SQUARES:
+            pipeline.declare("density_matrices", (np.float64, (currents * MATRIX_WORDS,)))
+            steps = [(library, "draw_channel", one_pass * _MATRIX_FACTOR)]
         if self._clusters:
             library = load_module(backend, trace_clustering, self._legs)
             steps.append((library, "cluster", one_pass * self._legs))

@@ -20,7 +20,7 @@ from sigmakin.generation.finiteness.divergences import require_finite
 from sigmakin.generation.jet_layout import JetLayout, jet_layout
 from sigmakin.generation.local_bridge import LocalBridge
 from sigmakin.generation.propagators import anatomies
-from sigmakin.generation.topology import Arithmetic, Line, Propagator, Topology, propagator_of
+from sigmakin.generation.topology import Arithmetic, Line, Propagator, Topology, Veto, propagator_of
 from sigmakin.generation.windows import Resonance, chain_resonances
 from sigmakin.process.currents import members
 from sigmakin.widths.chains import check_chain
@@ -122,6 +122,7 @@ def _from_trees(
     spec, lines, windows = bridge.resolved.spec, _lines(bridge.resolved), conditions.windows
     incoming = bridge.evaluator.code.structure.incoming
     arithmetic = Arithmetic(spec.zero_tchannel_width, spec.precision == "single")
+    vetoed = bridge.resolved.source.definition.vetoed_resonances
     topologies: dict[int, Topology] = {}
     limits: dict[object, CutLimits] = {}
     alike: dict[object, Topology] = {}
@@ -144,6 +145,7 @@ def _from_trees(
             lines,
             limits[final, chain],
             arithmetic,
+            Veto(vetoed, conditions.card["bwcutoff"], _decay_products(chain)),
         )
         topology.share_ranges(alike.setdefault((masses, topology.limits.key), topology))
         closed.append(windows.closed_decay(chain, lines, legs))
@@ -157,7 +159,7 @@ def _limits(
     conditions: Conditions, limits: CutLimits, legs: Sequence[Line], chain: Sequence[Resonance]
 ) -> CutLimits:
     card, merging = conditions.card, conditions.merging
-    products = 0 if card["cut_decays"] else functools.reduce(int.__or__, (each.legs for each in chain), 0)
+    products = 0 if card["cut_decays"] else _decay_products(chain)
     limits = limits.with_cuts(conditions.cuts)
     if card.given:
         card.apply(limits, [leg.mass for leg in legs], products)
@@ -169,6 +171,10 @@ def _limits(
             limits.tighten("mass_min", pair, least_mass)
         limits.merging_scale = merging.xqcut
     return limits
+
+
+def _decay_products(chain: Sequence[Resonance]) -> int:
+    return functools.reduce(int.__or__, (each.legs for each in chain), 0)
 
 
 def _lines(resolved: Resolved) -> dict[int, Line]:

@@ -1,7 +1,8 @@
 """Divides a final state into jets and a core, if the sampler of jets suits it.
 
-The *jets* are the light coloured legs that come from no decay. All other legs form the *core*, which recoils
-against them and then decays in a fixed cascade. That cascade must hold every peak in the masses of the legs.
+The *jets* are the light coloured legs and the photons that come from no decay, and so a photon can be drawn
+close to a quark. All other legs form the *core*, which recoils against them and then decays in a fixed
+cascade. That cascade must hold every peak in the masses of the legs.
 """
 
 import functools
@@ -38,14 +39,13 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
     jets = in_all(lambda line: line.particle.color != 1) & light & ~decay_products
     peaks = {legs for topology in topologies for legs in _peaks(topology, light & ~jets)} - in_chains
     clusters = in_chains | peaks
+    photons = in_all(lambda line: line.is_massless_boson and line.particle.color == 1)
+    jets |= photons & ~functools.reduce(operator.or_, clusters, 0)
     overlap = any(one & other not in (0, one, other) for one, other in itertools.combinations(clusters, 2))
     if overlap or any(cluster & jets for cluster in clusters):
         return None
     if jets.bit_count() < _jets_needed(everything & ~jets & ~decay_products, in_chains, peaks):
         return None
-    photons = in_all(lambda line: line.is_massless_boson) & ~jets & ~decay_products
-    if photons.bit_count() > 1 and jets.bit_count() == 1:
-        return None  # either photon may be collinear to the jet, and only the diagrams map those peaks
     core = everything ^ jets or 1 << outgoing - 1  # among jets alone, the last takes the recoil
 
     def decays(legs: int) -> list[tuple[int, int]]:

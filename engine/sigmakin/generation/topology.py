@@ -47,6 +47,14 @@ class Arithmetic(NamedTuple):
     single_precision: bool
 
 
+class Veto(NamedTuple):
+    """The process line's `$`, which cuts a hole of so many widths around these particles' masses."""
+
+    pdg_ids: frozenset[int] = frozenset()
+    widths: float = 0.0
+    decay_products: int = 0  # it does not reach into a decay
+
+
 class Topology:
     """The diagrams of one subprocess, and the range of masses that the cuts leave to each set of legs."""
 
@@ -59,9 +67,10 @@ class Topology:
         lines: Mapping[int, Line],
         limits: CutLimits,
         arithmetic: Arithmetic,
+        veto: Veto,
     ) -> None:
         self.collision, self.final, self.lines, self.limits = collision, final, lines, limits
-        self.initial, self.arithmetic = initial, arithmetic
+        self.initial, self.arithmetic, self._veto = initial, arithmetic, veto
         self.everything = (1 << len(final)) - 1
         self.trees = set(trees) or {frozenset()}
         self.propagators = sorted(frozenset().union(*self.trees))
@@ -109,7 +118,18 @@ class Topology:
         return [self.lines[pdg] for own, exchanged, pdg in self.propagators if own == legs and not exchanged]
 
     def resonances(self, legs: int) -> list[Line]:
-        return [line for line in self.decaying_into(legs) if self.can_resonate(line, legs)]
+        """The peaks to sample. Of a vetoed one only the tails are left, which are as wide as its hole."""
+        peaks, veto = [], self._veto
+        for line in self.decaying_into(legs):
+            if self.can_resonate(line, legs):
+                is_reached = legs & veto.decay_products != legs
+                states = {
+                    is_reached and pdg in veto.pdg_ids for pdg in (line.particle.pdg, line.particle.anti)
+                }
+                peaks += [
+                    line._replace(width=2 * veto.widths * line.width) if own else line for own in states
+                ]
+        return peaks
 
     def pairs(self, legs: int) -> Iterator[tuple[int, int]]:
         return itertools.combinations(members(legs), 2)

@@ -133,8 +133,7 @@ def _draw_by_propagators(
         total = summed(momenta, current.legs)
         square, is_s_channel = minkowski(total, total), current.products > 0
         damping = select(is_s_channel, current.mass * current.width, 0.0)
-        # MadEvent 3.5 takes p² where the mass of the current belongs.
-        pole = _pole(square * square - current.mass * current.mass, damping, unit * unit)
+        pole = _pole(square - current.mass * current.mass, damping, unit * unit)
         return select(current.pdg.equals(0), 1.0, pole)
 
     event.allow_all()

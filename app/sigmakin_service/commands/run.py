@@ -16,6 +16,7 @@ from sigmakin_service.commands.options import (
     add_repeated,
     positive_integer,
 )
+from sigmakin_service.commands.reweight_options import add_reweight_options
 from sigmakin_service.runs import Preparation, RunReport, each_preparation, each_run
 from sigmakin_service.runs.producing import estimate, output_paths, quantity, summary
 from sigmakin_service.text_table import format_table
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     text = "as `set` in a script, and after those; may be repeated"
     add_repeated(cards, "--set", str, "settings", "NAME=VALUE", text)
+    add_reweight_options(cards)
     add_models_option(cards)
     cards.add_argument("--precision", choices=("double", "single"), help="of the matrix element [double]")
 
@@ -56,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _reports(arguments: argparse.Namespace) -> Iterator[RunReport | Preparation]:
     names = ("run_card", "param_card", "settings", "models", "precision", "adapt_events", "backend", "url")
-    options = {name: getattr(arguments, name) for name in names} | {"progress": True, "warn": _warn}
+    options = {name: getattr(arguments, name) for name in (*names, "reweight_card", "polynomial")}
+    options |= {"progress": True, "warn": _warn}
     outputs = output_paths(arguments.output, arguments.plot)
     if not arguments.prepare:
         return each_run(arguments.source, outputs, events=arguments.events, seed=arguments.seed, **options)

@@ -10,6 +10,7 @@ from sigmakin.model.catalog import Model
 from sigmakin_service.madgraph.param_card import read_card_text
 from sigmakin_service.madgraph.param_settings import ParamSettings
 from sigmakin_service.madgraph.process_card import is_passive_option
+from sigmakin_service.madgraph.reweight_card import is_reweight_card
 from sigmakin_service.madgraph.run_settings import NAMES, RunSettings
 from sigmakin_service.madgraph.sections import section
 
@@ -19,7 +20,6 @@ _LATER_PROGRAMS = re.compile(
 )
 CHANGING_PROGRAMS = {
     "madspin": "MadSpin is not run; write the decays into the process, as in `p p > t t~, t > b w+`",
-    "reweight": "reweighting is not part of a run; use `sigmakin reweight` on its output",
 }
 _PASSIVE_ANSWERS = (
     "0",
@@ -53,7 +53,6 @@ _SHORTCUTS = {  # {} stands for the shortcut's value
     "pbpb": _PROTONS | _LEAD,
 }
 _SET = re.compile(r"(?:(run|param)_card )?([^\s=]+) ?=? ?(.*)", re.IGNORECASE)
-_PLACE_AND_VALUE = re.compile(r"(.*?)[ =]*((?<![^ =])scan\s*\d*\s*:.*|[^ =]*)", re.IGNORECASE)
 
 
 class Cards:
@@ -63,6 +62,8 @@ class Cards:
         """The path of a card is looked up in `folders`."""
         self._defaults, self._folders = defaults, folders
         self.run, self.param = copy.deepcopy(defaults), ParamSettings(model)
+        self.reweight_card: Path | None = None
+        self.reweights = False
         self.warnings: list[str] = []
         self.files: list[Path] = []  # that were read
 
@@ -101,6 +102,11 @@ class Cards:
                 self._take_file(answer)
 
     def _switch(self, program: str, state: str) -> None:
+        if program == "reweight":
+            if state not in ("", "on", "off"):
+                raise InputError("plugins are not run; expected reweight=ON or reweight=OFF")
+            self.reweights = state != "off"
+            return
         if state == "off":
             return
         if program in CHANGING_PROGRAMS:
@@ -126,9 +132,7 @@ class Cards:
         elif card == "run" or (name in NAMES and not card):
             self._set_run(name, value)
         elif card == "param" or self.param.has_block(name) or self.param.has_parameter(name):
-            place = _PLACE_AND_VALUE.fullmatch(value)
-            assert place
-            self.param.assign([name, *place[1].lower().split()], place[2])
+            self.param.follow(f"{name} {value}")
         elif _is_program(name) and not name.endswith("_card"):
             self._switch(name, value.lower())
         elif ":" in name or _LATER_PROGRAMS.fullmatch(name.removesuffix("_card")):
@@ -164,7 +168,9 @@ class Cards:
         run_card, param_card = section(text, "MGRunCard"), section(text, "slha")
         if section(text, "madspin") is not None or re.search(r"(?im)^\s*(set spinmode|decay \S+ *>)", text):
             raise InputError(CHANGING_PROGRAMS["madspin"])
-        if run_card or re.search(r"(?im)=\s*(nevents|ebeam1)\b", text):
+        if not (run_card or param_card) and is_reweight_card(text):
+            self.reweight_card, self.reweights = path, True
+        elif run_card or re.search(r"(?im)=\s*(nevents|ebeam1)\b", text):
             self.replace_run_card(text)
         elif not param_card and re.search(r"(?m)^\s*(\w+:\w+\s*=|set ExecutionPath|@MG5aMC)", text):
             self._not_run(str(path))
@@ -177,4 +183,4 @@ class Cards:
 
 
 def _is_program(name: str) -> bool:
-    return name in CHANGING_PROGRAMS or bool(_LATER_PROGRAMS.fullmatch(name))
+    return name in ("reweight", *CHANGING_PROGRAMS) or bool(_LATER_PROGRAMS.fullmatch(name))

@@ -12,6 +12,7 @@ from typing import Any
 from sigmakin.api.results import fresh_seed
 from sigmakin.errors import InputError
 from sigmakin.generation.event_range import EventRange, whole_number
+from sigmakin_service.madgraph.reweight_card import RunReweighting
 from sigmakin_service.outputs.files import check_paths
 from sigmakin_service.production import Production
 from sigmakin_service.runs.plan import RunPlan, is_prepared, prepared_bytes, read_prepared
@@ -33,6 +34,8 @@ class RunOptions:
     run_card: FilePath | None = None
     param_card: FilePath | None = None
     settings: Sequence[str] = ()  # each as it would follow `set` in a script, such as "ptj 30"
+    reweight_card: FilePath | None = None
+    polynomial: Sequence[str] | None = None  # its parameters; if empty, those that the reweight card varies
     models: FilePath | None = None
     precision: str | None = None  # by default double, or what the run was prepared with
     adapt_events: int | None = None
@@ -99,7 +102,9 @@ def _plans(
 ) -> tuple[list[RunPlan], list[Path]]:
     settings = [options.settings] if isinstance(options.settings, str) else options.settings
     changes = Changes(_path(options.run_card), _path(options.param_card), tuple(settings))
+    card, polynomial = _path(options.reweight_card), options.polynomial
     if not is_prepared(source):
+        changes = replace(changes, reweight_card=card, polynomial=polynomial)
         plans, inputs = plan_runs(source, changes, _path(options.models), warn)
         return [replace(plan, precision=options.precision or plan.precision) for plan in plans], inputs
     plan = read_prepared(source)
@@ -108,7 +113,8 @@ def _plans(
             "a prepared run takes no other cards, settings, precision or training; change only the events "
             "and the seed, or prepare it again"
         )
-    return [plan], [source]
+    reweighting, files = RunReweighting.read(card, polynomial, plan.reweighting)  # this needs no training
+    return [replace(plan, reweighting=reweighting)], [source, *files]
 
 
 class _Warnings:

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
 from sigmakin.errors import InputError
 from sigmakin.model.complex_masses import FIXED
+from sigmakin_service.madgraph.reweight_card import RunReweighting
 
 FORMAT, VERSION = "sigmakin prepared run", 1
 
@@ -44,6 +45,7 @@ class RunPlan:
     scan_point: dict[str, float] = field(default_factory=dict)
     precision: str = "double"
     width_scheme: str = FIXED
+    reweighting: RunReweighting | None = None
 
 
 def prepared_bytes(plan: RunPlan) -> bytes:

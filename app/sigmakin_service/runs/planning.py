@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sigmakin.errors import ProcessError
+from sigmakin.errors import InputError, ProcessError
 from sigmakin.model.catalog import Model, load_model
 from sigmakin.model.model import Vertex
 from sigmakin.process.currents import VertexIndex, below
@@ -15,6 +15,7 @@ from sigmakin.process.syntax import parse_process
 from sigmakin.process.trees import grow
 from sigmakin_service.madgraph.answers import Cards
 from sigmakin_service.madgraph.param_card import read_card_text, read_param_card
+from sigmakin_service.madgraph.reweight_card import RunReweighting
 from sigmakin_service.madgraph.run_defaults import Core, default_settings
 from sigmakin_service.runs.options import (
     alpha_s_of_decay,
@@ -38,6 +39,8 @@ class Changes:
     run_card: Path | None = None
     param_card: Path | None = None
     settings: Sequence[str] = ()  # each as it would follow `set`
+    reweight_card: Path | None = None
+    polynomial: Sequence[str] | None = None
 
 
 def plan_runs(
@@ -60,7 +63,7 @@ class _Planner:
     """The launches of one output."""
 
     def __init__(self, output: Output, changes: Changes, beside: Path, warn: Warn) -> None:
-        self._output, self._warn = output, warn
+        self._output, self._changes, self._warn = output, changes, warn
         for command in output.card.sample_changed_by.values():
             raise ProcessError(f"`{command[:100]}` would change the sample, and is not supported")
         if not output.card.processes:
@@ -72,6 +75,7 @@ class _Planner:
         _check_together(definitions)
         self._cores = [core for definition in definitions for core in _cores(model, definition)]
         self.cards = Cards(model, default_settings(self._cores, model.interactions), [Path(), beside])
+        self.cards.reweight_card, self.cards.reweights = output.reweight_card, bool(output.reweight_card)
         run_card = read_card_text(changes.run_card, "run card") if changes.run_card else output.run_card
         if run_card is not None:
             self.cards.replace_run_card(run_card)
@@ -86,6 +90,7 @@ class _Planner:
         check_supported(card)
         for remark in (*self.cards.warnings, *remarks(card)):
             self._warn(remark)
+        reweighting = self._reweighting()
         for parameters, point in self.cards.param.points():
             mass = self._decaying_mass(parameters)
             if _ALPHA_S in parameters and 1 in (abs(card["lpp1"]), abs(card["lpp2"])):
@@ -107,7 +112,16 @@ class _Planner:
                 sections={"MG5ProcCard": output.card.text(), "MGRunCard": card.text()},
                 scan_point=point,
                 width_scheme=output.card.width_scheme,
+                reweighting=reweighting,
             )
+
+    def _reweighting(self) -> RunReweighting | None:
+        path = self._changes.reweight_card or (self.cards.reweight_card if self.cards.reweights else None)
+        if self.cards.reweights and not path:
+            raise InputError("reweight=ON needs a card; give its path after `launch`, or --reweight-card")
+        asked, files = RunReweighting.read(path, self._changes.polynomial)
+        self.cards.files += files
+        return asked
 
     def _decaying_mass(self, parameters: dict[str, float | str]) -> float | None:
         if len(initial := self._cores[0].initial) != 1:

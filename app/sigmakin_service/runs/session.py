@@ -11,7 +11,7 @@ from sigmakin.beams.variations import VariationPlan
 from sigmakin.errors import InputError
 from sigmakin.generation.errors import NoEventsError
 from sigmakin_service.lhe import Process, Run
-from sigmakin_service.outputs.files import EventFiles
+from sigmakin_service.outputs.files import AddedWeights, EventFiles
 from sigmakin_service.production import TrainedBridge
 from sigmakin_service.runs.plan import PlannedProcess, RunPlan
 from sigmakin_service.runs.producing import OpenBridge
@@ -48,11 +48,18 @@ class Session:
         if plan.variations is not None:
             self._weights = VariationPlan(plan.variations, next(filter(None, self._pdfs), None)).declarations
         self._members: list[_Member] = []
+        self._model_folders = [Path(folder) if folder else None, models]
+        self._added: AddedWeights | None = None
 
     def compile(self, open_bridge: OpenBridge) -> None:
         pairs = zip(self._plan.processes, self._resolved, strict=True)
         self._members = [_Member(planned, resolved, open_bridge(resolved)) for planned, resolved in pairs]
         self._with_each(self._check)
+        if asked := self._plan.reweighting:
+            from sigmakin_service.reweight.during_run import RunWeights  # pyarrow is slow to import
+
+            run, processes = self._description(0, 0), self._sources()
+            self._added = RunWeights(asked, run, processes, self._model_folders, open_bridge, self._warn)
 
     def train(self, events: int | None) -> None:
         """The seed of training is fixed, so a prepared run gives the events that its script gives."""
@@ -88,11 +95,13 @@ class Session:
         return [(each.resolved.process, each.planned.number) for each in self._members]
 
     def files(self, paths: Sequence[Path], events: int, seed: int) -> EventFiles:
-        processes = [
+        return EventFiles(paths, self._description(events, seed), self._sources(), self._added)
+
+    def _sources(self) -> list[Process]:
+        return [
             Process(planned.number, bridge.subprocesses, resolved, bridge)
             for planned, resolved, bridge in self._members
         ]
-        return EventFiles(paths, self._description(events, seed), processes)
 
     @property
     def unit(self) -> str:

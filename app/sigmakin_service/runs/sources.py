@@ -33,6 +33,7 @@ class Output:
     run_card: str | None = None  # None for the defaults of the processes
     param_card: str | None = None
     files: list[Path] = field(default_factory=list)  # that it was read from
+    reweight_card: Path | None = None
 
 
 def read_launches(
@@ -127,4 +128,6 @@ def _folder(folder: Path, models: Path | None, warn: Callable[[str], None]) -> O
         is_known = card.model in list_models(models) and not card.model_changed_by
         if not is_known and (folder / _OWN_UFO).is_dir():
             card, models = replace(card, model=_OWN_UFO.name), folder / _OWN_UFO.parent
-    return Output(card, models, read_card_text(files[1], "run card"), read_param_card(files[2]), files)
+    reweight_card = next(folder.glob("Cards/reweight_card.dat"), None)
+    run_card, param_card = read_card_text(files[1], "run card"), read_param_card(files[2])
+    return Output(card, models, run_card, param_card, files, reweight_card)

@@ -87,7 +87,7 @@ def test_spellings_of_a_computed_width(answer):
         ("set wt auto@NLO", "tree level"),
         ("madspin=ON", "MadSpin"),
         ("decay t > b w+", "MadSpin"),
-        ("reweight=ON", "sigmakin reweight"),
+        ("reweight=myplugin", "plugins are not run"),
         ("3", "what is installed"),
         ("nowhere/run_card.dat", "path of a file"),
         ("set mh scan:[__import__('os').getpid()]", "not a scan"),

@@ -23,7 +23,7 @@ def _process_card(output: Path) -> ProcessCard:
     """Refuses the commands that would make MadEvent's amplitudes differ from ours."""
     path = output / "Cards" / "proc_card_mg5.dat"
     try:
-        return read_process_card(read_text(path), takes_width_scheme=True)
+        return read_process_card(read_text(path))
     except ProcessError as error:
         raise ProcessError(f"{path}: {error}") from error
 

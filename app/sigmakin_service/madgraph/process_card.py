@@ -87,7 +87,7 @@ class Launch:
 
 
 def read_process_card(
-    text: str, *, zero_tchannel_width: bool = True, takes_width_scheme: bool = False
+    text: str, *, zero_tchannel_width: bool = True, takes_width_scheme: bool = True
 ) -> ProcessCard:
     """`zero_tchannel_width` is the default of the MadGraph release that ran the card.
 

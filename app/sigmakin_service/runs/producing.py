@@ -1,14 +1,16 @@
 """What `run` and `generate` share around a production: bridges here or on a service, the files, the bar."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from tqdm import tqdm
 
 import sigmakin
-from sigmakin.errors import InputError
+from sigmakin.errors import InputError, SigmakinError
 from sigmakin.stopwatch import Stopwatch
 from sigmakin_service.outputs.files import EventFiles, check_paths
 from sigmakin_service.outputs.plots import Plot
@@ -43,6 +45,25 @@ def bridge_opener(backend: str, url: str | None) -> Iterator[OpenBridge]:
 
     with Client(url) as client:
         yield remote
+
+
+@contextmanager
+def unweighting_compiled(bridges: Sequence[sigmakin.BridgeLike]) -> Iterator[None]:
+    """Training needs few cores and no choice of helicity or colour, so that is compiled meanwhile."""
+
+    def compile_all() -> None:
+        with suppress(SigmakinError):  # the first real call meets the fault again, and reports it
+            for bridge in bridges:
+                bridge.unweight(np.empty((0, len(bridge.subprocesses[0].masses), 4)), subprocess=0)
+
+    thread = threading.Thread(target=compile_all, name="sigmakin-compile", daemon=True)
+    thread.start()
+    try:
+        yield
+    except Exception:  # only an interrupt does not wait
+        thread.join()
+        raise
+    thread.join()
 
 
 def output_paths(event_files: Sequence[Path], plot: Path | None) -> list[Path]:

@@ -10,11 +10,12 @@ from sigmakin.beams.sets import load_pdf
 from sigmakin.beams.variations import VariationPlan
 from sigmakin.errors import InputError
 from sigmakin.generation.errors import NoEventsError
+from sigmakin.generation.integral import pose
 from sigmakin_service.lhe import Process, Run
 from sigmakin_service.outputs.files import AddedWeights, EventFiles
 from sigmakin_service.production import TrainedBridge
 from sigmakin_service.runs.plan import PlannedProcess, RunPlan
-from sigmakin_service.runs.producing import OpenBridge
+from sigmakin_service.runs.producing import OpenBridge, unweighting_compiled
 
 _BEAM_IDS = {"p": 2212, "p~": -2212, "e-": 11, "e+": -11, "mu-": 13, "mu+": -13}
 _PROTONS = ("p", "p~")
@@ -54,7 +55,7 @@ class Session:
     def compile(self, open_bridge: OpenBridge) -> None:
         pairs = zip(self._plan.processes, self._resolved, strict=True)
         self._members = [_Member(planned, resolved, open_bridge(resolved)) for planned, resolved in pairs]
-        self._with_each(self._check)
+        self._with_each(self._check_quickly)
         if asked := self._plan.reweighting:
             from sigmakin_service.reweight.during_run import RunWeights  # pyarrow is slow to import
 
@@ -72,7 +73,11 @@ class Session:
                 planned=replace(member.planned, sampler=sampler, bridge_id=member.resolved.id)
             )
 
-        self._with_each(trained)
+        untrained = [member.bridge for member in self._members if not member.planned.sampler]
+        with unweighting_compiled(untrained):
+            self._with_each(trained)
+        if untrained:
+            self._with_each(self._check)
 
     def prepared(self) -> RunPlan:
         """With every width as a number, and with no seed, since each job needs its own."""
@@ -127,6 +132,14 @@ class Session:
     def _check(self, member: _Member) -> _Member:
         """A call for no event compiles the kernels of generation, and refuses bad settings."""
         member.bridge.generate(events=0, sampler=member.planned.sampler, **self._options())
+        return member
+
+    def _check_quickly(self, member: _Member) -> _Member:
+        """Leaves out what can be compiled during the training."""
+        if member.planned.sampler or not isinstance(member.bridge, sigmakin.Bridge):
+            return self._check(member)
+        options = dict(self._plan.options)
+        pose(member.bridge, None, options.pop("cuts"), None, **options)
         return member
 
     def _with_each(self, step: Callable[[_Member], _Member]) -> None:

@@ -47,7 +47,7 @@ def read_launches(
         return [(_banner(path, text, commands, models), [])]
     if re.search(r"(?im)=\s*ebeam1\s*(!|$)|^\s*block\s+mass\b", text):
         raise InputError(f"{path} has no process; give the script or process card first, and then this card")
-    card = read_process_card(text, takes_width_scheme=True)
+    card = read_process_card(text)
     if card.outputs > 1 and not card.launches:
         raise InputError(f"{path} has {card.outputs} outputs and no `launch`; launch those that you want")
     outputs: dict[object, Output] = {}
@@ -97,9 +97,7 @@ def _with_model(output: Output, beside: Path) -> Output:
 
 
 def _card_of_release(text: str, release: str | None) -> ProcessCard:
-    return read_process_card(
-        text, zero_tchannel_width=drops_tchannel_widths(release), takes_width_scheme=True
-    )
+    return read_process_card(text, zero_tchannel_width=drops_tchannel_widths(release))
 
 
 def _banner(path: Path, text: str, commands: str, models: Path | None) -> Output:

@@ -23,7 +23,7 @@ class JetLayout(NamedTuple):
 
     outgoing: int
     jets: tuple[int, ...]  # legs
-    core: int
+    core: int  # without one, the hardest jet takes the recoil
     decays: tuple[tuple[int, int], ...]  # the two daughters of each; daughters come before their parents
 
 
@@ -46,7 +46,9 @@ def jet_layout(topologies: Sequence[Topology], chains: Sequence[Sequence[Resonan
         return None
     if jets.bit_count() < _jets_needed(everything & ~jets & ~decay_products, in_chains, peaks):
         return None
-    core = everything ^ jets or 1 << outgoing - 1  # among jets alone, the last takes the recoil
+    if jets == everything and outgoing > 2:
+        return JetLayout(outgoing, tuple(members(jets)), 0, ())
+    core = everything ^ jets or 1 << outgoing - 1  # of two jets alone, the second takes the recoil
 
     def decays(legs: int) -> list[tuple[int, int]]:
         if legs.bit_count() == 1:

@@ -139,7 +139,9 @@ def test_a_dollar_vetoes_the_share_of_the_resonant_diagrams(bridge_of, monkeypat
     np.testing.assert_allclose(weights[is_near], kept, rtol=1e-9)
     second = protons({"sde_strategy": 2}, is_clustered=False, widths=10.0)
     weights = cluster(bridge, second, events)["weight"]
-    np.testing.assert_allclose(weights, np.where(is_near, 0.5, 1), atol=0.01)  # it sees no peak
+    photon = 1 / dot(leptons, leptons) ** 2
+    resonant = 1 / ((dot(leptons, leptons) - 91.188**2) ** 2 + (91.188 * 2.441404) ** 2)
+    np.testing.assert_allclose(weights, np.where(is_near, photon / (photon + resonant), 1), rtol=1e-6)
 
 
 def test_a_dollar_acts_only_in_the_step_that_it_follows():

@@ -73,6 +73,21 @@ def test_jets_and_the_cascade_give_one_cross_section(jets, sampler, monkeypatch)
     assert_agrees(estimate(jets, 60_000, sampler=cascade, **options), *by_jets, precision=0.03)
 
 
+def test_photons_are_drawn_as_jets_and_close_to_them(bridge_of, monkeypatch):
+    bridge, options = bridge_of("g u > a a u"), {"beams": PROTONS}
+    options["cuts"] = {"run_card": {"ptj": 30, "pta": 20, "etaa": 2.5, "draj": 0.02}}
+    by_jets = adapt(bridge, events=50_000, **options)
+    monkeypatch.setattr(integral, "jet_layout", lambda *_: None)
+    cascade = adapt(bridge, events=50_000, frame=[3, 4], **options)
+    assert "networks" in by_jets and "grids" in cascade and by_jets["efficiency"] > cascade["efficiency"]
+    assert_agrees(
+        (by_jets["cross_section"], by_jets["error"]),
+        cascade["cross_section"],
+        cascade["error"],
+        precision=0.03,
+    )
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_least_training_gives_the_same_cross_section(jets, sampler, seed, monkeypatch):
     monkeypatch.setattr(adaptation, "_FEWEST_EFFECTIVE", 1)
@@ -191,9 +206,9 @@ def test_divergences_of_a_varying_energy(bridge_of, process, too_few, enough):
 
 @pytest.mark.parametrize(
     ("process", "has_layout"),
-    [("u u~ > e+ e- mu+ mu-", False), ("u u~ > z z, z > e+ e-", True), ("g u > a a u", False)],
+    [("u u~ > e+ e- mu+ mu-", False), ("u u~ > z z, z > e+ e-", True)],
 )
 def test_a_core_with_rival_cascades_is_left_to_the_diagrams(bridge_of, process, has_layout):
-    cuts = {"mmll": 5, "pta": 25, "ptj": 20, "draj": 0.4}
+    cuts = {"mmll": 5, "pta": 25, "ptj": 20, "draj": 0.4, "dral": 0.4}
     posed = integral.pose(bridge_of(process), None, {"run_card": cuts}, None, beams=PROTONS)
     assert (posed.layout is not None) == has_layout

@@ -88,8 +88,6 @@ def test_an_option_after_launch_still_counts():
     ("commands", "message"),
     [
         ("set gauge Feynman", "gauge feynman"),
-        ("set complex_mass_scheme", "complex-mass"),
-        ("set complex_mass_scheme=True", "complex-mass"),
         ("set zerowidth_tchannel maybe", "True or False"),
         ("set EWscheme MZ_MW_alpha", "EWscheme"),
         ("set new_option 1", "`set new_option 1`: this option"),

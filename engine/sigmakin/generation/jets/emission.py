@@ -44,6 +44,20 @@ def draw_jet(event: JetEvent) -> None:
     event.jets.append(Jet(leg, pt, rapidity, azimuth, (cast(cosine, "f32"), cast(sine, "f32")), own))
 
 
+def draw_hardest_jet(event: JetEvent) -> None:
+    """It balances all others, and so is the least likely to be close to one of them."""
+    inputs, pt = event.history(), event.recoil_pt
+    leg, kind_inputs = _draw_leg(event, inputs)
+    row = event.leg(leg)
+    event.require(pt > event.jets[0].pt)
+    transverse_mass = apply("sqrt", pt * pt + row.mass * row.mass)
+    lowest, span = event.rapidity_range(transverse_mass, row.rapidity_max)
+    inputs += [*kind_inputs, scaled(lowest) + 2, scaled(lowest + span) - 2]
+    growth = apply("exp", lowest + span * event.draw(inputs, CENTRAL))
+    event.weight *= span
+    event.place(leg, transverse_mass * growth, event.recoil[0], event.recoil[1], transverse_mass / growth)
+
+
 def _draw_leg(event: JetEvent, history: Sequence[Real]) -> tuple[Value, list[Value]]:
     """A network chooses the kind, and then each leg of that kind is equally likely."""
     tracer, legs = event.tracer, event.layout.jets

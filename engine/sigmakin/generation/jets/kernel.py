@@ -6,7 +6,7 @@ import math
 from sigmakin.generation.event import traced_collision
 from sigmakin.generation.jet_layout import JetLayout
 from sigmakin.generation.jets.core import draw_core, draw_masses
-from sigmakin.generation.jets.emission import draw_jet
+from sigmakin.generation.jets.emission import draw_hardest_jet, draw_jet
 from sigmakin.generation.jets.event import JetEvent
 from sigmakin.generation.jets.networks import NetworkShape
 from sigmakin.generation.kinematics import load, store
@@ -29,9 +29,12 @@ def trace_jets(layout: JetLayout, hidden: int, with_path: bool) -> Module:
 def _traced(layout: JetLayout, hidden: int, path_width: int) -> JetEvent:
     event = JetEvent(layout, hidden, path_width)
     masses = draw_masses(event)
-    for _ in layout.jets:
+    for _ in range(len(layout.jets) - (not layout.core)):
         draw_jet(event)
-    draw_core(event, masses)
+    if layout.core:
+        draw_core(event, masses)
+    else:
+        draw_hardest_jet(event)
     _finish(event)
     return event
 

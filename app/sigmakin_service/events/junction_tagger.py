@@ -24,7 +24,7 @@ class JunctionTagger:
             products = (
                 product for vertex in model.vertices for term in vertex.terms for product in term.color
             )
-            self.is_needed = any(name == "Epsilon" for _, factors in products for name, _ in factors)
+            self.is_needed = any(name.startswith("Epsilon") for _, factors in products for name, _ in factors)
         else:
             self.is_needed = any(has_junctions(np.array(each.color_flows)).any() for each in subprocesses)
 

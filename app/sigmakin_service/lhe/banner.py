@@ -67,7 +67,9 @@ class Banner:
 
     def narrowest_width(self) -> float:
         """Over the mass. MadEvent gives any narrower resonance this width, and corrects the cross section."""
-        return self.run_card.number("small_width_treatment", _NARROWEST_WIDTH if self.run_card.values else 0)
+        if self.own_processes or not self.run_card.values:
+            return 0
+        return self.run_card.number("small_width_treatment", _NARROWEST_WIDTH)
 
 
 def read_banner(header: bytes) -> Banner:

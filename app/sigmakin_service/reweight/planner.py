@@ -12,7 +12,7 @@ from sigmakin_service.madgraph.reweight_card import ReweightCard
 from sigmakin_service.reweight.card_points import CardPoints
 from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight, OpenBridge
 from sigmakin_service.reweight.models import Models
-from sigmakin_service.reweight.points import common_point
+from sigmakin_service.reweight.points import as_changes_to, common_point
 from sigmakin_service.reweight.reweighter import Reweighter
 from sigmakin_service.reweight.widths import Widths
 from sigmakin_service.reweight.windows import Windows
@@ -60,7 +60,7 @@ class Planner:
         return self._reweighter(weights, group=CARD_GROUP)
 
     def _for_polynomial(self, weights: Sequence[NewWeight], names: Sequence[str]) -> Reweighter:
-        weight, names = common_point(weights, names)
+        weight, names = common_point(self._on_one_card(weights), names)
         point = replace(weight.hypothesis, name="the polynomial")
         self._check_with_kept_widths([weight := replace(weight, hypothesis=point)])
         return self._reweighter([weight], names)
@@ -68,9 +68,24 @@ class Planner:
     def _reweighter(
         self, weights: Sequence[NewWeight], polynomial: Sequence[str] = (), group: WeightGroup | None = None
     ) -> Reweighter:
+        weights = self._on_one_card(weights)
         return Reweighter(
             self.banner, self.old, weights, polynomial, self.earlier, group, self.open_bridge, self.warn
         )
+
+    def _on_one_card(self, weights: Sequence[NewWeight]) -> list[NewWeight]:
+        """A model's further cards become changes to its first, so that one scan takes them all."""
+        firsts: dict[str, ParamSettings] = {}
+        moved = []
+        for weight in weights:
+            point = weight.hypothesis
+            if point.param_card != self.old.param_card:
+                if point.model not in firsts:
+                    firsts[point.model] = ParamSettings(self.models.described(point.model))
+                    firsts[point.model].replace_card(point.param_card)
+                point = as_changes_to(firsts[point.model], point)
+            moved.append(replace(weight, hypothesis=point))
+        return moved
 
     def _check_with_kept_widths(self, weights: Sequence[NewWeight]) -> None:
         points = [each.hypothesis for each in weights]

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from sigmakin.errors import InputError, ParameterError
-from sigmakin.model.inputs import CARD_PRECISION, listing
+from sigmakin.model.inputs import AUTO, CARD_PRECISION, listing
 from sigmakin.model.slha import read_card
 from sigmakin_service.madgraph.param_card import read_param_card
+from sigmakin_service.madgraph.param_settings import ParamSettings
 from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight
 
 Assignments = list[tuple[str, float | str]]  # a width may be "Auto"
@@ -44,6 +45,20 @@ def described(old: Hypothesis, new: Hypothesis, card_files: Sequence[str]) -> st
         f"{name}={x if isinstance(x, str) else format(x, '.15g')}" for name, x in new.parameters.items()
     ]
     return " ".join([*words, *card_files, *values])
+
+
+def as_changes_to(base: ParamSettings, point: Hypothesis) -> Hypothesis:
+    """The same point, with the card of `base`."""
+    if point.param_card == base.card:
+        return point
+    own, given = base.copy(), {name.lower() for name in point.parameters}
+    own.replace_card(point.param_card)
+    changes = {
+        name: AUTO if value is None else value
+        for name, value in own.card_values.items()
+        if name.lower() not in given and (value is None or value != base.card_values.get(name))
+    }
+    return replace(point, param_card=base.card, parameters=changes | dict(point.parameters))
 
 
 def common_point(weights: Sequence[NewWeight], names: Sequence[str]) -> tuple[NewWeight, list[str]]:

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.errors import InputError, ParameterError
+from sigmakin.errors import ParameterError
+from sigmakin.parameters.scans import MAX_POINTS
 from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
 
 Powers = tuple[int, ...]  # of each parameter in one term
@@ -39,10 +40,12 @@ class PointValues:
 
     def __init__(self, hypotheses: Sequence[Hypothesis], open_bridge: OpenBridge) -> None:
         self.names: Sequence[str] = [each.name for each in hypotheses]
-        by_card: dict[str | None, list[int]] = defaultdict(list)
+        by_card: dict[tuple[str | None, int], list[int]] = defaultdict(list)
         for place, hypothesis in enumerate(hypotheses):
-            by_card[hypothesis.param_card].append(place)
-        self._cards = [_card_points(hypotheses, places, open_bridge) for places in by_card.values()]
+            by_card[hypothesis.param_card, place // MAX_POINTS].append(place)
+        self._cards = [
+            card for own in by_card.values() for card in _card_points(hypotheses, own, open_bridge)
+        ]
         self.bridges: Sequence[BridgeLike] = self._cards[0].bridges
         for card in self._cards[1:]:
             check_masses(self.names[card.places[0]], self.bridges, card.bridges)
@@ -54,7 +57,9 @@ class PointValues:
         return np.hstack(parts)[:, np.argsort([place for card in self._cards for place in card.places])]
 
 
-def _card_points(hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge) -> _CardPoints:
+def _card_points(
+    hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge
+) -> list[_CardPoints]:
     own = [hypotheses[place] for place in places]
     # The card alone may be no point: it may lack a parameter, or have a scan in its place.
     shared = {
@@ -64,12 +69,11 @@ def _card_points(hypotheses: Sequence[Hypothesis], places: list[int], open_bridg
     changes = [{name: x for name, x in each.parameters.items() if x != shared.get(name)} for each in own]
     try:
         for bridge in bridges:
-            _scan(bridge, no_momenta(bridge), changes, {"subprocess": np.empty(0, int)})
-    except InputError:
-        for each in own:  # one by one, so that the message has the point's name
-            check_masses(each.name, bridges, each.bridges(open_bridge))
-        raise
-    return _CardPoints(bridges, places, changes)
+            _scan(bridge, _no_momenta(bridge), changes, {"subprocess": np.empty(0, int)})
+    except ParameterError:
+        # A bridge for each point either names the one at fault, or takes what the first's kernels cannot.
+        return [_CardPoints(hypotheses[place].bridges(open_bridge), [place], [{}]) for place in places]
+    return [_CardPoints(bridges, places, changes)]
 
 
 def _scan(
@@ -91,7 +95,7 @@ class TermValues:
         self.parameters = list(parameters)
         self.bridges: Sequence[BridgeLike] = hypothesis.bridges(open_bridge)
         tables = [
-            bridge.polynomial(no_momenta(bridge), parameters, subprocess=np.empty(0, int)).powers
+            bridge.polynomial(_no_momenta(bridge), parameters, subprocess=np.empty(0, int)).powers
             for bridge in self.bridges
         ]
         own = [list(map(tuple, table.tolist())) for table in tables]  # processes may differ in their terms
@@ -115,7 +119,7 @@ class TermValues:
         return values
 
 
-def no_momenta(bridge: BridgeLike) -> np.ndarray:
+def _no_momenta(bridge: BridgeLike) -> np.ndarray:
     return np.empty((0, len(bridge.subprocesses[0].pdg_ids), 4))
 
 

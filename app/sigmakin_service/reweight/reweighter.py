@@ -70,7 +70,9 @@ class Reweighter:
     def warnings(self, totals: Totals) -> Iterator[str]:
         """What the events have shown, once all are reweighted."""
         effective = totals.effective_events()[1:]
-        if len(bad := np.flatnonzero(totals.badly_covered()[1:])):
+        # A term may vanish in the sum over colours or helicities, which says nothing of the events.
+        is_bad = totals.badly_covered()[1:] & ((effective > 0) | (self.polynomial is None))
+        if len(bad := np.flatnonzero(is_bad)):
             worst = self.weights[bad[effective[bad].argmin()]]
             yield (
                 f"{worst.id} ({worst.description[:100]}) has only {effective[bad].min():,.0f} effective "

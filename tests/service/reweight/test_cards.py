@@ -123,6 +123,25 @@ def test_widths_change_only_where_a_launch_says_so(with_card, capsys):
     np.testing.assert_allclose(found.T, [auto / old] * 2, rtol=1e-6)
 
 
+def test_whole_cards_share_a_scan_and_keep_their_own_values(with_card, tmp_path):
+    muons, model = bridge(MUONS), load_model()
+    momenta = random_events(muons, 4, 91.5)
+    points = [
+        {"MZ": 92, "WZ": "Auto"},
+        {"WZ": "Auto"},
+        {"WZ": 3},
+        {"Gf": 1.2e-5},
+        {"Gf": 1.3e-5, "WZ": "Auto"},
+    ]
+    for place, point in enumerate(points):
+        card = model.card(model.point(None, point | {"WZ": 7} if point.get("WZ") == "Auto" else point))
+        (tmp_path / f"{place}.dat").write_text(card.replace("7.000000e+00", "Auto"))
+    text = document(events_of(muons, momenta), f"generate {MUONS}")
+    found = ratios(with_card(text, "".join(f"launch\n{place}.dat\n" for place in range(len(points)))))
+    expected = [bridge(MUONS, parameters=point).sequence(momenta).me for point in points]
+    np.testing.assert_allclose(found.T, expected / muons.sequence(momenta).me, rtol=1e-6)
+
+
 def test_helicities_are_summed_from_the_line_that_says_so(with_card):
     muons, heavier = bridge(MUONS), bridge(MUONS, parameters={"MZ": 92})
     momenta = random_events(muons, 4, 90.0)

@@ -138,8 +138,8 @@ def verify(function: Function) -> None:
         if function.lanes:
             if operation in VARYING or not varying.isdisjoint(arguments):
                 varying.add(position)
-            diverges = operation == "loop" and position in varying
-            if diverges or operation in ("when", "scan", "claim", "lower"):
+            diverges = operation in ("when", "loop") and position in varying
+            if diverges or operation in ("scan", "claim", "lower"):
                 raise CompilerError(f"{where}: cannot run in vector lanes")
         if operation in ("when", "loop"):
             regions.append([])

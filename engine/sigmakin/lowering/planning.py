@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sigmakin.amplitude.amplitudes import HelicityAmplitudes
 from sigmakin.amplitude.helicity_currents import is_chiral, needed
 from sigmakin.kernel.schedule import MATRIX_TASKS, Machine
+from sigmakin.lowering.choosing import choose_in_kernel
 from sigmakin.lowering.passes import Lowered, footprint, lower
 from sigmakin.lowering.reduction import Parked
 from sigmakin.lowering.spin_lanes import lower_in_lanes
@@ -27,10 +28,14 @@ class Plan(NamedTuple):
     amplitudes: HelicityAmplitudes
     sums: Sums
     takes_spin_vector: bool = False  # whether the columns `spin_leg` and `spin_vector` count, if present
+    choices: tuple[str, str] | None = None  # the outputs by which a helicity and a colour flow are chosen
 
     def inlined(self, layout: Layout, machine: Machine) -> Lowered:
         """The graph for straight-line code. It needs no tiles, since tracing finds common operands."""
-        return self._lower((), layout, machine._replace(accumulators=0, matrix_units=False))
+        lowered = self._lower((), layout, machine._replace(accumulators=0, matrix_units=False))
+        if self.choices and machine.spin_lanes == 1:
+            choose_in_kernel(lowered, *self.choices)
+        return lowered
 
     def staged(self, layout: Layout, machine: Machine) -> Iterator[tuple[Lowered, bool]]:
         """Task graphs for the staged kernel, in ever more passes. The caller takes the first that fits.

@@ -8,7 +8,8 @@ from sigmakin.observables.observable import FLOWS, HELICITIES, Observable, Outpu
 
 def plan(family: FamilyAmplitudes) -> Plan:
     flows = [Sum("flow_me", family.flow_square(flow), label=flow) for flow in family.leading_flows]
-    return Plan(family.amplitudes, [*flows, Sum("helicity_me", family.color_sum, by_helicity=True)])
+    helicities = Sum("helicity_me", family.color_sum, by_helicity=True)
+    return Plan(family.amplitudes, [*flows, helicities], choices=("helicity_me", "flow_me"))
 
 
 OBSERVABLE = Observable(

@@ -26,6 +26,7 @@ from sigmakin.runtime.screens import LoadedScreen, Screening
 _SUMMED, _TERMS, _DIAGRAMS = (OBSERVABLE_OF[output] for output in ("me", "helicity_me", "amp2"))
 _OPTIONAL_BUFFERS = ("accepted_rows", "channel_flow_lists", "evaluation_probability", "contribution")
 Rows = list[tuple[IndexCount, Binding]]  # for each family, the number of its rows and their list
+_ALL_ROWS: Rows = [(Header.ROWS, None)]
 
 
 class Action(Enum):
@@ -173,21 +174,36 @@ class _Builder:
             return self._sort("screen", Header.ROWS)
         if skips_rows and recipe.job is not Action.UNWEIGHT_EVALUATED:
             return self._sort("layout", Header.ROWS)
-        return [(Header.ROWS, None)]
+        return _ALL_ROWS
 
     def sequence(self, rows: Rows) -> None:
         observables = self._recipe.observables
         with_me = (name for name in sorted(observables) if OBSERVABLES[name].gives_me)
         first = _TERMS if _TERMS in observables else next(with_me, _SUMMED)
-        self._evaluate("sigma_kin", first, rows)
         if first == _TERMS:
-            self._choose("sigma_kin", Header.ROWS, total="me")
-        elif first != _SUMMED:
+            self._evaluate_and_choose(rows)
+        else:
+            self._evaluate("sigma_kin", first, rows)
+        if first not in (_SUMMED, _TERMS):
             slots = self._code.entry_slots("me", first)
             self._add("sigma_kin", "gather", Header.ROWS, {"slots": slots, "output": "me"})
         for observable in sorted(observables - {_SUMMED, first}):
             self._evaluate("sigma_kin", observable, rows)
         self.pipeline.phases["copy_out"] = []
+
+    def _evaluate_and_choose(self, rows: Rows) -> None:
+        """The kernels of a small process choose by themselves, if nothing else needs their terms."""
+        recipe, code = self._recipe, self._code
+        needs_terms = any(OBSERVABLE_OF[name] == _TERMS for name in recipe.outputs)
+        is_plain = not (recipe.names_channels or recipe.weighs_helicities or "helicity" in recipe.columns)
+        can_choose = all("total" in own.kernel.parameters for own in code.programs[_TERMS])
+        if needs_terms or not (is_plain and can_choose):
+            self._evaluate("sigma_kin", _TERMS, rows)
+            self._choose("sigma_kin", Header.ROWS, total="me")
+            return
+        self._evaluate("sigma_kin", _TERMS, rows, {"out": None, "total": "me"})
+        if rows != _ALL_ROWS:
+            self._add("sigma_kin", "choose_none")
 
     def unweight(self, rows: Rows, returns_momenta: bool) -> None:
         pipeline, job, screening = self.pipeline, self._recipe.job, self._recipe.screening
@@ -248,13 +264,18 @@ class _Builder:
         self._add(phase, "sort_by_family", count, {"counts": tallies[0], "family": by})
         return [(tally, Stripe("family_rows", family)) for family, tally in enumerate(tallies)]
 
-    def _evaluate(self, phase: str, observable: str, rows: Rows) -> None:
+    def _evaluate(
+        self, phase: str, observable: str, rows: Rows, bindings: Mapping[str, Binding] | None = None
+    ) -> None:
         """Run each family's kernel. Then use its terms, since the next observable overwrites them."""
         programs = zip(self._code.programs[observable], self._point.constants(observable), rows, strict=True)
-        out = "me" if observable == _SUMMED else "terms"
+        common: dict[str, Binding] = {"out": "me" if observable == _SUMMED else "terms", "total": None}
+        if observable == _TERMS:
+            common["helicity_ranks"] = self._code.entry_ranks("helicity_me")
+            common["color_ranks"] = self._code.entry_ranks("flow_me")
         for (_, kernel, numbers), constants, (count, own_rows) in programs:
-            own = {"constants": constants, "numbers": numbers, "rows": own_rows, "out": out}
-            self.pipeline.add(phase, kernel, count, own)
+            own = {"constants": constants, "numbers": numbers, "rows": own_rows}
+            self.pipeline.add(phase, kernel, count, {**common, **own, **(bindings or {})})
         for name in sorted(self._recipe.outputs):
             if OBSERVABLE_OF[name] == observable:
                 self._gather(phase, name)

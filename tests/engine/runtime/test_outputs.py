@@ -40,3 +40,22 @@ def test_a_wrong_output_is_named(shared_bridge):
         bridge.sequence(momenta, outputs="flow_me")
     with pytest.raises(AttributeError, match="must be named in `outputs`"):
         _ = bridge.sequence(momenta).flow_me
+
+
+def test_a_small_kernel_chooses_as_its_written_terms_do(shared_bridge):
+    """Asking for the terms makes the choice take its way through memory."""
+    bridge = shared_bridge("p p > a j", labels={"p": ["u", "g", "u~"], "j": ["u", "g"]})
+    random, rows = np.random.default_rng(4), 400
+    columns = {
+        "subprocess": random.integers(len(bridge.subprocesses), size=rows),
+        "weight": random.integers(8, size=rows),
+        "rndhel": np.append(random.random(rows - 2), [0, np.nextafter(1, 0)]),
+        "rndcol": random.random(rows),
+    }
+    momenta = random_events(bridge, rows)
+    chosen, expected = (bridge.sequence(momenta, outputs=own, **columns) for own in ([], ["flow_me"]))
+    assert all("total" in own.kernel.parameters for own in bridge.evaluator.code.programs["terms"])
+    assert_close(chosen.me, expected.me)
+    assert (chosen.helicity_index == expected.helicity_index).all()
+    assert (chosen.color_index == expected.color_index).all()
+    assert ((chosen.helicity_index < 0) == (columns["weight"] == 0)).all()

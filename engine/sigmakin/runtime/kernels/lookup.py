@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sigmakin.kernel.trace import Integer, Tracer, Value, select
+from sigmakin.tasks.choice import NONE
 
 EMPTY = -1  # in place of a slot, for an entry that is always zero or does not exist
-NONE = -1  # the choice for a row that is skipped or has no finite result
 
 
 def term(tracer: Tracer, slot: Value, row: Value) -> Value:

@@ -3,8 +3,9 @@
 from sigmakin.kernel.ir import Function, Module
 from sigmakin.kernel.trace import Tracer, Value, apply, select
 from sigmakin.runtime.kernels.control import Control, Header, Segment
-from sigmakin.runtime.kernels.lookup import NONE, EntryList, SlotTable, term
+from sigmakin.runtime.kernels.lookup import EntryList, SlotTable, term
 from sigmakin.runtime.kernels.random import SELECTION, uniform_pair
+from sigmakin.tasks.choice import NONE
 
 _ROWS_TOGETHER = 32  # in `gather`; a GPU's warp
 
@@ -73,6 +74,16 @@ def choose(weighs_helicities: bool = False) -> Function:
     tracer.buffer("helicity_index", "i32", writable=True)[row] = helicity.value
     tracer.buffer("color_index", "i32", writable=True)[row] = color.value
     return tracer.finish("choose")
+
+
+def choose_none() -> Function:
+    """Gives the skipped rows their choice, where the kernels of the terms have chosen for all others."""
+    tracer = Tracer()
+    row, family = _row(tracer)
+    with tracer.when(family < 0):
+        for name in ("helicity_index", "color_index"):
+            tracer.buffer(name, "i32", writable=True)[row] = NONE
+    return tracer.finish("choose_none")
 
 
 def polarised_choice() -> Module:

@@ -19,6 +19,7 @@ import numpy as np
 from sigmakin.amplitude.helicity_currents import (
     Amplitudes,
     Configuration,
+    CurrentFormFactor,
     CurrentPropagator,
     HelicityAxes,
     HelicityCurrent,
@@ -130,6 +131,7 @@ class _Lowering:
         self._takes_spin_vector = takes_spin_vector
         self._dimensions = [symbol.dimension * layout.precision.uses_event_unit for symbol in self._symbols]
         self._pole = functools.cache(self._add_pole)
+        self._form_factor = functools.cache(self._add_form_factor)
         self._coupling = functools.cache(self._add_coupling)
         self._fewest_tasks = 1  # that each kind of current must be divided into
         self._looped_states: dict[int, int] = {}
@@ -137,7 +139,10 @@ class _Lowering:
         self._tile_limits: dict[object, int] = {}
         self._external = functools.cache(self._add_external)
         self._propagators = {current.legs: current.propagator for current in currents if current.propagator}
-        self._longest_sum = max((legs.bit_count() for legs in self._propagators), default=0)
+        # A custom propagator is a vertex, whose operand has a momentum and no `Denominator`.
+        terms = (term for current in currents for term in current.terms)
+        moving = {term.operands[leg - 1].legs for term in terms for leg in term.contraction.momenta}
+        self._longest_sum = max((legs.bit_count() for legs in (*self._propagators, *moving)), default=0)
         parts = layout.precision.momentum_parts
         self._momenta = graph.values(len(axes.legs) * parts, 4).reshape(-1, parts)
         self._leg_immediates = [(layout.name_of(n), leg.incoming) for n, leg in enumerate(axes.legs)]
@@ -176,6 +181,8 @@ class _Lowering:
         for current in currents:
             if current in stages:
                 self._add_current(stages[current], current, tilings[current])
+            elif current.form_factor:
+                self.first_value[current] = self._form_factor(current.form_factor)
             elif not current.terms and current.sparsity != ONE:
                 leg = current.legs.bit_length() - 1
                 self.first_value[current] = self._external(leg) + looped_states.get(leg, current.state)
@@ -282,6 +289,13 @@ class _Lowering:
         immediates = self._mass(propagator.mass), self._mass(propagator.width)
         self.graph.add(_STATES, propagator.pole, inputs, outputs, immediates)
         return outputs
+
+    def _add_form_factor(self, form_factor: CurrentFormFactor) -> int:
+        formula, legs, symbols = form_factor
+        value = self.graph.values(1, 2)
+        numbers = [self.graph.constant(Coefficient(1, (symbol,))) for symbol in symbols]
+        self.graph.add(_STATES, formula, self._momenta[list(legs)].ravel(), value, numbers)
+        return value[0]
 
     def _add_coupling(self, coefficient: Coefficient, parts: int) -> int:
         formula = Coupling(parts, self.dimension(coefficient), coefficient.power)

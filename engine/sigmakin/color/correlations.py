@@ -15,6 +15,7 @@ from sigmakin.errors import ComplexityError
 
 # The products of two components, and with them a kernel's tasks and tables, grow with the square of this.
 MAX_CORRELATED_COMPONENTS = 400
+MAX_RADIATED_FLOWS = 10_000  # their colour matrix takes 800 MB
 _ROUNDING = 1e-12  # what is left of a zero, beside the largest entry of a matrix
 
 
@@ -85,6 +86,11 @@ def charge_products(bases: Sequence[Basis], legs: int) -> dict[tuple[int, int], 
     ]
     if not emissions:
         return {}
+    if len(places) > MAX_RADIATED_FLOWS:
+        raise ComplexityError(
+            f"the amplitudes have {len(places)} colour flows with a further gluon, and colour correlations "
+            f"are computed for at most {MAX_RADIATED_FLOWS}"
+        )
     charges = {leg: np.zeros((len(places), components)) for leg in sorted({leg for leg, *_ in emissions})}
     for leg, place, own, row in emissions:
         charges[leg][place, own.start : own.stop] += row

@@ -28,9 +28,9 @@ from sigmakin.tasks.squares import ABSENT, Write
 
 _ACCUMULATORS = 16  # the products of one task, where the machine does not say
 # The amplitudes that one task loads. Few make more tasks for the threads, and many leave fewer partial sums.
-_FEW_INPUTS, _MANY_INPUTS = 24, 64
+_FEW_INPUTS, _MANY_INPUTS = 16, 64
 _TASKS_TO_GO_ROUND = 64
-_SCRATCH_FOR_PARTIALS = 0.2  # of the whole, for the tasks of one stage
+_SCRATCH_FOR_PARTIALS = 0.3  # of the whole, for the tasks of one stage
 
 
 class _Tile(NamedTuple):

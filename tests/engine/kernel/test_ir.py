@@ -17,7 +17,7 @@ WHEN, END = Instruction("when", "void", (1,)), Instruction("end", "void", ())
         ([ONE, Instruction("add", "f64", (0, 1))], False, "outside the region"),
         ([ONE, TRUE, WHEN, ONE, END, Instruction("neg", "f64", (3,))], False, "outside the region"),
         ([ONE, TRUE, WHEN, Instruction("scan", "f64", (0,), "add"), END], False, "must reach a scan"),
-        ([ONE, TRUE, WHEN, END], True, "cannot run in vector lanes"),
+        ([Instruction("index", "int", ()), TRUE, WHEN, END], True, "cannot run in vector lanes"),
     ],
 )
 def test_a_malformed_function_is_refused(instructions, lanes, message):

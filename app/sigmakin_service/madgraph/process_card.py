@@ -234,10 +234,15 @@ class _Reader:
         self.card.zero_tchannel_width = self._zero_tchannel_width and self.card.width_scheme == FIXED
 
 
+def release_number(version: str | None) -> tuple[int, ...]:
+    """Such as (3, 5, 7), or () if `version` names no release of MadGraph."""
+    release = re.search(r"\d{1,3}(\.\d{1,3}){1,2}", version or "")
+    return tuple(map(int, release[0].split("."))) if release else ()
+
+
 def drops_tchannel_widths(version: str | None) -> bool:
     """The default of the MadGraph release that `version` names, or else of recent ones."""
-    release = re.search(r"(\d{1,3})\.(\d{1,3})", version or "")
-    return not release or tuple(map(int, release.groups())) >= _FIRST_WITHOUT_TCHANNEL_WIDTHS
+    return not () < release_number(version) < _FIRST_WITHOUT_TCHANNEL_WIDTHS
 
 
 def is_passive_option(name: str) -> bool:

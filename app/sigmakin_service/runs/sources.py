@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sigmakin.errors import InputError, ModelError
+from sigmakin.errors import InputError, ModelError, ProcessError
 from sigmakin.model.catalog import list_models
 from sigmakin_service.madgraph.answers import CHANGING_PROGRAMS
 from sigmakin_service.madgraph.edited_fortran import check_fortran
@@ -15,10 +15,12 @@ from sigmakin_service.madgraph.process_card import (
     ProcessCard,
     drops_tchannel_widths,
     read_process_card,
+    release_number,
 )
 from sigmakin_service.madgraph.sections import section
 
 _OWN_UFO = Path("bin/internal/ufomodel")  # its default restriction is the one that the output used
+_LAST_WITH_VETO_BY_SHARES = (3, 6, 5)
 _LAUNCH_FLAGS = re.compile(
     r"-f|--force|-m|--multicore|-c|--cluster|(-n|--name|--nb_core)=.*|--laststep=parton"
 )
@@ -97,7 +99,15 @@ def _with_model(output: Output, beside: Path) -> Output:
 
 
 def _card_of_release(text: str, release: str | None) -> ProcessCard:
-    return read_process_card(text, zero_tchannel_width=drops_tchannel_widths(release))
+    card = read_process_card(text, zero_tchannel_width=drops_tchannel_widths(release))
+    for process in card.processes if release_number(release) > _LAST_WITH_VETO_BY_SHARES else ():
+        if re.search(r"(?<!\$)\$(?!\$)", process.text):
+            raise ProcessError(
+                f"{process.text[:100]} has a single `$`, which MadGraph after 3.6.5 applies within the "
+                "amplitude. sigmakin removes the resonant diagrams' share of an event, as earlier versions "
+                "do; for that sample, give the process card itself, with --run-card and --param-card"
+            )
+    return card
 
 
 def _banner(path: Path, text: str, commands: str, models: Path | None) -> Output:

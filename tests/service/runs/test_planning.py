@@ -161,3 +161,14 @@ def test_complex_masses_make_the_w_mass_free_and_keep_all_widths(plans):
     assert 80 in plan.parameters.values()
     (plan,) = plans("set complex_mass_scheme\nset complex_mass_scheme False\n" + TOPS)
     assert (plan.width_scheme, plan.zero_tchannel_width) == ("fixed", True)
+
+
+def test_a_dollar_is_refused_where_the_folders_madgraph_gives_it_another_meaning(folder):
+    def planned(process, version):
+        (folder / "Cards/proc_card_mg5.dat").write_text(f"generate u u~ > e+ e- {process}\noutput\n")
+        (folder / "MGMEVersion.txt").write_text(version)
+        return plan_runs(folder, Changes(), None, print)[0]
+
+    assert planned("$ z", "3.5.12") and planned("$ z", "3.6.5") and planned("$$ z", "3.7.1")
+    with pytest.raises(InputError, match="single `\\$`"):
+        planned("$z", "3.7.0")

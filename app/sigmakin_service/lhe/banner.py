@@ -47,9 +47,7 @@ class Banner:
 
     def with_labels(self, text: str, model: Model) -> ProcessLine:
         """Another process, which may use the header's labels."""
-        card = self.process_card
-        if self.own_processes:
-            card = read_process_card(self.own_commands, takes_width_scheme=True)
+        card = read_process_card(self.own_commands) if self.own_processes else self.process_card
         line = with_labels(text, card.definitions, model)
         own = {label: members for each in self.own_processes for label, members in each.labels.items()}
         return replace(line, labels=own | line.labels)
@@ -81,9 +79,7 @@ def read_banner(header: bytes) -> Banner:
         banner.own_commands = section(text, "MG5ProcCard") or ""
     elif commands := section(text, "MG5ProcCard"):
         is_recent = drops_tchannel_widths(section(text, "MGVersion"))
-        banner.process_card = card = read_process_card(
-            commands, zero_tchannel_width=is_recent, takes_width_scheme=True
-        )
+        banner.process_card = card = read_process_card(commands, zero_tchannel_width=is_recent)
         banner.model, banner.zero_tchannel_width = card.model, card.zero_tchannel_width
         banner.width_scheme, banner.frame = card.width_scheme, HelicityFrame.INCOMING
     if banner.run_card.is_nlo:

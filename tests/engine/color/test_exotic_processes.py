@@ -10,6 +10,9 @@ import pytest
 import sigmakin
 from diquarks import diquark_models
 from sigmakin.color.tags import connections
+from sigmakin.process.selection import Selection
+from sigmakin.widths.amplitudes import squared_amplitudes
+from sigmakin.widths.diagrams import Theory, decay_diagrams
 from support import DATA, assert_close, boost, random_events
 
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted((DATA / "color").glob("*.json"))}
@@ -82,3 +85,13 @@ def test_colour_correlators_conserve_colour(make, name, casimirs):
     pairs = [(i, j) for j in range(4) for i in range(j)]
     for leg, casimir in enumerate(casimirs):
         assert_close(result.color_correlated @ [leg in pair for pair in pairs], -casimir * result.me)
+
+
+def test_a_three_body_width_integrates_madgraphs_matrix_element(models):
+    case, gluino, products = CASES["gluino_decay"], 9000015, (2, 1, 3)
+    resolved = sigmakin.resolve(sigmakin.BridgeSpec(case["process"], model="diquarks"), models)
+    theory = Theory(resolved.model, resolved.point, case["alpha_s"][0])
+    selection = Selection(resolved.model.interactions, resolved.source.definition, 0, False)
+    diagrams = decay_diagrams(theory, gluino, products, selection)
+    momenta = np.array(case["momenta"])[:, 1:].transpose(1, 2, 0)
+    assert_close(squared_amplitudes(theory, gluino, products, [diagrams], momenta)[0], case["me"])

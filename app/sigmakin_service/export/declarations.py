@@ -29,11 +29,12 @@ class Declarations:
 
     def __init__(self, interface: Interface, recording: Recording, process: str) -> None:
         self._interface, self._process = interface, process
-        structure, subprocesses = recording.code.structure, recording.point.subprocesses
+        structure, subprocesses = recording.code.structure, recording.subprocesses
         self._sizes = {
             "particles": structure.legs,
             "incoming": structure.incoming,
             "subprocesses": len(subprocesses),
+            "orders": len(recording.squared_orders),
             "most_helicities": max(len(each.helicities) for each in subprocesses),
             "most_color_flows": max(len(each.color_flows) for each in subprocesses),
             **{f"{each.name}_size": each.width for each in interface.results if each.dtype.shape},

@@ -123,4 +123,4 @@ def _chosen(only: Collection[str] | None) -> tuple[list[str], list[str]]:
 
 def _column(name: str) -> EventArray:
     column = COLUMNS[name]
-    return EventArray(name, column.description, np.dtype((column.dtype, getattr(column, "shape", ()))))
+    return EventArray(name, column.description, np.dtype((column.dtype, column.shape)))

@@ -120,9 +120,13 @@ def _linked(tables: LibraryTables, declarations: Declarations, name: str) -> byt
 def _index_tables(resolved: Resolved, recording: Recording) -> dict[str, Any]:
     """What the entries of the results refer to. The masses belong to a parameter file."""
     subprocesses = []
-    for subprocess, tables in zip(recording.point.subprocesses, recording.code.numberings, strict=True):
+    for subprocess, tables in zip(recording.subprocesses, recording.code.numberings, strict=True):
         own = {key: value for key, value in vars(subprocess).items() if key != "masses"}
         if not recording.code.missing([CHANNEL_LISTS]):
             own["channels"] = [channel.describe() for channel in tables.channels]
         subprocesses.append(own)
-    return {"process": resolved.process, "subprocesses": subprocesses}
+    return {
+        "process": resolved.process,
+        "squared_orders": recording.squared_orders,
+        "subprocesses": subprocesses,
+    }

@@ -19,7 +19,7 @@ class PointTables:
         self.values, self.sources = ValueList(), list[int]()
         self._starts: dict[bytes, int] = {}
         self._placed: dict[int, tuple[Table, int]] = {}  # by the table's identity
-        self._pdg_ids = [each.pdg_ids for each in recording.point.subprocesses]
+        self._pdg_ids = [each.pdg_ids for each in recording.subprocesses]
         self.strong_squared = self._start(np.array([self.values.number(StrongSquared())]))
         self.masses = self._of_particles(MASSES)
         for subprocess in recording.code.structure.subprocesses:

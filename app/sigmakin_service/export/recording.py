@@ -1,7 +1,7 @@
 """Compiles a process for one target, and builds its pipelines without loading or running any kernel."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sigmakin.api.counters import Counters
 from sigmakin.api.results import Request
@@ -44,10 +44,18 @@ class Recording:
     """What an `Evaluator` holds of a process, for a processor that this machine need not have."""
 
     def __init__(self, resolved: Resolved, target: PortableTarget) -> None:
-        self.target = target
         self.code = LoadedCode(resolved, _RecordingBackend(target, threads=1))
         self.point = LoadedPoint(self.code, resolved.model.interactions, resolved.point, Counters())
+        particles = resolved.model.interactions.particles
+        self.subprocesses = [
+            replace(own, colors=[particles[pdg].color for pdg in own.pdg_ids])
+            for own in self.point.subprocesses
+        ]
         self._refusals: dict[str, InputError] = {}  # of the parts that this process cannot have
+
+    @property
+    def squared_orders(self) -> list[dict[str, int]]:
+        return [dict(order) for order in self.code.numberings[0].squared_orders]
 
     def load(self, parts: Collection[str]) -> None:
         """Compile as many of the parts as the process can have, if possible in one go."""

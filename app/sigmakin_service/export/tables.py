@@ -1,6 +1,6 @@
 """Writes all the data and the sizes that `native/library.h` declares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,8 @@ class LibraryTables:
         self.data.offset(self.description.encode())
         self._define_arrays()
         self._define_subprocesses(first)
-        faults = _faults(first.code.structure.legs, len(first.point.subprocesses))
+        self._define_couplings(first.squared_orders)
+        faults = _faults(first.code.structure.legs, len(first.subprocesses))
         self._define(
             "Fault", "faults", [(f"EXPORTED_{status.name}", string_literal(text)) for status, text in faults]
         )
@@ -114,13 +115,24 @@ class LibraryTables:
     def _define_subprocesses(self, recording: Recording) -> None:
         rows = []
         for each, structure in zip(
-            recording.point.subprocesses, recording.code.structure.subprocesses, strict=True
+            recording.subprocesses, recording.code.structure.subprocesses, strict=True
         ):
             tables = [np.array(table, np.int32) for table in (each.helicities, each.color_flows)]
             rows.append(
-                (tuple(each.pdg_ids), structure.family, *map(len, tables), *map(self.data.offset, tables))
+                (
+                    tuple(each.pdg_ids),
+                    tuple(each.colors),
+                    structure.family,
+                    *map(len, tables),
+                    *map(self.data.offset, tables),
+                )
             )
         self._define("Subprocess", "subprocesses", rows)
+
+    def _define_couplings(self, orders: Sequence[Mapping[str, int]]) -> None:
+        names = dict.fromkeys(name for order in orders for name in order)
+        rows = [(string_literal(name), tuple(order[name] for order in orders)) for name in names]
+        self._define("Coupling", "couplings", [*rows, ("NULL",)])
 
 
 def _faults(legs: int, subprocesses: int) -> list[tuple[Status, str]]:

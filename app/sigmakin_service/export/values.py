@@ -11,9 +11,10 @@ import numpy as np
 
 from sigmakin.errors import CompilerError
 from sigmakin.model.model import Interactions, ParameterPoint
+from sigmakin.parameters.vector_masses import require_vector_masses
 from sigmakin.process.rules import Coefficient, Mass, Symbol
 from sigmakin.process.structure import SubprocessStructure
-from sigmakin.runtime.point import constant_values, mass_tables, masses_of, require_vector_masses
+from sigmakin.runtime.point import constant_values, mass_tables, masses_of
 from sigmakin.tasks.graph import Constant
 
 MASSES = "masses"  # a table beside those of `mass_tables`

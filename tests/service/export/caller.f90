@@ -6,7 +6,8 @@ program caller
   type(ttg_parameters) :: tops
   type(zj_parameters) :: bosons
   double precision :: top_event(0:3, ttg_particles), events(0:3, zj_particles, 3), me, batch(3)
-  double precision :: terms(zj_helicity_me_size), masses(zj_particles)
+  double precision :: terms(zj_helicity_me_size), masses(zj_particles), spins(0:3, 0:3, zj_particles)
+  integer :: colors(zj_particles), powers(zj_orders)
   integer :: subprocess, order(zj_particles), chosen(3), rows, table(zj_particles, zj_most_helicities)
 
   read (*, *) top_event, events
@@ -24,6 +25,12 @@ program caller
   call check(zj_masses(bosons, subprocess, masses))
   call check(zj_helicities(subprocess, rows, table))
   print *, masses, rows, table(:, 2)
+  call check(zj_point(bosons, events(:, :, 1), subprocess=subprocess, spin_correlated=spins))
+  call check(zj_point(bosons, events(:, :, 1), subprocess=subprocess, spin_leg=1, &
+                      spin_vector=[0d0, 0d0, 1d0, 0d0], me=me))
+  call check(zj_colors(subprocess, colors))
+  call check(zj_powers("QCD ", powers))
+  print *, spins(2, 2, 1), me, colors, powers
   if (zj_point(bosons, events(:, :, 1), subprocess=0, me=me) /= zj_bad_index) stop 2
   print *, trim(zj_message())
   call zj_close(bosons)

@@ -49,7 +49,7 @@ def test_fortran_counts_from_1_and_may_trap_exceptions(run, tops_bridge, mixed_b
     top_event, events = random_events(tops_bridge, 1), random_events(mixed_bridge, 3)
     flags = ["-std=f2018", "-Wall", "-Werror", "-fcheck=all", "-ffpe-trap=invalid,zero,overflow"]
     text = " ".join(map(repr, [*top_event.ravel().tolist(), *events.ravel().tolist()]))
-    me, found, terms, batch, tables, message = run(
+    me, found, terms, batch, tables, spins, message = run(
         ["gfortran", *flags, "libttg.f90", "libzj.f90", HERE / "caller.f90"], text.encode() + b"\n"
     )
     assert_close(numbers(me), tops_bridge.sequence(top_event, alpha_s=0.1).me)
@@ -61,6 +61,8 @@ def test_fortran_counts_from_1_and_may_trap_exceptions(run, tops_bridge, mixed_b
     assert_close(numbers(batch), [*expected.me, *expected.helicity_index + 1])
     own = mixed_bridge.subprocesses[number]
     assert_close(numbers(tables), [*own.masses, len(own.helicities), *own.helicities[1]])
+    tensor = mixed_bridge.sequence(events[:1], subprocess=number, outputs=["spin_correlated"]).spin_correlated
+    assert_close(numbers(spins), [tensor[0, 0, 2, 2], tensor[0, 0, 2, 2], 8, 3, 1, 3, 2])
     assert message.strip().startswith("event 1: subprocess is not valid")
 
 

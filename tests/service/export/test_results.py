@@ -40,6 +40,25 @@ def test_choices_and_single_helicities_equal_the_bridges(mixed, mixed_bridge, mi
         assert_same_results(results, mixed_bridge.sequence(momenta, **columns, **more))
 
 
+def test_a_given_polarisation_equals_the_bridges(mixed, mixed_bridge, mixed_events):
+    momenta, columns = mixed_events
+    legs = np.array([mixed_bridge.subprocesses[n].pdg_ids.index(21) for n in columns["subprocess"]])
+    vector = np.zeros((21, 4))
+    vector[:, 1:] = np.cross(momenta[np.arange(21), legs, 1:], [0.3, 1, 0])
+    legs[::5] = -1
+    columns = columns | {"spin_leg": legs, "spin_vector": vector}
+    for wanted in (["me"], ["me", "color_correlated", "squared_orders"]):
+        expected = mixed_bridge.sequence(momenta, outputs=wanted, **columns)
+        assert_same_results(mixed.sequence(momenta, wanted, **columns), expected)
+    for change, wanted, refusal in (
+        ({}, ["me", "spin_correlated"], "BAD_CALL: spin_leg cannot be combined with spin_correlated"),
+        ({"spin_leg": 2}, ["me"], "BAD_INDEX: event 0: spin_leg"),
+        ({"spin_vector": [1, 0, 0, 0]}, ["me"], "BAD_VALUE: event 1: spin_vector"),
+    ):
+        with pytest.raises(Refused, match=refusal):
+            mixed.sequence(momenta, wanted, **columns | change)
+
+
 @pytest.mark.parametrize("bits", [64, 256, 512])
 def test_each_instruction_set_equals_the_bridge(tops, tops_bridge, bits, monkeypatch):
     monkeypatch.setenv("SIGMAKIN_SIMD_BITS", str(bits))
@@ -120,12 +139,20 @@ def test_calls_that_make_no_sense_are_refused(mixed, mixed_events):
 def test_the_tables_are_the_bridges(mixed, mixed_bridge):
     listed = json.loads(mixed.path.with_suffix(".json").read_text())["subprocesses"]
     assert [each["channels"] for each in listed] == mixed_bridge.channels()
+    powers = np.zeros(mixed.sizes["orders"], np.int32)
+    for coupling in ("QCD", "QED"):
+        mixed.call("powers", coupling.encode(), powers)
+        assert powers.tolist() == [order[coupling] for order in mixed_bridge.squared_orders]
+    with pytest.raises(Refused, match=r"BAD_CALL: .* 'NP'"):
+        mixed.call("powers", b"NP", powers)
     assert mixed.sizes["subprocesses"] == len(mixed_bridge.subprocesses)
     for number, own in enumerate(mixed_bridge.subprocesses):
         pdg_ids, masses, count = np.zeros(4, np.int32), np.zeros(4), np.zeros(1, np.int32)
         mixed.call("pdg_ids", number, pdg_ids)
         mixed.call("masses", mixed.handle, number, masses)
         assert (pdg_ids.tolist(), masses.tolist()) == (own.pdg_ids, own.masses)
+        mixed.call("colors", number, pdg_ids)
+        assert pdg_ids.tolist() == own.colors
         for name, shape in (("helicities", (4,)), ("color_flows", (4, 2))):
             table = np.zeros((mixed.sizes[f"most_{name}"], *shape), np.int32)
             mixed.call(name, number, count, table)

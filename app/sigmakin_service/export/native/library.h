@@ -73,16 +73,22 @@ typedef struct {
 } Fault;
 
 typedef struct {
-  int32_t pdg_ids[EXPORTED_PARTICLES];
+  int32_t pdg_ids[EXPORTED_PARTICLES], colors[EXPORTED_PARTICLES];
   int family;
   int helicities, color_flows;             /* the rows of the tables */
   size_t helicity_table, color_flow_table; /* in DATA */
 } Subprocess;
 
+typedef struct {
+  const char *name;
+  int32_t powers[EXPORTED_ORDERS];
+} Coupling;
+
 extern const unsigned char data[];
 extern const InstructionSet instruction_sets[INSTRUCTION_SETS]; /* the oldest first */
 extern const Array column_arrays[COLUMNS], result_arrays[RESULTS];
 extern const Mask outputs_of[OBSERVABLES]; /* the last observable gives all that the others have not */
+extern const Coupling couplings[]; /* the last has no name */
 extern const Fault faults[FAULTS];
 extern const Subprocess subprocesses[EXPORTED_SUBPROCESSES];
 

@@ -59,6 +59,12 @@ int exported_pdg_ids(int subprocess, int *pdg_ids) {
   return status;
 }
 
+int exported_colors(int subprocess, int *representations) {
+  int status = check(subprocess, representations);
+  if (!status) memcpy(representations, subprocesses[subprocess].colors, sizeof subprocesses->colors);
+  return status;
+}
+
 int exported_masses(const exported_parameters *parameters, int subprocess, double *masses) {
   int status = check(subprocess, parameters && masses);
   for (int leg = 0; !status && leg < EXPORTED_PARTICLES; leg++)
@@ -84,4 +90,15 @@ int exported_color_flows(int subprocess, int *rows, int *table) {
   if (status) return status;
   const Subprocess *own = subprocesses + subprocess;
   return copy_table(own->color_flow_table, own->color_flows, 2, rows, table);
+}
+
+int exported_powers(const char *coupling, int *powers) {
+  if (check(0, coupling && powers)) return EXPORTED_BAD_CALL;
+  for (const Coupling *each = couplings; each->name; each++) {
+    if (strcmp(each->name, coupling)) continue;
+    memcpy(powers, each->powers, sizeof each->powers);
+    return EXPORTED_OK;
+  }
+  return failure(EXPORTED_BAD_CALL, "the squared orders do not tell powers of '%s' apart; the library's JSON "
+                 "file lists them", coupling);
 }

@@ -8,7 +8,8 @@ import numpy as np
 
 import sigmakin
 from sigmakin.api.samples import merged
-from sigmakin.generation.generate import adapt, generate, suggest_max_weight
+from sigmakin.generation.adaptation import suggest_max_weight
+from sigmakin.generation.generate import adapt, generate
 from sigmakin_service.samples import mean_and_error
 
 _CALL = 1 << 24  # the most events to try in one call

@@ -18,7 +18,7 @@ from sigmakin.api.counters import Counters
 from sigmakin.api.parameter_results import Point
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.api.reading import ColumnReader, for_each_event
-from sigmakin.api.results import Outcome, Request, Sample, Verb, fresh_seed
+from sigmakin.api.results import PARAMETER_VERBS, Outcome, Request, Sample, Verb, fresh_seed
 from sigmakin.api.screen import Screen, read_screen
 from sigmakin.api.spec import plain_number
 from sigmakin.api.subprocess import Subprocess
@@ -179,10 +179,10 @@ class RemoteBridge(BridgeLike):
 
     def _send(self, request: Request) -> Outcome:
         screen = None if request.screen is None else read_screen(request.screen)
-        points = _points_json(request.points) if request.verb == "scan" else b""
-        body = write_stream(
-            {"momenta": request.momenta, **request.columns}, (POINTS_KEY if points else b"", points)
-        )
+        body = write_stream({"momenta": request.momenta, **request.columns})
+        if request.verb in PARAMETER_VERBS:  # the id does not tell which widths are Auto
+            points = {POINTS_KEY: _points_json(request.points)} if request.verb == "scan" else {}
+            body = with_metadata(body, {BRIDGE_KEY: self._creation, **points})
         reply = self._post_batch(f"{request.verb}?{_options(request)}", body, screen)
         return self._result(reply, len(request.momenta), request.verb)
 

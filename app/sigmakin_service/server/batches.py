@@ -23,6 +23,7 @@ from sigmakin_service.codec.writer import PIECE_BYTES, pieces
 from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, Upload
 from sigmakin_service.server.bridges import LoadedBridge
 from sigmakin_service.server.long_batches import batch_steps
+from sigmakin_service.server.plans import PlanOrder
 from sigmakin_service.server.schemas import (
     Input,
     NamesQuery,
@@ -32,7 +33,6 @@ from sigmakin_service.server.schemas import (
     TrainScreenQuery,
     UnweightQuery,
     parse_bridge,
-    parse_points,
     parse_query,
 )
 from sigmakin_service.server.service import Service
@@ -78,18 +78,21 @@ class BatchCall:
         loaded, columns, metadata = await self._decode(body, ticket)
         momenta, options = columns.pop("momenta"), self._options
         is_gathered = self._verb == "unweight" and momenta.nbytes > PIECE_BYTES
-        if self._verb == "scan":
-            options["points"] = parse_points(options["points"], metadata.get(POINTS_KEY))
+        plan_key = None
+        if self._verb in PARAMETER_VERBS:
+            names, points = options.get("names", ()), self._points(options.pop("points", None), metadata)
+            order = PlanOrder(self._bridge_id, metadata.get(BRIDGE_KEY), self._verb, names, points)
+            options["plan"], plan_key = await self._service.plans.get(order), order.key
         if options.get("screen") or SCREEN_KEY in metadata:
             screen = await self._service.screens.get(loaded, options.get("screen"), metadata.get(SCREEN_KEY))
             options["screen"] = screen
         assert self._verb != "train_screen"
         request = Request(self._verb, momenta, columns, returns_momenta=not is_gathered, **options)
-        entries = await self._service.bridges.load_for(loaded, request)
+        entries = await self._service.bridges.load_for(loaded, request, plan_key)
         if entries:  # with many for each event, the reply dwarfs the request
             ticket.reserve(self._service.reply_bytes(len(momenta), 8 * entries))
         if len(momenta) > loaded.step_rows or self._verb in PARAMETER_VERBS:
-            steps = functools.partial(batch_steps, request=request)
+            steps = functools.partial(batch_steps, request=request, cost=entries if request.plan else 1)
             job = functools.partial(self._service.jobs.run, loaded, steps, ticket, has_set_up=False)
             result, waited = await self._service.bridges.with_parts(loaded, job)
         else:
@@ -99,6 +102,13 @@ class BatchCall:
         if is_gathered:
             self._momenta = momenta.reshape(len(momenta), -1, 4)
         return result, len(momenta)
+
+    def _points(self, in_query: str | None, metadata: Mapping[bytes, bytes]) -> bytes:
+        if self._verb != "scan":
+            return b"[]"
+        if (in_query is None) == (POINTS_KEY not in metadata):
+            raise InputError("give `points` once: in the query, or as the schema metadata sigmakin.points")
+        return metadata[POINTS_KEY] if in_query is None else in_query.encode()
 
     async def _train_screen(self, body: memoryview, ticket: Ticket, receive: Receive, send: Send) -> None:
         async def train() -> Screen:

@@ -24,15 +24,17 @@ def step_rows(bridge: sigmakin.Bridge) -> int:
     return max(int(affordable), _FEWEST_ROWS)
 
 
-def batch_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Outcome]:
-    return _unweight_steps(bridge, request) if request.verb == "unweight" else _row_steps(bridge, request)
+def batch_steps(bridge: sigmakin.Bridge, request: Request, cost: int = 1) -> Steps[Outcome]:
+    """A row takes at most about as long as `cost` matrix elements."""
+    return (
+        _unweight_steps(bridge, request) if request.verb == "unweight" else _row_steps(bridge, request, cost)
+    )
 
 
-def _row_steps(bridge: sigmakin.Bridge, request: Request) -> Steps[Outcome]:
+def _row_steps(bridge: sigmakin.Bridge, request: Request, cost: int) -> Steps[Outcome]:
     """A row's results do not depend on the batch, so the steps may follow the clock."""
     events = len(request.momenta)
-    # At worst, each point or name costs one evaluation.
-    step = max(step_rows(bridge) // max(len(request.points), len(request.names), 1), _FEWEST_COSTLY_ROWS)
+    step = max(step_rows(bridge) // max(cost, 1), _FEWEST_COSTLY_ROWS)
     first = _run(bridge, request.rows(0, step))
     if step >= events:
         return first

@@ -252,10 +252,7 @@ def parse_query(kind: type[Query], values: dict[str, str]) -> Query:
         raise invalid_fields(error.errors()) from None
 
 
-def parse_points(in_query: str | None, in_metadata: bytes | None) -> list[dict[str, Any]]:
-    text = in_query if in_metadata is None else in_metadata
-    if text is None or (in_query is not None and in_metadata is not None):
-        raise InputError("give `points` once: in the query, or as the schema metadata sigmakin.points")
+def parse_points(text: bytes) -> list[dict[str, Any]]:
     try:
         return _POINTS.validate_json(text)
     except ValidationError as error:

@@ -17,6 +17,7 @@ from sigmakin_service.server.bodies import Admission, BufferPool
 from sigmakin_service.server.bridges import Bridges, LoadedBridge
 from sigmakin_service.server.jobs import LongJobs
 from sigmakin_service.server.metrics import Metrics
+from sigmakin_service.server.plans import Plans
 from sigmakin_service.server.scheduler import Scheduler, Work
 from sigmakin_service.server.screens import Screens
 from sigmakin_service.server.settings import Settings
@@ -36,6 +37,7 @@ class Service:
         self.buffers = BufferPool(self.backends[0].host_buffer, settings.max_queue_bytes // 4)
         self.bridges = Bridges(settings, self.backends, self.counters)
         self.screens = Screens(self.bridges)
+        self.plans = Plans(self.bridges)
         self.scheduler = Scheduler(len(self.backends), settings.lanes, self.fail)
         self.jobs = LongJobs(settings, self.scheduler, len(self.backends), self.check_alive)
         self.metrics = Metrics(self.counters, self.scheduler, self._gauges)

@@ -101,6 +101,20 @@ def test_bad_parameters_are_refused_alike(local, remote, momenta, verb, given, w
             getattr(bridge, verb)(momenta, given)
 
 
+def test_an_auto_width_is_not_taken_for_its_value(service, client, backend):
+    process, points = "e+ e- > mu+ mu-", [{"MZ": 100.0}]
+    local = sigmakin.Bridge(process, parameters={"WZ": "Auto"}, backend=backend)
+    momenta, _ = local.flat_momenta(3, 100.0)
+    fixed = client.bridge(process, parameters={"WZ": local.resolved.point.external["WZ"]})
+    auto = client.bridge(process, parameters={"WZ": "Auto"})
+    assert fixed.id == auto.id
+    assert_identical(auto.scan(momenta, points), local.scan(momenta, points))
+    assert (fixed.scan(momenta, points).me > 1.1 * auto.scan(momenta, points).me).all()
+    assert service.log().count(f"computing the widths for {process!r}") >= 2  # the bridge's, and the scan's
+    refusal = call(service.url, f"/v1/bridges/{auto.id}/gradient?names=MZ", batch(momenta))
+    assert "both with an Auto width" in refusal.json()["detail"]
+
+
 def test_replies_are_bounded_and_sliced(stock_server, local, momenta, monkeypatch):
     monkeypatch.setattr(long_batches, "STEP_SECONDS", 0)
     points = [{"ymt": float(value)} for value in range(100)]

@@ -75,9 +75,9 @@ def tensor_numerator(source: Field, momentum: Field, inverse_mass_squared: Compl
 def vector_spinor_numerator(source: Field, flowing: Field, mass: Complex | None) -> Field:
     """`flowing` is the momentum q that goes with the spinor, as in a fermion's q̸ + m."""
     rows = rows_of(VECTOR_SPINOR, source)
-    if mass is None:  # −γ^ν q̸ γ^μ S_ν / 2
+    if mass is None:  # γ^ν q̸ γ^μ S_ν / 2
         rows = [_gamma_trace([slash(flowing, _gamma(axis, row)) for row in rows]) for axis in range(4)]
-        return scaled(from_rows(VECTOR_SPINOR, rows), -0.5)
+        return scaled(from_rows(VECTOR_SPINOR, rows), 0.5)
     # −(q̸ + m) (S^μ − u^μ u·S) − (γ^μ + u^μ) (q̸ − m) (γ·S + u·S) / 3, where u = q / m
     velocity = scaled(flowing, mass.inverse())
     divergence = [dot(velocity, list(column)) for column in zip(*rows, strict=True)]

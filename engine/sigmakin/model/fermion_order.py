@@ -5,6 +5,7 @@ fermion precedes an antiparticle, MadGraph exchanges the two in the Lorentz stru
 left-handed vector coupling into a right-handed one. Models are validated with MadGraph, so its reading holds.
 """
 
+from collections.abc import Container
 from dataclasses import replace
 
 from sigmakin.model.model import FERMION, is_fermion
@@ -12,36 +13,44 @@ from sigmakin.model.source import ModelSource, SourceVertex
 from sigmakin.model.structures import renumbered
 
 
-def with_madgraph_order(source: ModelSource) -> ModelSource:
-    spins = {particle.pdg: particle.spin for particle in source.particles}
-    majoranas = {p.pdg for p in source.particles if p.pdg == p.anti}
+def antifermions(source: ModelSource) -> frozenset[int]:
+    """The PDG codes that the model treats as antifermions.
 
-    def pairs(vertex: SourceVertex) -> list[tuple[int, int]]:
-        """The legs of its fermions, two by two."""
-        legs = [leg for leg, pdg in enumerate(vertex.particles) if is_fermion(spins.get(pdg, 1))]
-        return list(zip(legs[::2], legs[1::2], strict=False))
-
-    # An antifermion is what precedes its own antiparticle in some vertex, or else has a negative code.
+    Those are the Dirac fermions that precede their own antiparticle in some vertex. For a fermion without
+    such a vertex, it is the negative code.
+    """
+    fermions = {particle.pdg for particle in source.particles if is_fermion(particle.spin)}
     opening = {
         vertex.particles[first]
         for vertex in source.vertices
-        for first, second in pairs(vertex)
+        for first, second in _pairs(vertex, fermions)
         if vertex.particles[first] == -vertex.particles[second]
     }
-    anti = {-pdg if -pdg in opening else pdg for pdg in spins if pdg < 0}
+    return frozenset(-pdg if -pdg in opening else pdg for pdg in fermions if pdg < 0)
+
+
+def with_madgraph_order(source: ModelSource) -> ModelSource:
+    fermions = {p.pdg: p for p in source.particles if is_fermion(p.spin)}
+    anti = antifermions(source)
 
     def is_backwards(first: int, second: int) -> bool:
         is_exchanged = first != second and first not in anti and (-first in anti or second in anti)
-        return is_exchanged and spins[first] == spins[second] == FERMION
+        return is_exchanged and fermions[first].spin == fermions[second].spin == FERMION
 
     def as_read(vertex: SourceVertex) -> SourceVertex:
-        own = pairs(vertex)
-        if len(own) > 1 and any(vertex.particles[leg] in majoranas for pair in own for leg in pair):
+        codes, pairs = vertex.particles, _pairs(vertex, fermions)
+        if len(pairs) > 1 and any(fermions[codes[leg]].anti == codes[leg] for pair in pairs for leg in pair):
             return vertex  # MadGraph has no reading of it, so it means what it says
-        backwards = [(a + 1, b + 1) for a, b in own if is_backwards(vertex.particles[a], vertex.particles[b])]
-        if not (numbers := {**dict(backwards), **{b: a for a, b in backwards}}):
+        backwards = [(a + 1, b + 1) for a, b in pairs if is_backwards(codes[a], codes[b])]
+        if not (numbers := dict(backwards) | {b: a for a, b in backwards}):
             return vertex
         terms = (term._replace(lorentz=renumbered(term.lorentz, numbers)) for term in vertex.terms)
         return vertex._replace(terms=tuple(terms))
 
     return replace(source, vertices=tuple(map(as_read, source.vertices)))
+
+
+def _pairs(vertex: SourceVertex, fermions: Container[int]) -> list[tuple[int, int]]:
+    """The legs of its fermions, two by two."""
+    legs = [leg for leg, pdg in enumerate(vertex.particles) if pdg in fermions]
+    return list(zip(legs[::2], legs[1::2], strict=False))

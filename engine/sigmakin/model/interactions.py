@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sigmakin.model.color_structures import REPRESENTATIONS, color_structure
+from sigmakin.model.fermion_order import antifermions
 from sigmakin.model.model import (
     SCALAR,
     SPINS,
@@ -48,7 +49,9 @@ def build_interactions(source: ModelSource, found: ModelSurvey, refused: Mapping
         )
         for name, order in source.orders.items()
     }
-    return Interactions(particles, tuple(vertices), orders, source.form_factors, propagators)
+    return Interactions(
+        particles, tuple(vertices), orders, antifermions(source), source.form_factors, propagators
+    )
 
 
 def _particle(

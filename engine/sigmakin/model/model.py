@@ -85,6 +85,7 @@ class Interactions:
     particles: Mapping[int, Particle]
     vertices: tuple[Vertex, ...]
     orders: Mapping[str, CouplingOrder]
+    antifermions: frozenset[int] = frozenset()  # by PDG code, which may be positive in some models
     form_factors: Mapping[str, FormFactor] = field(default_factory=dict)  # by the coupling that has one
     # Custom propagators as vertices of two legs, by the positive PDG code and by whether they keep the width.
     propagators: Mapping[tuple[int, bool], Vertex] = field(default_factory=dict)

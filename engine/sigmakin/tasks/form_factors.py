@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -38,7 +38,7 @@ class FormFactorValue(Formula):
             for own in [[next(remaining) for _ in range(count)] or external]
         ]
         constants = [event.constant(number) for number in immediates]
-        scope = _Functions(event.tracer).scope()
+        scope = {"__builtins__": {}, **_Functions(event.tracer).by_name()}
         scope |= {f"c{n}": _Number(*constants[2 * n : 2 * n + 2]) for n in range(len(constants) // 2)}
         for name, (first, second) in scalar_products_in(self.expression).items():
             scope[name] = _Number(dot(momenta[first], momenta[second]).re)
@@ -88,17 +88,19 @@ class _Functions:
     def __init__(self, tracer: Tracer) -> None:
         self._lift = functools.partial(tracer.lift, type="f64")
 
-    def scope(self) -> dict[str, object]:
-        return {
-            "__builtins__": {},
-            "re": lambda z: _Number(_number(z).re),
-            "im": lambda z: _Number(_number(z).im),
-            "abs": lambda z: _Number(self._modulus(_number(z))),
-            "less": lambda a, b: _Number(select(self._lift(_number(a - b).re) < 0.0, self._lift(1.0), 0.0)),
+    def by_name(self) -> dict[str, object]:
+        functions: dict[str, Callable[..., _Number]] = {
+            "re": lambda z: _Number(z.re),
+            "im": lambda z: _Number(z.im),
+            "abs": lambda z: _Number(self._modulus(z)),
+            "less": lambda a, b: _Number(select(self._lift(a.re - b.re) < 0.0, 1.0, 0.0)),
             "sqrt": self._sqrt,
             "exp": self._exp,
             "log": self._log,
             "where": self._where,
+        }
+        return {
+            name: lambda *arguments, own=own: own(*map(_number, arguments)) for name, own in functions.items()
         }
 
     def _modulus(self, z: Complex) -> Value:
@@ -127,8 +129,7 @@ class _Functions:
         angle = apply("atan2", abs(self._lift(z.im)), z.re)
         return _Number(apply("log", self._modulus(z)), self._with_sign_of(z.im, angle))
 
-    def _where(self, *arguments: Complex | complex) -> _Number:
-        test, first, second = map(_number, arguments)
+    def _where(self, test: _Number, first: _Number, second: _Number) -> _Number:
         holds = self._modulus(test) > 0.0
         return _Number(
             select(holds, self._lift(first.re), second.re), select(holds, self._lift(first.im), second.im)

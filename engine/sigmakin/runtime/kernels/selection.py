@@ -134,8 +134,9 @@ def gather() -> Function:
     first = tracer.index - turn
     together = apply("min", Control(tracer).integers[Header.ROWS] - first, _ROWS_TOGETHER)
     width = SlotTable(tracer, "slots", 0).width
-    row, index = tracer.variable(first + turn // width, "int"), tracer.variable(turn % width, "int")
-    whole_rows, rest = together // width, together % width
+    divisor = apply("max", width, 1)  # an output may have no entries
+    row, index = tracer.variable(first + turn // divisor, "int"), tracer.variable(turn % divisor, "int")
+    whole_rows, rest = together // divisor, together % divisor
     with tracer.loop(width, unroll=True):
         own_row, own_index = row.value, index.value
         is_evaluated = tracer.buffer("family", "i32")[own_row] >= 0

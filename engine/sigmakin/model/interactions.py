@@ -126,8 +126,6 @@ def _expanded(
 ) -> tuple[VertexTerm, ...]:
     spins, colors = tuple(leg.spin for leg in legs), tuple(leg.color for leg in legs)
     for term in terms:
-        if term.coupling in source.form_factors or len(colors) == 2:
-            raise UnsupportedStructureError("a form factor")
         if feature := source.refused_couplings.get(term.coupling):
             raise UnsupportedStructureError(feature)
         if fault := found.faulty_couplings.get(term.coupling):

@@ -6,7 +6,7 @@ import pytest
 import sigmakin
 from sigmakin.kernel.ir import STAGED
 from sigmakin.kernel.schedule import MatrixRoutine, ParkingRoutine
-from sigmakin.lowering import gram_weights
+from sigmakin.lowering import gram_weights, projections
 from support import assert_close, compile_again, random_events
 
 
@@ -103,11 +103,9 @@ def test_merged_routines_give_the_same_values(shared_bridge, backend, monkeypatc
 @pytest.mark.parametrize(
     ("process", "changes"),
     [
-        pytest.param("g g > t t~", {"scratch_reals": 1}, id="every leg looped"),
+        pytest.param("g g > t t~", {"scratch_reals": 1, "tabled_colors": 0}, id="looped and tabled"),
         pytest.param("g g > g g g", {"scratch_reals": 500, "parks": True}, id="parked, in several stages"),
-        pytest.param(
-            "u u~ > d d~ g g QED=2", {"accumulators": 4, "tabled_colors": 0}, id="large colour vectors"
-        ),
+        pytest.param("u u~ > g g g", {"accumulators": 4}, id="a stage of butterflies"),
     ],
 )
 def test_every_form_gives_the_same_correlations(shared_bridge, backend, monkeypatch, process, changes):
@@ -116,6 +114,7 @@ def test_every_form_gives_the_same_correlations(shared_bridge, backend, monkeypa
     expected = usual.sequence(momenta, outputs=outputs)
 
     monkeypatch.setattr(gram_weights, "_FEW_PRODUCTS", 0)
+    monkeypatch.setattr(projections, "_FEWEST_COMPONENTS", 0)
     bridge, routines = compiled_for(monkeypatch, backend, process, {"preferred_reals": 1, **changes})
     result = bridge.sequence(momenta, outputs=outputs)
     assert ParkingRoutine in map(type, routines) or "parks" not in changes

@@ -100,3 +100,12 @@ def test_integer_arithmetic_is_not_fused():
     tracer = Tracer()
     tracer.buffer("outputs", writable=True)[tracer.index * 4 + 1] = 1.0
     assert not fuse(tracer.finish("address")).uses("fma")
+
+
+def test_an_input_is_read_before_the_output_in_its_place_is_written():
+    tracer = Tracer()
+    first, second = (tracer.emit("read", "f64", detail=(port, 0)) for port in (0, 1))
+    for port, value in ((2, second), (3, first)):
+        tracer.emit("write", "void", value, detail=(port, 0))
+    ports = [each.detail[0] for each in fuse(tracer.finish("swap")).instructions]
+    assert ports.index(0) < ports.index(2)

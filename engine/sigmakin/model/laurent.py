@@ -109,6 +109,8 @@ def terms_of(value: Evaluated) -> Mapping[int, complex]:
 
 def numbers_in(value: Evaluated) -> list[complex]:
     """The coefficient of each power of g_s, and of each product of varied parameters."""
+    if not isinstance(value, Laurent | Varied):
+        return [value]
     return [number for term in terms_of(value).values() for number in varied_terms(term).values()]
 
 

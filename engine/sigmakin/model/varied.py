@@ -9,7 +9,7 @@ from __future__ import annotations
 import cmath
 import math
 import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
@@ -43,8 +43,11 @@ class DependenceError(ValueError):
     """A formula is not a polynomial, or has no derivative. The message names the parameters."""
 
 
-class Varied(ABC):
-    """Σ value × the product that is its key. The parameters are real."""
+class Varied:
+    """Σ value × the product that is its key. The parameters are real.
+
+    It is abstract, but no `ABC`: every formula of a model asks `isinstance`, which that makes slow.
+    """
 
     __slots__ = ("terms",)
 

@@ -26,7 +26,7 @@ from sigmakin.process.size import MAX_EFFORT, MAX_FAMILY_EFFORT
 MAX_TERMS = 20_000
 _ROUNDING = 1e-13  # relative: of the other part of a complex number, and of a combination of shifts
 _LARGEST_CANCELLATION = 100  # in a combination of shifts; it costs as many digits of the terms
-_EFFORT_PER_AMPLITUDE = 0.25  # of compiling an expansion, in units of that of the plain process
+_EFFORT_PER_AMPLITUDE = 0.1  # of compiling an expansion, in units of that of the plain process
 
 Support = tuple[tuple[int, int], ...]  # the symbols that a variable shifts, with their parts
 Form = dict[NameProduct, float]  # a sum of products of parameters

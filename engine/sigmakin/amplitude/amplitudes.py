@@ -8,9 +8,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from sigmakin.amplitude.current_builder import CurrentBuilder
 from sigmakin.amplitude.helicity_currents import (
     Amplitudes,
-    CurrentBuilder,
     HelicityAxes,
     is_chiral,
     needed,

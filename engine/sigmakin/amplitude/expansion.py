@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sigmakin.amplitude.amplitudes import HelicityAmplitudes, count_operations
+from sigmakin.amplitude.current_algebra import CurrentAlgebra
 from sigmakin.amplitude.derived_symbols import DerivedSymbol, MassDerivative, Share
 from sigmakin.amplitude.helicity_currents import (
     Amplitudes,
-    CurrentAlgebra,
     CurrentPropagator,
     CurrentTerm,
     HelicityAxes,

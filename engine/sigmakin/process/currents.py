@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from sigmakin.errors import ComplexityError
 from sigmakin.model.model import Interactions, Particle, Vertex
-from sigmakin.process.fermion_order import antifermions
 from sigmakin.process.selection import Selection, Tag
 
 MAX_JOINS = 400_000  # bounds the time and the memory that compiling takes
@@ -51,7 +50,6 @@ class VertexIndex:
 
     def __init__(self, interactions: Interactions) -> None:
         self.interactions = interactions
-        self.antifermions = antifermions(interactions)
         self.closed: dict[tuple[int, ...], list[Vertex]] = defaultdict(list)
         self.open: dict[tuple[int, ...], list[tuple[Vertex, Particle]]] = defaultdict(list)
         self.partial: set[tuple[int, ...]] = set()

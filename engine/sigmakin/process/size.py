@@ -20,7 +20,6 @@ from sigmakin.process.flavours import (
     conserved_charges,
     decay_pools,
 )
-from sigmakin.process.trees import helicities_of
 
 MAX_LEGS = 14
 MAX_LEGS_PER_STEP = 10  # of the core process, or of one decay
@@ -140,7 +139,7 @@ def _sizes(
 
 
 def _stable(particles: Particles, leg: FlavouredLeg) -> ProcessSize:
-    return ProcessSize(1, len(leg.helicities or helicities_of(particles[leg.pdg])), 1, 0, 0)
+    return ProcessSize(1, len(leg.helicities or particles[leg.pdg].helicities), 1, 0, 0)
 
 
 def _any_of(sizes: Sequence[ProcessSize]) -> ProcessSize:

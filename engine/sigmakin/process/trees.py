@@ -21,6 +21,7 @@ from sigmakin.model.model import (
     Product,
     Vertex,
     VertexTerm,
+    is_fermion,
 )
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
 from sigmakin.process.flavours import FlavouredLeg, Flavours
@@ -63,17 +64,13 @@ class Trees:
         return [join for group in self.groups for join in group]
 
 
-def helicities_of(particle: Particle) -> tuple[int, ...]:
-    return particle.helicities
-
-
 def legs_of(index: VertexIndex, flavours: Flavours) -> tuple[Leg, ...]:
-    particles = index.interactions.particles
+    particles, antifermions = index.interactions.particles, index.interactions.antifermions
 
     def leg(chosen: FlavouredLeg, incoming: bool) -> Leg:
         particle = particles[particles[chosen.pdg].anti if incoming else chosen.pdg]
-        states = helicities_of(particle)
-        is_anti = particle.pdg in index.antifermions if particle.spin == FERMION else particle.pdg < 0
+        states = particle.helicities
+        is_anti = particle.pdg in antifermions if is_fermion(particle.spin) else particle.pdg < 0
         return Leg(particle, incoming, chosen.helicities or (states[::-1] if is_anti else states))
 
     return (

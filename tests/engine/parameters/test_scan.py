@@ -1,9 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 
 from sigmakin.api.results import Request
 from sigmakin.errors import ParameterError
-from support import assert_close
+from sigmakin.parameters.plans import make_plan
+from support import assert_close, assert_identical
 
 PROCESS, OPTIONS = "q q > q q NP<=2 QED<=2", {"model": "probe", "labels": {"q": ["u", "u~"]}}
 POLYNOMIAL = [{"cFour": 0.3 * n, "cFive": -n} for n in range(-5, 6)]
@@ -35,6 +38,15 @@ def test_the_polynomial_is_taken_only_where_it_pays(shared_bridge):
     assert len(parts(POLYNOMIAL) - {"summed"}) == len(parts(POLYNOMIAL)) == 1
     assert parts(POLYNOMIAL + OTHERS) == parts(POLYNOMIAL) | {"summed"}
     assert parts(GRID) == parts(POLYNOMIAL)
+
+
+def test_a_plan_that_another_process_has_made_gives_the_same(shared_bridge, batch_of):
+    bridge, points = shared_bridge(PROCESS, **OPTIONS), POLYNOMIAL + OTHERS
+    momenta, columns = batch_of(bridge)
+    plan = pickle.loads(pickle.dumps(make_plan(bridge.resolved, "scan", (), points)))
+    (result,) = bridge.run([Request("scan", momenta, columns, points=points, plan=plan)])
+    assert_identical(result, bridge.scan(momenta, points, **columns))
+    assert bridge.scan(momenta, [{}] * 9, weight=0, **columns).me.tolist() == [[0] * 9] * len(momenta)
 
 
 def test_points_start_from_the_bridges_own_and_recompute_auto_widths(toy_bridge, batch_of):

@@ -86,20 +86,15 @@ class Launch:
     answers: list[str] = field(default_factory=list)
 
 
-def read_process_card(
-    text: str, *, zero_tchannel_width: bool = True, takes_width_scheme: bool = True
-) -> ProcessCard:
-    """`zero_tchannel_width` is the default of the MadGraph release that ran the card.
-
-    Complex masses are refused unless the caller `takes_width_scheme` from the card.
-    """
+def read_process_card(text: str, *, zero_tchannel_width: bool = True) -> ProcessCard:
+    """`zero_tchannel_width` is the default of the MadGraph release that ran the card."""
     reader = _Reader(ProcessCard(zero_tchannel_width=zero_tchannel_width))
     for command in _commands(text):
         try:
             reader.follow(command)
         except InputError as error:
             raise ProcessError(f"the process card has `{command[:200]}`: {error}") from error
-    reader.check_schemes(takes_width_scheme)
+    reader.check_schemes()
     return reader.card
 
 
@@ -152,13 +147,8 @@ class _Reader:
             case [name, *_] if not _PASSIVE_COMMANDS.fullmatch(name):
                 raise InputError("this command is not supported")
 
-    def check_schemes(self, takes_width_scheme: bool) -> None:
-        """Only their last values count, since each change makes MadGraph read the model again."""
-        if self.card.width_scheme != FIXED and not takes_width_scheme:
-            raise ProcessError(
-                "the process card has `set complex_mass_scheme True`; the complex-mass scheme is not "
-                "supported, only fixed widths are"
-            )
+    def check_schemes(self) -> None:
+        """Only their latest values count, since each change makes MadGraph read the model again."""
         if self._gauge != "unitary":
             raise ProcessError(
                 f"the process card has `set gauge {self._gauge[:20]}`; only unitary gauge is supported, "
@@ -174,6 +164,7 @@ class _Reader:
         return copy.deepcopy(replace(self.card, launches=[]))
 
     def _launch(self, arguments: list[str]) -> None:
+        self.check_schemes()
         words = _LAUNCH_VALUES.sub(r"\1=", " ".join(arguments)).split()
         flags = [word for word in words if word.startswith("-")]
         folder = next((word for word in words if word not in flags), "")

@@ -20,7 +20,6 @@ from sigmakin.api.results import Sample, fresh_seed
 from sigmakin.api.samples import largest_weight
 from sigmakin.api.steps import Progress, Steps, finish
 from sigmakin.generation.adaptation import ADAPT_EVENTS, adapted_sampler
-from sigmakin.generation.adaptation import suggest_max_weight as suggest_max_weight
 from sigmakin.generation.collector import Collector
 from sigmakin.generation.event_range import EventRange, whole_number
 from sigmakin.generation.integral import pose

@@ -190,6 +190,18 @@ def test_density_matrices_give_each_diagram_its_share(bridge_of, monkeypatch):
     check_density_matrices(bridge_of("g g > t t~ g"))
 
 
+def test_both_ways_to_square_diagrams_veto_alike_in_a_sum_of_subprocesses(bridge_of, monkeypatch):
+    bridge, proton = bridge_of("g p > e+ e- j $ z"), {"particle": "p", "energy": 500, "pdf": "toy"}
+    options = {"beams": [proton] * 2, "cuts": {"run_card": {"ptj": 20, "mmll": 70, "mmllmax": 110}}}
+    listed = bridge.generate(events=2000, seed=1, max_weight=1e-300, **options)
+    monkeypatch.setattr(steps, "MOST_LISTED_DIAGRAMS", 0)
+    summed = bridge.generate(
+        events=2000, seed=1, max_weight=2e-300, **options
+    )  # another bound, a new sampler
+    np.testing.assert_allclose(summed.weight, listed.weight, rtol=1e-9)
+    assert len(set(listed.subprocess)) == 8
+
+
 def test_too_many_diagrams_to_square_are_refused_with_a_polarised_resonance(bridge_of, monkeypatch):
     bridge = bridge_of("u g > z{0} u, z > e+ e-")
     events = random_events(bridge, 8, 400.0)

@@ -1,29 +1,31 @@
 """A bridge on a service, with the methods and result types of `sigmakin.Bridge`."""
 
 import json
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Protocol, cast
-from urllib.parse import quote
 
 import numpy as np
-from pydantic_core import PydanticSerializationError, to_json
 
 import sigmakin
 from sigmakin.api.arrays import Array
 from sigmakin.api.counters import Counters
-from sigmakin.api.parameter_results import Point
 from sigmakin.api.protocol import BridgeLike
-from sigmakin.api.reading import ColumnReader, for_each_event
-from sigmakin.api.results import PARAMETER_VERBS, Outcome, Request, Sample, Verb, fresh_seed
+from sigmakin.api.results import PARAMETER_VERBS, Outcome, Request, Sample, Verb
 from sigmakin.api.screen import Screen, read_screen
-from sigmakin.api.spec import plain_number
 from sigmakin.api.subprocess import Subprocess
-from sigmakin.errors import BatchError, InputError, ParameterError
+from sigmakin.errors import BatchError, InputError
 from sigmakin_service.client.connection import Reply
+from sigmakin_service.client.encoding import (
+    json_body,
+    options_query,
+    points_json,
+    query_string,
+    seed_or_fresh,
+    with_plain_arrays,
+)
 from sigmakin_service.client.pieces import IN_FLIGHT, in_pieces
 from sigmakin_service.codec import BRIDGE_KEY, MEDIA_TYPE, POINTS_KEY, SCREEN_KEY
 from sigmakin_service.codec.framing import END_OF_STREAM
@@ -53,7 +55,7 @@ class RemoteBridge(BridgeLike):
     def __init__(self, client: Transport, spec: sigmakin.BridgeSpec) -> None:
         self._client = client
         self.spec = spec
-        self._creation = _json(vars(spec))
+        self._creation = json_body(vars(spec))
         self._description = client.request("POST", "/v1/bridges", [self._creation])
         description = self.describe()
         if not (isinstance(description, dict) and {"id", "subprocesses"} <= description.keys()):
@@ -79,13 +81,13 @@ class RemoteBridge(BridgeLike):
     def flat_momenta(
         self, events: int, energy: float | None = None, seed: int = 0, subprocess: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        query = _query(events=events, energy=energy, seed=seed, subprocess=subprocess)
+        query = query_string(events=events, energy=energy, seed=seed, subprocess=subprocess)
         columns, _ = decode_columns(_arrow(self._get(f"flat_momenta?{query}")))
         return columns["momenta"], columns["weight"]
 
     def generate(self, *, events: int, seed: int | None = None, **options: Any) -> Sample:
         """Phase space is sampled on the service's device. The options are those of `Bridge.generate`."""
-        reply = self._post_json("generate", {"events": events, "seed": _seed_or_fresh(seed), **options})
+        reply = self._post_json("generate", {"events": events, "seed": seed_or_fresh(seed), **options})
         return cast(Sample, self._result(reply, events, "unweight"))
 
     def adapt(self, **options: Any) -> dict[str, Any]:
@@ -118,7 +120,7 @@ class RemoteBridge(BridgeLike):
 
         Momenta are sent from where they lie, so each batch needs an array of its own.
         """
-        seed = _seed_or_fresh(seed)
+        seed = seed_or_fresh(seed)
         flying: deque[tuple[np.ndarray, Future[Any]]] = deque()
         senders = ThreadPoolExecutor(in_flight)
         try:
@@ -159,37 +161,21 @@ class RemoteBridge(BridgeLike):
         return result.like(request.momenta)
 
     def _read(self, request: Request) -> Request:
-        """With the arrays that the writer needs. Their values are the service's to judge."""
-        reader = ColumnReader.of(request, len(self.subprocesses[0].pdg_ids), self.incoming)
-        momenta = None if request.momenta is None else _numbers(reader, "momenta", request.momenta)
-        if momenta is None or not momenta.ndim:
-            raise BatchError("a batch needs the column 'momenta', with one row per event")
-        particles = reader.count_particles(momenta.shape)
-        if not len(momenta):  # an empty list has no shape
-            momenta = momenta.reshape(0, particles, 4)
-        columns = {
-            name: for_each_event(name, _numbers(reader, name, column), len(momenta))
-            for name, column in request.columns.items()
-            if column is not None
-        }
-        is_same = momenta is request.momenta and all(
-            columns.get(n) is own is not None for n, own in request.columns.items()
-        )
-        return request if is_same else replace(request, momenta=momenta, columns=columns)
+        return with_plain_arrays(request, len(self.subprocesses[0].pdg_ids), self.incoming)
 
     def _send(self, request: Request) -> Outcome:
         screen = None if request.screen is None else read_screen(request.screen)
         body = write_stream({"momenta": request.momenta, **request.columns})
         if request.verb in PARAMETER_VERBS:  # the id does not tell which widths are Auto
-            points = {POINTS_KEY: _points_json(request.points)} if request.verb == "scan" else {}
+            points = {POINTS_KEY: points_json(request.points)} if request.verb == "scan" else {}
             body = with_metadata(body, {BRIDGE_KEY: self._creation, **points})
-        reply = self._post_batch(f"{request.verb}?{_options(request)}", body, screen)
+        reply = self._post_batch(f"{request.verb}?{options_query(request)}", body, screen)
         return self._result(reply, len(request.momenta), request.verb)
 
     def _train_screen(self, request: Request) -> dict[str, Any]:
         read = self._read(request)
         body = write_stream({"momenta": read.momenta, **read.columns})
-        data = self._post_batch(f"train_screen?{_query(seed=request.seed)}", body).json()
+        data = self._post_batch(f"train_screen?{query_string(seed=request.seed)}", body).json()
         self._sent_screens.append(read_screen(data).id)
         return data
 
@@ -219,9 +205,11 @@ class RemoteBridge(BridgeLike):
     def _post_json(self, verb: str, order: dict[str, Any]) -> Reply:
         path = f"{self._path}/{verb}"
         try:
-            return self._client.request("POST", path, [_json(order)])
+            return self._client.request("POST", path, [json_body(order)])
         except UnknownBridgeError:
-            return self._client.request("POST", path, [_json(order | {"bridge": json.loads(self._creation)})])
+            return self._client.request(
+                "POST", path, [json_body(order | {"bridge": json.loads(self._creation)})]
+            )
 
     def _get(self, tail: str) -> Reply:
         for _ in range(_RECREATIONS):
@@ -241,66 +229,3 @@ def _arrow(reply: Reply) -> bytearray:
     if not reply.body.endswith(END_OF_STREAM):
         raise ServiceError("the reply is not a whole Arrow stream: it was cut short, or is not the service's")
     return reply.body
-
-
-def _options(request: Request) -> str:
-    """As a query string."""
-    outputs = ",".join(sorted(request.all_outputs)) or None
-    if request.verb == "unweight":
-        seed = _seed_or_fresh(request.seed)
-        return _query(
-            max_weight=request.max_weight, seed=seed, first_event=request.first_event, outputs=outputs
-        )
-    for name in request.names:
-        if not name.isidentifier():  # a comma or a space would make other names of it
-            raise ParameterError(f"unknown parameter {name[:80]!r}")
-    return _query(
-        outputs=outputs,
-        names=",".join(request.names) if request.verb in ("polynomial", "gradient") else None,
-        invalid=request.invalid if request.invalid != "refuse" else None,
-        first_row=request.first_row or None,
-    )
-
-
-def _numbers(reader: ColumnReader, name: str, column: Array) -> np.ndarray:
-    array = reader.read(name, column)
-    if array.itemsize > 8:
-        raise BatchError(f"the column {name!r} has type {array.dtype}; give real numbers of up to 64 bits")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-
-
-def _seed_or_fresh(seed: int | None) -> int:
-    """Drawn here and not by the service, so that a retry gives the same events."""
-    return fresh_seed() if seed is None else seed
-
-
-def _query(**values: Any) -> str:
-    return "&".join([f"{name}={_query_value(value)}" for name, value in values.items() if value is not None])
-
-
-def _query_value(value: Any) -> str:
-    if isinstance(value, np.generic):
-        value = value.item()  # a float32 would print with too few digits to mean the same float64
-    return repr(value) if type(value) in (int, float) else quote(str(value))
-
-
-def _points_json(points: Sequence[Point]) -> bytes:
-    """Several times as fast as `_json`, whose time would exceed that of a small scan."""
-    plain = [
-        {name: value if type(value) is float else plain_number(value) for name, value in point.items()}
-        for point in points
-    ]
-    try:
-        return to_json(plain)
-    except PydanticSerializationError as error:
-        raise ParameterError(f"the points cannot be sent as JSON: {error}") from error
-
-
-def _json(value: Any) -> bytes:
-    def plain(item: Any) -> Any:
-        if isinstance(item, np.ndarray | np.generic):
-            return item.tolist()
-        hint = "; param_card is the card's text, not its path" if isinstance(item, os.PathLike) else ""
-        raise InputError(f"{item!r} cannot be sent as JSON{hint}")
-
-    return json.dumps(value, default=plain).encode()

@@ -24,17 +24,16 @@ from sigmakin_service.server.bodies import READ_INTO, ClientGoneError, Ticket, U
 from sigmakin_service.server.bridges import LoadedBridge
 from sigmakin_service.server.long_batches import batch_steps
 from sigmakin_service.server.plans import PlanOrder
-from sigmakin_service.server.schemas import (
-    Input,
+from sigmakin_service.server.queries import (
     NamesQuery,
     RowsQuery,
     ScanQuery,
     SequenceQuery,
     TrainScreenQuery,
     UnweightQuery,
-    parse_bridge,
     parse_query,
 )
+from sigmakin_service.server.schemas import Input, parse_bridge
 from sigmakin_service.server.service import Service
 
 Endpoint = Verb | Literal["train_screen"]

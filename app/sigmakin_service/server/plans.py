@@ -10,7 +10,8 @@ from cachetools import LRUCache
 
 from sigmakin.parameters.plans import ParameterPlan, computes_widths, make_plan
 from sigmakin_service.server.bridges import Bridges
-from sigmakin_service.server.schemas import parse_bridge, parse_points
+from sigmakin_service.server.queries import parse_points
+from sigmakin_service.server.schemas import parse_bridge
 
 _MOST_PLANS = 64
 

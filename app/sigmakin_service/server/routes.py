@@ -16,13 +16,12 @@ from sigmakin_service.errors import UnavailableError
 from sigmakin_service.server import generation, openapi
 from sigmakin_service.server.batches import send_result, send_stream, while_connected
 from sigmakin_service.server.bodies import TICKET
+from sigmakin_service.server.queries import FlatMomentaQuery, ModelQuery
 from sigmakin_service.server.schemas import (
     AdaptRequest,
     BridgeReply,
     BridgeRequest,
-    FlatMomentaQuery,
     GenerateRequest,
-    ModelQuery,
     ScreenReply,
 )
 from sigmakin_service.server.service import Service

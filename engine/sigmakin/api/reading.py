@@ -110,7 +110,8 @@ class ColumnReader(NamedTuple):
 
     def _field(self, name: str, records: Any, field: str, shapes: _Shapes) -> np.ndarray:
         column = records[field]
-        if _library(column) == "pandas" and column.index.nlevels == 2:  # a row for each particle
+        if _library(column) == "pandas" and column.index.nlevels == 2 and column.dtype.kind in "fiu":
+            # The frame has a row for each particle, and its outer index tells the event.
             column = _arrow().grouped(column.to_numpy(), column.index.codes[0])
         return self._read(name, column, shapes)
 
@@ -192,7 +193,7 @@ def _unwrapped(given: Any) -> Any:
         awkward = sys.modules["awkward"]
         return awkward.to_arrow(awkward.to_packed(given), extensionarray=False)
     library = _library(given)
-    if library == "polars" and has_components(getattr(given, "columns", ["pt"])):
+    if library == "polars" and (not hasattr(given, "columns") or has_components(given.columns)):
         return given.to_arrow()
     if library == "pandas" and hasattr(getattr(given, "array", None), "__arrow_array__"):
         return given.array.__arrow_array__()

@@ -126,3 +126,13 @@ def test_outputs_are_counted_in_plain_calls(bench, capsys):
         plain["events_per_second"]["mean"] / flows["events_per_second"]["mean"]
     )
     assert f"{flows['cost']:.2f}" in capsys.readouterr().out
+
+
+def test_calls_for_parameters_are_counted_in_single_points(bench, capsys):
+    (result,) = bench("parameters", "w+ w- > t t~", "--names", "ymt", "--events", "300", "--runs", "1")[
+        "processes"
+    ]
+    entries = {name: call["entries"] for name, call in result["calls"].items()}
+    assert entries == {"me": 1, "scan": 3, "polynomial": 3, "gradient": 2}
+    assert main(["bench", "parameters", LEPTONS, "--names", "MW"]) == 2
+    assert "'MW' is no external parameter" in capsys.readouterr().err

@@ -67,8 +67,12 @@ def _rows(resolved: sigmakin.Resolved) -> list[list[str]]:
     for observable in OBSERVABLES.values():
         for name, target in TARGETS.items():
             for compilation in compilations:
-                module, programs = compilation.lower(observable, target)
-                operations = sum(program.operations for program in programs)
                 subject = [name, observable.name, resolved.spec.precision, resolved.process]
+                try:
+                    module, programs = compilation.lower(observable, target)
+                except sigmakin.InputError:  # such as the spin correlations of a polarised gluon
+                    rows.append(["refused", "", *subject])
+                    continue
+                operations = sum(program.operations for program in programs)
                 rows.append([fingerprint(target, module, programs), str(operations), *subject])
     return rows

@@ -16,11 +16,10 @@ def choose_in_kernel(lowered: Lowered, helicity_output: str, flow_output: str) -
     ]
     if not all(slots) or len(entries) > _MOST_ENTRIES:
         return
-    writes = [
-        tasks for tasks in graph.tasks if isinstance(tasks.formula, Write)
-    ]  # in the order of their slots
+    # These are in the order of their slots, and have the slot and its constant as immediates.
+    writes = [tasks for tasks in graph.tasks if isinstance(tasks.formula, Write)]
     graph.tasks = [tasks for tasks in graph.tasks if not isinstance(tasks.formula, Write)]
-    *_, (stage, write, *_) = writes
+    stage, write = max(tasks.stage for tasks in writes), writes[0].formula
     assert isinstance(write, Write)
     formula = WriteOrChoose(write, tuple(tasks.inputs.size for tasks in writes), *slots)
     inputs = [value for tasks in writes for value in tasks.inputs[0]]

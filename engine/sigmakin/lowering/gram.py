@@ -90,9 +90,9 @@ class GramSums:
         if not tables:
             return 0
         tasks = [each for table in _joined(tables) for each in self._tasks(table)]
-        stage = max(self._free, *(table.stage for table in tables))
+        first = max(self._free, *(table.stage for table in tables))
         waves = list(_waves(tasks, _SCRATCH_FOR_PARTIALS * self._machine.scratch_reals / self._machine.cell))
-        for stage, wave in enumerate(waves, stage):  # noqa: B020
+        for stage, wave in enumerate(waves, first):
             for formula, inputs, products in wave:
                 outputs = self._graph.values(len(inputs) * len(products), 1).reshape(len(products), -1)
                 self._graph.add(stage, formula, inputs, outputs.T)
@@ -104,8 +104,9 @@ class GramSums:
             if condense or len(waves) > 1:
                 self._products.condense()
                 self._weights.condense()
-        self._free = stage + 1
-        return stage if len(waves) > 1 else 0
+        self._free = first + len(waves)
+        # The amplitudes keep their scratch until the last of these stages, which the next pass may share.
+        return self._free - 1 if len(waves) > 1 else 0
 
     def _tasks(self, table: VectorTable) -> list[_TileTasks]:
         found = []

@@ -34,10 +34,7 @@ def _weights(
         block = np.ix_(ranges[s], ranges[t])
         kept[block] = matrix[block]
     upper = np.triu(kept) + np.tril(kept, -1).T
-    rows, columns = np.nonzero(upper)
-    return dict(
-        zip(zip(rows.tolist(), columns.tolist(), strict=True), upper[rows, columns].tolist(), strict=True)
-    )
+    return {(row, column): float(upper[row, column]) for row, column in np.argwhere(upper).tolist()}
 
 
 def plan(output: str, by_order: bool, family: FamilyAmplitudes) -> Plan:

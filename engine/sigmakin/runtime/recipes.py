@@ -193,17 +193,20 @@ class _Builder:
 
     def _evaluate_and_choose(self, rows: Rows) -> None:
         """The kernels of a small process choose by themselves, if nothing else needs their terms."""
-        recipe, code = self._recipe, self._code
+        recipe = self._recipe
         needs_terms = any(OBSERVABLE_OF[name] == _TERMS for name in recipe.outputs)
         is_plain = not (recipe.names_channels or recipe.weighs_helicities or "helicity" in recipe.columns)
-        can_choose = all("total" in own.kernel.parameters for own in code.programs[_TERMS])
-        if needs_terms or not (is_plain and can_choose):
+        if needs_terms or not (is_plain and all(self._chooses(_TERMS))):
             self._evaluate("sigma_kin", _TERMS, rows)
             self._choose("sigma_kin", Header.ROWS, total="me")
             return
         self._evaluate("sigma_kin", _TERMS, rows, {"out": None, "total": "me"})
         if rows != _ALL_ROWS:
             self._add("sigma_kin", "choose_none")
+
+    def _chooses(self, observable: str) -> list[bool]:
+        """For each family, whether its kernel can choose among its own terms; see `tasks.choice`."""
+        return ["total" in own.kernel.parameters for own in self._code.programs[observable]]
 
     def unweight(self, rows: Rows, returns_momenta: bool) -> None:
         pipeline, job, screening = self.pipeline, self._recipe.job, self._recipe.screening
@@ -270,7 +273,7 @@ class _Builder:
         """Run each family's kernel. Then use its terms, since the next observable overwrites them."""
         programs = zip(self._code.programs[observable], self._point.constants(observable), rows, strict=True)
         common: dict[str, Binding] = {"out": "me" if observable == _SUMMED else "terms", "total": None}
-        if observable == _TERMS:
+        if any(self._chooses(observable)):
             common["helicity_ranks"] = self._code.entry_ranks("helicity_me")
             common["color_ranks"] = self._code.entry_ranks("flow_me")
         for (_, kernel, numbers), constants, (count, own_rows) in programs:

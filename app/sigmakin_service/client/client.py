@@ -138,7 +138,9 @@ class Client:
                     f"{self.url} answered with an HTML page, not as a sigmakin service: {reply.excerpt()}"
                 )
             return reply, None
-        if reply.status in _RETRIED:
+        # Ray's proxy answers with a plain 500 if its replica dies. The service's own errors are JSON.
+        is_from_proxy = reply.status == 500 and "json" not in reply.header(b"content-type").lower()
+        if reply.status in _RETRIED or is_from_proxy:
             return reply, self._error(reply)
         raise self._error(reply)
 

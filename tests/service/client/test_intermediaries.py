@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from service.wire import batch
+from sigmakin.errors import CompilerError
 from sigmakin_service import Client
 from sigmakin_service.client import redirects
 from sigmakin_service.client.connection import Address, Reply
@@ -137,3 +138,14 @@ def test_retry_after_is_a_number_or_a_date_by_the_servers_clock(scripted, monkey
     url, _ = scripted(reply(429, Retry_After=asked, Date="Sun, 06 Nov 1994 08:49:30 GMT"), reply())
     assert Client(url).models() == []
     assert seconds <= max(pauses) <= 1.5 * seconds
+
+
+def test_a_proxys_500_is_retried_and_the_services_own_is_not(scripted):
+    problem = b'{"error": "CompilerError", "detail": "the compiler died"}'
+    own = reply(500, problem, Content_Type="application/problem+json")
+    url, seen = scripted(reply(500, b"Internal Server Error", Content_Type="text/plain"), reply(), own)
+    with Client(url) as client:
+        assert client.models() == []
+        with pytest.raises(CompilerError, match="the compiler died"):
+            client.models()
+    assert len(seen) == 3

@@ -10,8 +10,8 @@ import sigmakin
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
 from sigmakin_service.commands.options import add_process_options, bridge_spec
-from sigmakin_service.export.library import SUFFIXES, export
-from sigmakin_service.export.parameter_file import Description
+from sigmakin_service.export.library import SIGNATURE, SUFFIXES, export
+from sigmakin_service.export.parameter_file import FIRST_WORD, Description
 from sigmakin_service.whole_file import WholeFiles, whole_file
 
 Settings = Mapping[str, float | str]
@@ -63,6 +63,8 @@ def _write_library(arguments: argparse.Namespace) -> None:
     if path.suffix != ".so":
         raise InputError(f"-o {path} does not name a library; give a file such as libme.so")
     name = path.stem.removeprefix("lib") if arguments.name is None else arguments.name
+    for suffix in SUFFIXES.keys() - {".so"}:  # the user has not named these, and may have such sources
+        _refuse_to_replace(path.with_suffix(suffix), unless_it_holds=SIGNATURE)
     resolved = _resolve(_spec(sigmakin.BridgeSpec(arguments.process), arguments), arguments)
     path.parent.mkdir(parents=True, exist_ok=True)
     with WholeFiles() as files:
@@ -82,10 +84,9 @@ def _report(instruction_set: str) -> None:
 
 
 def _write_parameters(arguments: argparse.Namespace) -> None:
-    if arguments.output.suffix in SUFFIXES.keys() - {".parameters"} | {".gz"}:
-        raise InputError(
-            f"-o {arguments.output} does not name a parameter file; give one such as other.parameters"
-        )
+    if arguments.output.suffix.lower() == ".gz":
+        raise InputError(f"-o {arguments.output}: a library cannot read a compressed parameter file")
+    _refuse_to_replace(arguments.output, unless_it_holds=f"{FIRST_WORD} ")
     description = Description.read(arguments.parameters_for)
     built = description.spec
     given = _spec(built, arguments)
@@ -104,6 +105,11 @@ def _write_parameters(arguments: argparse.Namespace) -> None:
     with whole_file(arguments.output) as stream:
         stream.write(content)
     print(f"{arguments.output}: parameters for {arguments.parameters_for}")
+
+
+def _refuse_to_replace(path: Path, unless_it_holds: str) -> None:
+    if path.is_file() and (content := path.read_bytes()) and unless_it_holds.encode() not in content:
+        raise InputError(f"{path} exists and is another kind of file; move it away, or choose another name")
 
 
 def _spec(base: sigmakin.BridgeSpec, arguments: argparse.Namespace) -> sigmakin.BridgeSpec:

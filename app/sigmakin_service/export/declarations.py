@@ -69,7 +69,7 @@ class Declarations:
                 f"if (present({a.name})) {kind}({n}) = c_loc({a.name})" for n, a in enumerate(arrays, 1)
             )
         arguments = textwrap.wrap(", ".join(each.name for each in self._arrays), _WIDTH)
-        title = f"The matrix elements of {self._process!a}, written by `sigmakin export`."
+        title = f"The matrix elements of {self._process!a}."
         fields = {
             "process": "\n".join(f"! {line}" for line in textwrap.wrap(title, _WIDTH)),
             "particles": f"{name}_particles",

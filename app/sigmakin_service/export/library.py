@@ -29,11 +29,16 @@ SUFFIXES = {
     ".parameters": "the parameters, which a program opens",
     ".json": "the tables that the results' entries refer to",
 }
+SIGNATURE = "sigmakin export"  # each of those files holds these words
 _PREFIX = "exported"  # of the public names in `native/`
 _SOURCES = ("parameters.c", "sequence.c", "subprocesses.c")
 # A compiler's own default may be newer than the oldest processor, and so may the flags in CC.
-_OLDEST_PROCESSOR = {"x86_64": "-march=x86-64", "aarch64": "-march=armv8-a"}
+_OLDEST_PROCESSOR = {
+    "x86_64": "-march=x86-64 -mno-sse3 -mno-popcnt -mno-lzcnt -mno-bmi -mno-bmi2 -mno-movbe",
+    "aarch64": "-march=armv8-a",
+}
 _FLAGS = (
+    "-std=gnu11",
     "-I.",
     "-fno-fast-math",
     "-Wl,-z,noexecstack",
@@ -112,7 +117,7 @@ def _linked(tables: LibraryTables, declarations: Declarations, name: str) -> byt
         for file, content in files.items():
             Path(folder, file).write_bytes(content)
         inputs = [*(str(NATIVE / each) for each in _SOURCES), "data.c", *objects]
-        flags = [_OLDEST_PROCESSOR[platform.machine()], f"-I{NATIVE}", *_FLAGS]
+        flags = [*_OLDEST_PROCESSOR[platform.machine()].split(), f"-I{NATIVE}", *_FLAGS]
         compile_c(["-o", "library.so", *inputs, *flags], Path(folder))
         return Path(folder, "library.so").read_bytes()
 
@@ -126,6 +131,7 @@ def _index_tables(resolved: Resolved, recording: Recording) -> dict[str, Any]:
             own["channels"] = [channel.describe() for channel in tables.channels]
         subprocesses.append(own)
     return {
+        "written_by": SIGNATURE,
         "process": resolved.process,
         "squared_orders": recording.squared_orders,
         "subprocesses": subprocesses,

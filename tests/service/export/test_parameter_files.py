@@ -126,6 +126,6 @@ def test_settings_that_cannot_apply_are_refused(tops, tmp_path, capsys, options,
 
 def test_the_library_is_not_overwritten_and_must_be_one(tops, capsys):
     assert rewrite(tops, tops.path) == 2
-    assert "does not name a parameter file" in capsys.readouterr().err
+    assert "exists and is another kind of file" in capsys.readouterr().err
     assert main(["export", "--parameters-for", __file__, "-o", "unused"]) == 2
     assert "is not a library that `sigmakin export` has built" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Programs in C and Fortran, which run on a copy of the libraries with no Python in reach."""
 
+import platform
 import re
 import shlex
 import shutil
@@ -114,3 +115,22 @@ def test_the_programs_of_the_manual_run(tmp_path, monkeypatch):
         else:
             assert_close(float(printed.pop()), float(line), 1e-12)
     assert not printed
+
+
+def test_a_source_of_the_users_is_not_replaced(tmp_path, capsys):
+    (tmp_path / "me.f90").write_text("program mine\nend\n")
+    assert main(["export", "g g > t t~", "-o", str(tmp_path / "me.so")]) == 2
+    assert "me.f90 exists and is another kind of file" in capsys.readouterr().err
+    assert (tmp_path / "me.f90").read_text() == "program mine\nend\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x86-64")
+def test_the_oldest_kernels_have_no_newer_instruction_whatever_cc_says(tops, folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "cc -march=haswell -mavx2 -O3")
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)  # an earlier export is replaced
+    path = tmp_path / tops.path.name
+    assert main(["export", "g g > t t~ g", "--only", "me", "--simd-bits", "128", "-o", str(path)]) == 0
+    listing = subprocess.run(["objdump", "-d", "--no-show-raw-insn", path], capture_output=True, text=True)
+    instructions = set(re.findall(r"^ +\w+:\t(\w+)", listing.stdout, re.MULTILINE))
+    assert "mulsd" in instructions
+    assert not [name for name in instructions if re.match("v|blend|round|pextr[bdq]|sh[lr]x|movddup", name)]

@@ -31,7 +31,7 @@ static int choose_kernels(const InstructionSet **chosen) {
   const char *limit = getenv("SIGMAKIN_SIMD_BITS");
   int most_bits = limit && *limit ? 0 : 512;
   for (int bits = 64; !most_bits && bits <= 512; bits *= 2) {
-    char text[4];
+    char text[12];
     snprintf(text, sizeof text, "%d", bits);
     if (!strcmp(limit, text)) most_bits = bits;
   }

@@ -15,7 +15,7 @@ from sigmakin.process.skeleton import Skeleton
 
 VariableProduct = tuple[int, ...]  # the sorted numbers of variables, each as often as its power
 REAL, IMAGINARY = 1, 2  # bits, for the parts of a number that can differ from zero
-MAX_AMPLITUDES = 200  # of one family; its kernel adds up the products of all pairs
+MAX_AMPLITUDES = 400  # of one family; its kernel adds up the products of all pairs
 
 _PREFIX = "expansion:"
 

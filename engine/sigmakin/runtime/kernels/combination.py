@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmakin.kernel.ir import Module
-from sigmakin.kernel.trace import Tracer, select
+from sigmakin.kernel.trace import Tracer, apply, select
 from sigmakin.runtime.kernels.lookup import NONE, SlotTable
 
-DENSE_TILE = 8  # where all entries read the same slots, so many are summed at once
+DENSE_TILE = 12  # where all entries read the same slots, so many are summed at once
 
 
 class Sums(NamedTuple):
@@ -63,7 +63,7 @@ def combination(tile: int, clears: bool) -> Module:
                 place = first_slot + turn
                 term = tracer.buffer("terms")[tracer.buffer("slots", "i32")[place] * stride + row]
                 for n, total in enumerate(totals):
-                    total.value += term * tracer.buffer("weights")[place * tile + n]
+                    total.value = apply("fma", term, tracer.buffer("weights")[place * tile + n], total.value)
             for n, total in enumerate(totals):
                 result[start + tiles[record + 2 + n]] = total.value
     return Module([tracer.finish("combine")])

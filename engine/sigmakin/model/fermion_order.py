@@ -5,7 +5,7 @@ fermion precedes an antiparticle, MadGraph exchanges the two in the Lorentz stru
 left-handed vector coupling into a right-handed one. Models are validated with MadGraph, so its reading holds.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from sigmakin.model.model import FERMION, is_fermion
@@ -23,7 +23,7 @@ def antifermions(source: ModelSource) -> frozenset[int]:
     opening = {
         vertex.particles[first]
         for vertex in source.vertices
-        for first, second in _pairs(vertex, fermions)
+        for first, second in fermion_pairs(vertex.particles, fermions)
         if vertex.particles[first] == -vertex.particles[second]
     }
     return frozenset(-pdg if -pdg in opening else pdg for pdg in fermions if pdg < 0)
@@ -38,7 +38,7 @@ def with_madgraph_order(source: ModelSource) -> ModelSource:
         return is_exchanged and fermions[first].spin == fermions[second].spin == FERMION
 
     def as_read(vertex: SourceVertex) -> SourceVertex:
-        codes, pairs = vertex.particles, _pairs(vertex, fermions)
+        codes, pairs = vertex.particles, fermion_pairs(vertex.particles, fermions)
         if len(pairs) > 1 and any(fermions[codes[leg]].anti == codes[leg] for pair in pairs for leg in pair):
             return vertex  # MadGraph has no reading of it, so it means what it says
         backwards = [(a + 1, b + 1) for a, b in pairs if is_backwards(codes[a], codes[b])]
@@ -50,7 +50,7 @@ def with_madgraph_order(source: ModelSource) -> ModelSource:
     return replace(source, vertices=tuple(map(as_read, source.vertices)))
 
 
-def _pairs(vertex: SourceVertex, fermions: Container[int]) -> list[tuple[int, int]]:
-    """The legs of its fermions, two by two."""
-    legs = [leg for leg, pdg in enumerate(vertex.particles) if pdg in fermions]
+def fermion_pairs(particles: Sequence[int], fermions: Container[int]) -> list[tuple[int, int]]:
+    """The legs of a vertex's fermions, two by two."""
+    legs = [leg for leg, pdg in enumerate(particles) if pdg in fermions]
     return list(zip(legs[::2], legs[1::2], strict=False))

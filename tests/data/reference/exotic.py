@@ -99,3 +99,6 @@ vertex([P.chi, P.positron, xbar], ("1", LEFT, weak("0.45")), ("1", L.DIPOLE, wea
 vertex([P.electron, P.chi, x], ("1", LEFT, weak("0.45")), ("1", L.FFV, weak("0.15")))
 vertex([odd, P.positron, soft], ("1", LEFT, weak("0.35")))
 vertex([P.electron, oddbar, soft], ("1", FALLING, weak("0.35")))
+boson, bosonbar = heavy(9000030, "vlq", "vlq~", 3, 160.0, 4.0, color=3, charge=-1 / 3)
+vertex([P.electron, P.u, bosonbar], ("Identity(2,3)", LEFT, weak("0.55")))
+vertex([P.positron, P.ubar, boson], ("Identity(2,3)", RIGHT, weak("0.55")))

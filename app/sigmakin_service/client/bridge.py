@@ -55,7 +55,9 @@ class RemoteBridge(BridgeLike):
     def __init__(self, client: Transport, spec: sigmakin.BridgeSpec) -> None:
         self._client = client
         self.spec = spec
-        self._creation = json_body(vars(spec))
+        # Workers are upgraded before their service, which may know neither width_scheme nor colors.
+        creation = {name: own for name, own in vars(spec).items() if (name, own) != ("width_scheme", "fixed")}
+        self._creation = json_body(creation)
         self._description = client.request("POST", "/v1/bridges", [self._creation])
         description = self.describe()
         if not (isinstance(description, dict) and {"id", "subprocesses"} <= description.keys()):
@@ -65,7 +67,9 @@ class RemoteBridge(BridgeLike):
         self.warnings: list[str] = description["warnings"]
         self.squared_orders = description.get("squared_orders", [])
         self.subprocesses = [
-            Subprocess(*(tables[field.name] for field in fields(Subprocess)))
+            Subprocess(
+                **{field.name: tables[field.name] for field in fields(Subprocess) if field.name in tables}
+            )
             for tables in description["subprocesses"]
         ]
         self.counters = Counters()  # the service's phases, for this object's requests

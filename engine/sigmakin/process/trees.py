@@ -24,6 +24,7 @@ from sigmakin.model.model import (
     is_fermion,
 )
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
+from sigmakin.process.fermion_lines import ambiguous_vertex
 from sigmakin.process.flavours import FlavouredLeg, Flavours
 from sigmakin.process.selection import OrderPowers, Selection, Tag
 
@@ -205,6 +206,12 @@ def _check_supported(index: VertexIndex, trees: Trees) -> None:
         if feature := vertex.unsupported:
             names = " ".join(index.interactions.particles[pdg].name for pdg in vertex.particles)
             raise ProcessError(f"the process needs a vertex of {names}: {feature} is not supported")
+    if ambiguous := ambiguous_vertex(index.interactions, trees.joins):
+        names = " ".join(index.interactions.particles[pdg].name for pdg in ambiguous.particles)
+        raise ProcessError(
+            f"the process needs a vertex of {names}: a vector or derivative coupling of two particles is not "
+            "supported on a fermion line that reverses twice, where MadGraph's reading of it is not consistent"
+        )
 
 
 def close(index: VertexIndex, joins: Sequence[Join], legs: Sequence[Leg], prefer_real: bool) -> Current:

@@ -6,7 +6,6 @@ import itertools
 import re
 import sys
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,12 +16,12 @@ import sigmakin_service
 from sigmakin.errors import InputError, ParameterError
 from sigmakin_service.commands import options
 from sigmakin_service.commands.reweight_options import add_reweight_options
-from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.lhe.banner import read_banner
 from sigmakin_service.lhe.pieces import is_gzip
 from sigmakin_service.lhe.reader import Block, open_lhe
 from sigmakin_service.madgraph.param_card import read_param_card
 from sigmakin_service.madgraph.reweight_card import ReweightCard, load_reweight_card
+from sigmakin_service.reweight.blocks import reweight_blocks
 from sigmakin_service.reweight.declarations import Declarations
 from sigmakin_service.reweight.hypothesis import NewWeight, OpenBridge, Treatment
 from sigmakin_service.reweight.lhe_output import lhe_output
@@ -100,15 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
         as_lhe = functools.partial(lhe_output, compress=is_gzip(arguments.output))
         output = parquet_output if arguments.output.suffix.lower() == ".parquet" else as_lhe
         write = stack.enter_context(output(file, source, declarations, reweighter))
-        # One thread reads, this one evaluates, and a third has the output formatted and compressed.
-        writes = InOrder(stack.enter_context(ThreadPoolExecutor(1, "sigmakin-write")), id, ahead=1)
-        totals = Totals(len(reweighter.weights))
-        for block in itertools.chain([first] if first else [], blocks):
-            events = Events.of(block)
-            weights = reweighter.of(events) * events.weights[:, None]
-            writes.submit(functools.partial(write, block, weights))
-            totals.add(events.weights, weights)
-        writes.finish()
+        totals = reweight_blocks(itertools.chain([first] if first else [], blocks), reweighter, write)
     _report(arguments.output, totals, reweighter)
     return 0
 
@@ -191,11 +182,10 @@ def _report(output: Path, totals: Totals, reweighter: Reweighter) -> None:
     for own in dict.fromkeys(each.events_at_helicities for each in reweighter.ratios):
         print(f"{own:,} reweighted at their own helicities, {totals.events - own:,} summed over them")
     rows = [["weight", "σ new / σ old", "effective events", "term" if reweighter.polynomial else "point"]]
-    for index, (weight, effective) in enumerate(
-        zip(reweighter.weights, totals.effective_events()[1:], strict=True), 1
-    ):
+    effective = totals.effective_events()
+    for index, weight in enumerate(reweighter.weights, 1):
         ratio = f"{totals.sums[index] / totals.sums[0]:.7g}" if totals.sums[0] else "-"
-        rows.append([weight.id, ratio, f"{effective:,.0f}", weight.description[:_SHOWN_CHARACTERS]])
+        rows.append([weight.id, ratio, f"{effective[index]:,.0f}", weight.description[:_SHOWN_CHARACTERS]])
     for warning in reweighter.warnings(totals):
         _warn(warning)
     print(format_table(rows, "<>><"))

@@ -52,6 +52,14 @@ class Block:
     events: np.ndarray  # of EVENT_LINE
     particles: np.ndarray  # of PARTICLE_LINE, event after event
 
+    def parts(self, size: int) -> Iterator["Block"]:
+        """Of at most `size` events."""
+        lines = np.append(0, np.cumsum(self.events["count"])).astype(np.intp)
+        for start in range(0, len(self.texts), size):
+            end = min(start + size, len(self.texts))
+            particles = self.particles[lines[start] : lines[end]]
+            yield Block(self.first + start, self.texts[start:end], self.events[start:end], particles)
+
 
 class LheReader:
     """`header` ends with </init>. `trailer` is what follows the last event, once `blocks` has ended."""

@@ -10,6 +10,7 @@ from sigmakin_service.reweight.densities import Batcher
 from sigmakin_service.reweight.matching import EventGroup, Events
 
 _SURVEY_ROWS = 4096  # about the cost of one block of events
+_SURVEY_VALUES = 1 << 23  # bounds the memory for a card of thousands of points
 _FEWEST_EVENTS = 8
 _RARE = 1e-5  # a helicity with a smaller share of an event's |M|² hardly occurs in a file
 _ROUND_OFF = 1e-9
@@ -19,7 +20,8 @@ class HelicitySurvey:
     """`chosen` tells which of `events` have helicities. The first of those are tried."""
 
     def __init__(self, events: Events, chosen: np.ndarray, comparison: Comparison) -> None:
-        every, self._owner = _with_every_helicity(events, np.flatnonzero(chosen), comparison.batchers)
+        size = min(_SURVEY_ROWS, _SURVEY_VALUES // len(comparison.names))
+        every, self._owner = _with_every_helicity(events, np.flatnonzero(chosen), comparison.batchers, size)
         before, after = comparison.densities(comparison.batches(every), np.ones(len(self._owner), bool))
         sums = np.bincount(self._owner, np.abs(before))[self._owner]
         over_sums = np.divide(1, sums, out=np.zeros_like(sums), where=sums > 0)
@@ -38,11 +40,11 @@ class HelicitySurvey:
 
 
 def _with_every_helicity(
-    events: Events, rows: np.ndarray, batchers: Sequence[Batcher]
+    events: Events, rows: np.ndarray, batchers: Sequence[Batcher], size: int
 ) -> tuple[Events, np.ndarray]:
-    """Copies of events, one for each helicity, and the row of `events` that each is a copy of."""
+    """About `size` copies of events, one for each helicity, and the row of `events` that each is a copy of."""
     helicities = [_helicities(group, events.numbers[group.rows[0]], batchers) for group in events.groups]
-    rows = rows[: max(_FEWEST_EVENTS, _SURVEY_ROWS // max(map(len, helicities)))]
+    rows = rows[: max(_FEWEST_EVENTS, size // max(map(len, helicities)))]
     groups: list[EventGroup] = []
     owners: list[int] = []
     for group, spins in zip(events.groups, helicities, strict=True):

@@ -17,6 +17,7 @@ from sigmakin.model.catalog import load_model
 from sigmakin.widths.auto import point_with_widths
 from sigmakin_service.local import LocalService
 from sigmakin_service.madgraph.sections import section
+from sigmakin_service.reweight import blocks
 from support import random_events
 
 MUONS = "e+ e- > mu+ mu-"
@@ -35,7 +36,8 @@ def names(path):
     return [*next(iter(pylhe.LHEFile.fromfile(path).events)).weights]
 
 
-def test_each_launch_starts_from_the_files_card(with_card, tmp_path):
+def test_each_launch_starts_from_the_files_card(with_card, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_WEIGHTS", 15)  # two events at a time
     (tmp_path / "wide.dat").write_text(CARD.replace("2.441404e+00", "4"))
     card = """
         launch --rwgt_name=by_name

@@ -46,10 +46,11 @@ def symbol_terms(subject: Subject, names: Sequence[str], first_order: bool) -> S
         moves = functools.partial(_moves, subject, point.origin, first_order)
         causes = listing(next(([name] for name in names if moves(name)), names))
         raise formulas.refusal(
-            f"{point.origin} is {AUTO}, and depends on {causes}. Fix it by giving it in GeV, or use scan"
+            f"{point.origin} is {AUTO}, and depends on {causes}. Give that width in GeV, or use scan"
         )
     if isinstance(point, FormulaFault):
-        raise formulas.refusal(f"the model's {point.origin} {point.reason}. Use scan")
+        others = "scan" if first_order else "scan or gradient"
+        raise formulas.refusal(f"the model's {point.origin} {point.reason}. Use {others}")
     formulas.check_masses(point)
     for symbol in subject.symbols:
         check_is_real(symbol, point)

@@ -210,7 +210,7 @@ def _check_supported(index: VertexIndex, trees: Trees) -> None:
         names = " ".join(index.interactions.particles[pdg].name for pdg in ambiguous.particles)
         raise ProcessError(
             f"the process needs a vertex of {names}: a vector or derivative coupling of two particles is not "
-            "supported on a fermion line that reverses twice, where MadGraph's reading of it is not consistent"
+            "supported on a fermion line that reverses twice, where MadGraph reads it inconsistently"
         )
 
 

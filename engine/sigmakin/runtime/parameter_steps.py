@@ -14,7 +14,7 @@ from sigmakin.runtime.code import LoadedCode, LoadedProgram
 from sigmakin.runtime.kernels.combination import Sums, combination, encode, event_settings
 from sigmakin.runtime.kernels.control import Header
 from sigmakin.runtime.pipeline import Role, Stripe, Table
-from sigmakin.runtime.point import LoadedPoint, constant_tables
+from sigmakin.runtime.point import LoadedPoint, constant_table
 from sigmakin.runtime.recipes import Recipe, validated
 
 COUPLING_COLUMNS = frozenset({"alpha_s", "gs"})
@@ -86,10 +86,15 @@ class ParameterSteps:
         terms = pipeline.buffers["terms"]
         slots = max(*terms.dtype.shape, *(slot + own.program.slots for own in programs), slot + 1)
         pipeline.buffers["terms"] = terms._replace(dtype=np.dtype((np.float64, (slots,))))
-        constants = constant_tables(self._code, programs, values)
-        self._spend(sum(own.array.size for own in constants))
-        for (_, kernel, numbers), own, (count, rows) in zip(programs, constants, self._rows, strict=True):
-            bindings = {"constants": own, "numbers": numbers, "rows": rows, "out": Stripe("terms", slot)}
+        constants = self._upload(constant_table(self._code, programs, values))
+        self._spend(constants.array.size)
+        for (_, kernel, numbers), (count, rows) in zip(programs, self._rows, strict=True):
+            bindings = {
+                "constants": constants,
+                "numbers": numbers,
+                "rows": rows,
+                "out": Stripe("terms", slot),
+            }
             pipeline.add(_PHASE, kernel, count, bindings)
         pipeline.operations += max(own.program.operations for own in programs)
 

@@ -1,7 +1,6 @@
 """One parameter point on a device: the masses and constants that loaded kernels read."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -43,16 +42,16 @@ class LoadedPoint:
     def constants(self, observable: str) -> list[Table]:
         """For each family's program."""
         if observable not in self._constants:
-            values = symbol_values(self._code.structure, self._point)
-            tables = constant_tables(self._code, self._code.programs[observable], values, self._counters)
-            self._constants.setdefault(observable, tables)
+            programs = self._code.programs[observable]
+            table = constant_table(self._code, programs, _symbol_values(self._code.structure, self._point))
+            self._constants.setdefault(observable, [self._upload(table)] * len(programs))
         return self._constants[observable]
 
     def _upload(self, array: np.ndarray) -> Table:
         return Table.upload(array, self._code.backend, self._counters)
 
 
-def symbol_values(structure: ProcessStructure, point: ParameterPoint) -> list[np.ndarray]:
+def _symbol_values(structure: ProcessStructure, point: ParameterPoint) -> list[np.ndarray]:
     """For each family, a row for each symbol and a column for each of its subprocesses."""
     value = functools.cache(lambda symbol: symbol.value(point))
     columns: list[list[list[complex]]] = [[] for _ in structure.families]
@@ -61,25 +60,20 @@ def symbol_values(structure: ProcessStructure, point: ParameterPoint) -> list[np
     return [np.array(own, complex).T for own in columns]
 
 
-def constant_tables(
-    code: LoadedCode,
-    programs: Sequence[LoadedProgram],
-    values: Sequence[np.ndarray],
-    counters: Counters | None = None,
-) -> list[Table]:
-    """For each family, from the values of its program's symbols. All go to the device in one copy.
+def constant_table(
+    code: LoadedCode, programs: Sequence[LoadedProgram], values: Sequence[np.ndarray]
+) -> np.ndarray:
+    """A row for each constant and a column for each subprocess, from the values of each family's symbols.
 
-    A table has a row for each constant and a column for each subprocess. Only the family's are filled.
+    A family reads only the columns of its own subprocesses, so one table serves all.
     """
     subprocesses = code.structure.subprocesses
     families, denominators = np.array([(own.family, own.denominator) for own in subprocesses]).T
-    bounds = list(itertools.accumulate((len(own.program.constants) for own in programs), initial=0))
-    whole = np.zeros((bounds[-1], len(subprocesses)))
-    for family, (start, stop) in enumerate(itertools.pairwise(bounds)):
-        constants, members = programs[family].program.constants, families == family
-        whole[start:stop, members] = constant_values(constants, values[family], denominators[members])
-    uploaded = Table.upload(whole, code.backend, counters).array
-    return [Table(uploaded[start:stop]) for start, stop in itertools.pairwise(bounds)]
+    table = np.zeros((max(len(own.program.constants) for own in programs), len(subprocesses)))
+    for family, (own, symbols) in enumerate(zip(programs, values, strict=True)):
+        constants, members = own.program.constants, families == family
+        table[: len(constants), members] = constant_values(constants, symbols, denominators[members])
+    return table
 
 
 def constant_values(constants: Sequence[Constant], values: np.ndarray, denominators: ArrayLike) -> np.ndarray:

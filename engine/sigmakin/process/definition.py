@@ -32,6 +32,7 @@ class ProcessDefinition:
     vetoed_resonances: frozenset[int] = frozenset()  # `$`: a cut on generated events, and no diagram is lost
     required_s_channels: tuple[tuple[int, ...], ...] = ()  # alternatives, each a set that must all appear
     decays: tuple["ProcessDefinition", ...] = ()
+    overall_orders: tuple[OrderLimit, ...] = ()  # of a whole decay chain; each of its steps has them too
     text: str = ""  # the canonical spelling, decays included
 
     @property

@@ -29,6 +29,7 @@ _UNSUPPORTED = (
 )
 _COMMAND = re.compile(r"^\s*generate\s", re.IGNORECASE)
 _PROCESS_NUMBER = re.compile(r"@\s*([0-9]+)")
+_OVERALL_ORDERS = re.compile(r"@\s*[0-9]+([^0-9].*=.*)", re.DOTALL)
 _CHAIN_MARK = re.compile(r"([(),])(?![^{}]*\})")  # a comma inside braces belongs to a polarisation
 _EXCLUSION_MARK = re.compile(r"(/|\$\s*\$|\$)")
 
@@ -45,16 +46,16 @@ def parse_process(
         if re.search(pattern, text, re.IGNORECASE):
             raise ProcessError(message)
     text = _COMMAND.sub("", text)
-    if len(_CHAIN_MARK.split(text)) > 1 and re.search(r"@\s*[0-9]+[^0-9].*=", text, re.DOTALL):
-        raise ProcessError(
-            "overall coupling orders of a decay chain, after @, are not supported; "
-            "give orders to the production and to each decay"
-        )
+    overall = None
+    if len(_CHAIN_MARK.split(text)) > 1 and (marked := _OVERALL_ORDERS.search(text)):
+        text, overall = text[: marked.start()], marked[1]
     pieces = [piece.strip() for piece in _CHAIN_MARK.split(_PROCESS_NUMBER.sub(" ", text, count=1))]
     pending = [piece for piece in reversed(pieces) if piece]
     process = _chain(pending, Vocabulary(model, labels), depth=0)
     if pending:
         raise ProcessError(f"unexpected {pending[-1]!r}; decays follow a comma, as in 'A, (B, C), D'")
+    if overall:
+        return _with_overall_orders(process, overall, model)
     if len(process.initial) == 1 and not process.amplitude_orders and not process.squared_orders:
         return replace(process, amplitude_orders=(ALL_ORDERS,))
     return process
@@ -66,6 +67,28 @@ def process_number(text: str) -> int | None:
     if match and len(match[1]) > _NUMBER_DIGITS:
         raise ProcessError(f"the process number after @ has more than {_NUMBER_DIGITS} digits")
     return int(match[1]) if match else None
+
+
+def _with_overall_orders(chain: ProcessDefinition, text: str, model: Model) -> ProcessDefinition:
+    """As in MadGraph, each step takes them as limits of its own, in place of the lowest weighted order."""
+    rest, orders = extract_orders(f" {text}", model)
+    if (
+        rest.strip()
+        or orders.squared
+        or any(o.relation != "<=" or o.name == "WEIGHTED" for o in orders.amplitude)
+    ):
+        raise ProcessError(
+            f"cannot read {text.strip()!r} as the overall orders of a decay chain; they end the line, "
+            "and are upper limits on the model's own orders, as in '@1 NP=1'"
+        )
+
+    def limited(step: ProcessDefinition) -> ProcessDefinition:
+        limits = (*step.amplitude_orders, *orders.amplitude)
+        return replace(step, amplitude_orders=limits, decays=tuple(map(limited, step.decays)))
+
+    return replace(
+        limited(chain), overall_orders=orders.amplitude, text=" ".join([chain.text, "@1", *orders.words])
+    )
 
 
 def _chain(pending: list[str], vocabulary: Vocabulary, depth: int) -> ProcessDefinition:

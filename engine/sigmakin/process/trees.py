@@ -24,8 +24,10 @@ from sigmakin.model.model import (
     is_fermion,
 )
 from sigmakin.process.currents import Current, Join, Recursion, VertexIndex, below, members
+from sigmakin.process.definition import OrderLimit
 from sigmakin.process.fermion_lines import ambiguous_vertex
 from sigmakin.process.flavours import FlavouredLeg, Flavours
+from sigmakin.process.grading import Grading
 from sigmakin.process.selection import OrderPowers, Selection, Tag
 
 UNIT = ""  # the coupling of a vertex that only contracts indices
@@ -142,6 +144,12 @@ def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], b
     kept, selection = _select(
         index, flavours, incoming, lambda s: Recursion(index, leaves, s, weights).closed_trees()
     )
+    if limits := flavours.definition.overall_orders:
+        kept = {orders: _within(limits, joins) for orders, joins in kept.items()}
+        if not any(kept.values()):
+            raise ProcessError(
+                f"a subprocess of {flavours.definition.text} has no diagram within the overall orders"
+            )
     interferes = [[selection.interfere(first, second) for second in kept] for first in kept]
     if all(map(all, interferes)):
         trees = Trees(legs, [[join for joins in kept.values() for join in joins]], [[True]])
@@ -149,6 +157,17 @@ def grow(index: VertexIndex, flavours: Flavours, is_heavy: Callable[[Current], b
         trees = Trees(legs, list(kept.values()), interferes)
     _check_supported(index, trees)
     return trees
+
+
+def _within(limits: Sequence[OrderLimit], joins: list[Join]) -> list[Join]:
+    """The closing vertices with only those diagrams whose orders, decays included, keep to the limits."""
+    by_orders = Grading([limit.name for limit in limits]).split(Current(0, VACUUM, joins))
+    return [
+        join
+        for powers, current in by_orders.items()
+        if all(power <= limit.value for power, limit in zip(powers, limits, strict=True))
+        for join in current.joins
+    ]
 
 
 def _leaves(index: VertexIndex, flavours: Flavours, externals: Iterator[Current]) -> list[Current]:

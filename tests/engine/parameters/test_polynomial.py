@@ -61,6 +61,18 @@ def test_the_terms_are_those_that_the_process_has(shared_bridge, batch_of):
     assert bridge.polynomial(momenta[:0], ["cfive", "cGlue"]).powers.tolist() == result.powers.tolist()
 
 
+def test_overall_orders_leave_one_operator_in_a_whole_chain(shared_bridge, batch_of):
+    chain = "u u~ > v eta NP=1, v > e+ e- a NP=1"
+    each, overall = (shared_bridge(chain + end, model="probe") for end in ("", " @1 NP=1"))
+    momenta, _ = batch_of(each)
+    full, cut = (own.polynomial(momenta, ["cFour", "cOdd"]) for own in (each, overall))
+    assert cut.powers.tolist() == [[0, 0], [1, 0], [2, 0], [0, 2]]  # the dipole flips a helicity
+    assert full.powers.tolist() == [*cut.powers.tolist(), [1, 2], [2, 2]]
+    np.testing.assert_allclose(
+        cut.coefficients, full.coefficients[:, :4], 1e-10, 1e-14 * cut.coefficients.max()
+    )
+
+
 def test_the_bridges_own_values_of_the_names_do_not_matter(shared_bridge, batch_of):
     process, _, names = CASES["an interference alone"]
     at_zero = shared_bridge(process, model="probe", parameters={"cFour": 0, "ee": 0})

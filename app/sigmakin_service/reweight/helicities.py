@@ -42,7 +42,7 @@ class HelicitySurvey:
 def _with_every_helicity(
     events: Events, rows: np.ndarray, batchers: Sequence[Batcher], size: int
 ) -> tuple[Events, np.ndarray]:
-    """About `size` copies of events, one for each helicity, and the row of `events` that each is a copy of."""
+    """About `size` copies of events, one for each helicity, and the row of `events` that each copies."""
     helicities = [_helicities(group, events.numbers[group.rows[0]], batchers) for group in events.groups]
     rows = rows[: max(_FEWEST_EVENTS, size // max(map(len, helicities)))]
     groups: list[EventGroup] = []

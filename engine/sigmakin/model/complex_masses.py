@@ -22,6 +22,7 @@ from sigmakin.model.structures import LORENTZ_TENSORS
 FIXED, COMPLEX_MASS = WIDTH_SCHEMES = ("fixed", "complex_mass")
 
 _W = 24
+_UNRESTRICTED_W_MASS = 80.385  # MadGraph's default where no restriction card gives it numbers to start from
 _W_MASS = "cmath.sqrt(MZ**2/2 + cmath.sqrt(MZ**4/4 - aEW*cmath.pi*MZ**2/(Gf*cmath.sqrt(2))))"
 _FERMI_CONSTANT = "aEW*cmath.pi*MZ**2/(cmath.sqrt(2)*{w}**2*(MZ**2 - {w}**2))"
 
@@ -49,7 +50,7 @@ def with_masses_as_inputs(
     values = {p.name: p.default for p in external} | {name: v or 0.0 for name, v in (card or {}).items()}
     if w_mass := _w_mass_from_fermi_constant(source, masses.get(_W, ZERO), values):
         external = [p for p in external if p.name != "Gf"]
-        external.append(ExternalParameter(masses[_W], float(f"{w_mass:.6e}"), "MASS", (_W,)))
+        external.append(ExternalParameter(masses[_W], _UNRESTRICTED_W_MASS, "MASS", (_W,)))
         internal = [p for p in internal if p.name != masses[_W]]
         internal.append(InternalParameter("Gf", _FERMI_CONSTANT.format(w=masses[_W])))
         card = card and {**card, masses[_W]: w_mass}

@@ -115,3 +115,8 @@ def test_four_majorana_fermions_cancel_a_heavy_exchange(added_bridge):
     )
     momenta = random_events(both, 8, energy=300.0)
     assert (both.sequence(momenta).me < 1e-10 * exchange.sequence(momenta).me).all()
+
+
+def test_a_backward_vertex_on_a_line_that_reverses_twice_is_refused(exotic_bridge):
+    with pytest.raises(ProcessError, match=r"vertex of e- u vlq~: .* on a fermion line that reverses"):
+        exotic_bridge("e+ e- > vlq vlq~ NP=0")

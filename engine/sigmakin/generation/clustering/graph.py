@@ -59,9 +59,8 @@ class VertexUse(NamedTuple):
     legs: tuple[int, ...]  # on which the first two parts of a join sit
 
 
-Joins = dict[
-    Parts, list[VertexUse]
-]  # vertices of one order in QCD that join the same parts count as one join
+# Vertices of one order in QCD that join the same parts count as one join.
+Joins = dict[Parts, list[VertexUse]]
 
 
 class SubprocessGraph:

@@ -21,7 +21,6 @@ from sigmakin.color.labels import (
     SECOND,
     Links,
     is_junction,
-    junction_labels,
     junctions,
     leg_of,
     renamed,
@@ -29,6 +28,7 @@ from sigmakin.color.labels import (
     with_seconds,
 )
 from sigmakin.color.symmetry import determinant, exchanges, junction_pairs, standard
+from sigmakin.color.tensors import identity, named_tensor
 from sigmakin.model.model import Factor, Structure
 
 Flow = tuple[tuple[int, int], ...]
@@ -40,42 +40,11 @@ COLORS = 3
 _VERTEX, _PART, _SUMMED = 100, 200, 300
 _ROUNDING = 1e-12  # a smaller weight is what is left of terms that cancel
 
-# Each tensor is a sum of terms, and each term has a weight and some lines. The numbers on a line are the
-# places of the tensor's indices. `_J` is a junction of the tensor's own.
-_Terms = Sequence[tuple[complex, Sequence[Sequence[int]]]]
-_J = junction_labels(0)
-_IDENTITIES: Mapping[int, _Terms] = {  # by the representation of the first index
-    1: [(1, [])],
-    3: [(1, [(0, 1)])],
-    -3: [(1, [(1, 0)])],
-    6: [(1, [(0, 1), (SECOND, 1 + SECOND)])],
-    -6: [(1, [(1, 0), (1 + SECOND, SECOND)])],
-    8: [(2, [(0, 1, 0)])],
-}
-_TENSORS: Mapping[str, _Terms] = {
-    "T": [(1, [(1, 0, 2)])],
-    "f": [(-2j, [(0, 1, 2, 0)]), (2j, [(0, 2, 1, 0)])],
-    "d": [(2, [(0, 1, 2, 0)]), (2, [(0, 2, 1, 0)])],
-    "T6": [(2, [(1, 0, 2), (1 + SECOND, 2 + SECOND)])],  # the generator acts on either index
-    "K6": [(1, [(0, 1), (SECOND, 2)])],
-    "K6Bar": [(1, [(1, 0), (2, SECOND)])],
-    "Epsilon": [(1, [(0, _J[0]), (1, _J[1]), (2, _J[2])])],
-    "EpsilonBar": [(1, [(_J[0], 0), (_J[1], 1), (_J[2], 2)])],
-}
-
 
 def external(leg: int, color: int) -> Tensor:
     """The colour of an external leg: a Kronecker delta with the open index. For an octet it is 2 Tr(T T)."""
-    ((links, weight),) = _placed(_IDENTITIES[color], {0: leg, 1: OPEN})
+    ((links, weight),) = identity(color, (leg, OPEN))
     return ((tuple(sorted(links.items())), float(weight.real)),)
-
-
-def _placed(terms: _Terms, names: Mapping[int, int]) -> list[tuple[Links, complex]]:
-    """A row of the tables above, with labels in the places of its indices."""
-    return [
-        (renamed(itertools.chain(*map(itertools.pairwise, paths)), with_seconds(names)), weight)
-        for weight, paths in terms
-    ]
 
 
 def _contract(
@@ -190,8 +159,9 @@ def _factor_flows(
         labels.append(_VERTEX + index - 1 if index > 0 else _SUMMED + sum(map(len, copies.values())))
         if index < 0:
             copies[index].append(labels[-1])
-    terms = _IDENTITIES[colors[factor.indices[0] - 1]] if factor.name == "Identity" else _TENSORS[factor.name]
-    return _placed(terms, dict(enumerate(labels)) | dict(zip(_J, junction_labels(number), strict=True)))
+    if factor.name == "Identity":
+        return identity(colors[factor.indices[0] - 1], labels)
+    return named_tensor(factor.name, labels, number)
 
 
 @functools.lru_cache(maxsize=1 << 18)

@@ -37,7 +37,9 @@ from sigmakin.process.rules import Coefficient, common_factor
 from sigmakin.tasks.kinematics import Denominator
 from sigmakin.tasks.vertex_sum import probe
 
-MAX_TERMS = 1_000_000  # of the currents of one family; it bounds the time and the memory that compiling takes
+MAX_VERTICES = (
+    1_000_000  # of the currents of one family; it bounds the time and the memory that compiling takes
+)
 Series = dict[VariableProduct, ScaledCurrent]  # a current as a polynomial in the variables
 
 _ONE = Coefficient(1)
@@ -73,7 +75,7 @@ class _Expander(CurrentAlgebra):
         self._degree = 1 if first_order else math.inf
         self._series: dict[HelicityCurrent, Series] = {}
         self._shares = functools.cache(self._shares_of)
-        self._terms_left = MAX_TERMS
+        self._terms_left = MAX_VERTICES
 
     def amplitudes(self, plain: Amplitudes, products: list[VariableProduct]) -> Amplitudes:
         """The first call fills `products`. Other polarisations have amplitudes for the same ones."""
@@ -155,7 +157,7 @@ class _Expander(CurrentAlgebra):
         self._terms_left -= terms
         if self._terms_left < 0:
             raise ComplexityError(
-                f"a subprocess needs more than {MAX_TERMS} vertices for these parameters; name fewer"
+                f"a subprocess needs more than {MAX_VERTICES} vertices for these parameters; name fewer"
             )
 
     def _coefficient_series(self, coefficient: Coefficient) -> dict[VariableProduct, Coefficient]:

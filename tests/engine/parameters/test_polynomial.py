@@ -1,11 +1,15 @@
+import re
+
 import numpy as np
 import pytest
 
 import sigmakin
+from sigmakin.amplitude import expansion as amplitude_expansion
 from sigmakin.amplitude import pattern
 from sigmakin.api.results import Request
 from sigmakin.errors import ComplexityError, ParameterError
-from support import assert_close, forget_compiled
+from sigmakin.parameters import expansion, scans, subject
+from support import ROOT, assert_close, forget_compiled
 
 QUARKS = {"labels": {"q": ["u", "u~"]}}
 CASES = {
@@ -167,3 +171,10 @@ def test_an_expansion_is_compiled_ahead_of_time_and_once(shared_bridge, backend,
     assert sigmakin.is_compiled(bridge.resolved, backend.target, parts)
     elsewhere = shared_bridge("u u~ > a a", model="probe", parameters={"ee": 0.123})
     assert elsewhere.evaluator.missing_parts(request) == parts
+
+
+def test_the_stated_limits_are_the_engines():
+    modules = amplitude_expansion, pattern, subject, scans
+    limits = [value for module in modules for name, value in vars(module).items() if name.startswith("MAX_")]
+    stated = re.findall(r"\| ([\d,]+) \|$", (ROOT / "docs" / "eft.md").read_text(), re.MULTILINE)
+    assert {int(number.replace(",", "")) for number in stated} == {*limits, expansion.MAX_TERMS}

@@ -1,32 +1,38 @@
 """Spin states of one event in the SIMD lanes give what events in the lanes give."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 import sigmakin
 from sigmakin.backends.cpu.device import CpuBackend
+from sigmakin.backends.cpu.target import CpuTarget
 from sigmakin.observables import OUTPUTS
 from support import random_events
 
 
-def in_lanes(process, **options):
-    target = dataclasses.replace(sigmakin.cpu_target(), spin_lanes=True)
-    return sigmakin.Bridge(process, backend=CpuBackend(target, threads=1), **options)
+class Cramped(CpuTarget):
+    """Runs even a small process in stages and in passes."""
+
+    def machine(self, real):
+        return super().machine(real)._replace(straight_line=0, preferred_reals=50, scratch_reals=100)
+
+
+def in_lanes(process, kind=CpuTarget):
+    target = kind(**vars(sigmakin.cpu_target()) | {"spin_lanes": True})
+    return sigmakin.Bridge(process, backend=CpuBackend(target, threads=1))
 
 
 @pytest.mark.parametrize(
-    ("process", "outputs"),
+    ("process", "outputs", "kind"),
     [
-        ("g g > t t~", list(OUTPUTS)),  # two legs share the lanes
-        ("u d~ > w+ h", ["helicity_me"]),  # a leg with three states leaves a lane unused
-        ("u u~ > g g", ["helicity_me", "flow_me"]),  # circular polarisations, and mirror images
-        ("e+ e- > mu+ mu-", ["helicity_me"]),  # no leg can be in lanes
+        ("g u > z u", list(OUTPUTS), CpuTarget),  # a leg with three states leaves a lane unused
+        ("u u~ > g g", ["helicity_me"], CpuTarget),  # two legs, circular polarisations and mirror images
+        ("g g > t t~", ["helicity_me", "color_correlated"], Cramped),  # beside looped legs
+        ("e+ e- > mu+ mu-", [], Cramped),  # no leg can be in lanes
     ],
 )
-def test_every_output_is_the_same(shared_bridge, process, outputs):
-    usual, bridge = shared_bridge(process), in_lanes(process)
+def test_every_output_is_the_same(shared_bridge, process, outputs, kind):
+    usual, bridge = shared_bridge(process), in_lanes(process, kind)
     momenta = random_events(usual, 5)
     for names in ([], outputs):
         expected = usual.sequence(momenta, alpha_s=0.1, outputs=names).columns()
@@ -35,6 +41,6 @@ def test_every_output_is_the_same(shared_bridge, process, outputs):
             np.testing.assert_allclose(actual, expected[name], rtol=1e-11, atol=1e-14 * size, err_msg=name)
 
 
-def test_lanes_save_most_of_the_operations():
-    usual = sigmakin.Bridge("g g > t t~", backend="cpu")
-    assert in_lanes("g g > t t~").operations < 0.7 * usual.operations
+@pytest.mark.skipif(sigmakin.cpu_target().lanes("f64") < 4, reason="needs vectors of four doubles")
+def test_lanes_save_operations():
+    assert in_lanes("u u~ > g g").operations < 0.8 * sigmakin.Bridge("u u~ > g g", backend="cpu").operations

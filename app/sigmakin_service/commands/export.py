@@ -9,6 +9,7 @@ from pathlib import Path
 import sigmakin
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError
+from sigmakin.model.catalog import load_model
 from sigmakin_service.commands.options import add_process_options, bridge_spec
 from sigmakin_service.export.library import SIGNATURE, SUFFIXES, export
 from sigmakin_service.export.parameter_file import FIRST_WORD, Description
@@ -100,7 +101,7 @@ def _write_parameters(arguments: argparse.Namespace) -> None:
         )
     spec = dataclasses.replace(built, param_card=given.param_card, parameters=given.parameters)
     if given.param_card is None:  # the settings then change the point that the library was built with
-        spec = dataclasses.replace(built, parameters=_merged(built.parameters, given.parameters))
+        spec = _with_settings(built, given.parameters, arguments.models)
     content = description.parameter_file(_resolve(spec, arguments))
     with whole_file(arguments.output) as stream:
         stream.write(content)
@@ -118,10 +119,12 @@ def _spec(base: sigmakin.BridgeSpec, arguments: argparse.Namespace) -> sigmakin.
     return bridge_spec(base.process, argparse.Namespace(**vars(arguments) | absent))
 
 
-def _merged(earlier: Settings, later: Settings) -> Settings:
-    """The names of parameters may be written in any case."""
-    replaced = {name.lower() for name in later}
-    return {**{name: value for name, value in earlier.items() if name.lower() not in replaced}, **later}
+def _with_settings(spec: sigmakin.BridgeSpec, settings: Settings, models: Path | None) -> sigmakin.BridgeSpec:
+    """Each replaces the spec's own value of that parameter, however the two spell its name."""
+    name_of = load_model(spec.model, models, spec.width_scheme).inputs.external_name
+    replaced = set(map(name_of, settings))
+    kept = {name: value for name, value in spec.parameters.items() if name_of(name) not in replaced}
+    return dataclasses.replace(spec, parameters={**kept, **settings})
 
 
 def _resolve(spec: sigmakin.BridgeSpec, arguments: argparse.Namespace) -> Resolved:

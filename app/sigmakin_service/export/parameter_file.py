@@ -22,6 +22,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from sigmakin.api.spec import BridgeSpec
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.errors import InputError, ModelError, ParameterError
@@ -30,6 +32,7 @@ from sigmakin_service.export.values import ValueList
 
 FORMAT = 1  # of the file and of the description
 FIRST_WORD = "sigmakin-parameters"
+_ROUNDING = 1e-10  # formulas may cancel digits, and another machine rounds its functions differently
 _MARK = b"sigmakin export description "
 
 
@@ -39,6 +42,7 @@ class Description:
 
     spec: BridgeSpec
     model_digest: str
+    generic: list[list[Any]]  # the free parameters of each generic point of the model, and the numbers there
     code_id: str
     traits: list[list[Any]]  # each coupling's name and power of g_s, and what `_assumed` says of it
     values: ValueList
@@ -50,7 +54,12 @@ class Description:
             for name, powers in resolved.source.traits.items()
             for power, trait in powers.items()
         ]
-        return cls(resolved.spec, resolved.model.digest, resolved.code_id, traits, values)
+        model = resolved.model
+        generic = [
+            [dict(each.external), values.at(model.interactions, each).tolist()]
+            for each in model.generic_points()
+        ]
+        return cls(resolved.spec, model.digest, generic, resolved.code_id, traits, values)
 
     @classmethod
     def read(cls, library: Path) -> Self:
@@ -99,7 +108,7 @@ class Description:
         return b"%s %08x\n" % (text, zlib.crc32(b"".join(text.split())))
 
     def _check(self, resolved: Resolved) -> None:
-        if resolved.model.digest != self.model_digest:
+        if resolved.model.digest != self.model_digest and not self._has_same_formulas(resolved):
             raise ModelError(
                 f"the model {resolved.model.name} is not the one that the library was built with; "
                 "give that one with --models, or export the process again"
@@ -112,6 +121,20 @@ class Description:
                     f"{'constant' if is_constant else phase}, and at this point it is not; "
                     "export the process again with these parameters"
                 )
+
+    def _has_same_formulas(self, resolved: Resolved) -> bool:
+        """Another version of sigmakin may give the same model another digest."""
+        model, traits = resolved.model, resolved.source.traits
+        if any(power not in traits.get(name, ()) for name, power, *_ in self.traits):
+            return False
+        try:
+            return all(
+                free.keys() == resolved.point.external.keys()
+                and np.allclose(self.values.at(model.interactions, model.derive(free)), numbers, _ROUNDING, 0)
+                for free, numbers in self.generic
+            )
+        except (InputError, KeyError):
+            return False
 
 
 def _assumed(trait: Trait) -> tuple[str | None, bool]:

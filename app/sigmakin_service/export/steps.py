@@ -15,9 +15,10 @@ from sigmakin_service.export.point_tables import PointTables
 from sigmakin_service.export.recording import RecordedKernel, Recording, sequence_recipe
 
 WORD = 8  # bytes: a field of the control block, a real, and the alignment of every buffer
+Address = tuple[str, int, int]  # the fields of a `Binding` in C: its place, offset and row offset
 
 
-def whole_words(size: int) -> int:
+def _whole_words(size: int) -> int:
     return size + -size % WORD
 
 
@@ -30,11 +31,10 @@ class StepTables:
     def __init__(self, data: CData, interface: Interface, point: PointTables) -> None:
         self._data, self._interface, self._point = data, interface, point
         arrays = [*interface.columns, *interface.results]
-        sizes = (whole_words(each.dtype.itemsize) for each in arrays)
+        sizes = (_whole_words(each.dtype.itemsize) for each in arrays)
         *self.row_offsets, self._first_work = itertools.accumulate(sizes, initial=0)
-        self._places = {each.name: f"FIRST_COLUMN + {n}" for n, each in enumerate(arrays)} | {
-            "momenta": "MOMENTA"
-        }
+        self._places = {each.name: f"FIRST_COLUMN + {n}" for n, each in enumerate(arrays)}
+        self._places["momenta"] = "MOMENTA"
         self._bits = {each.name: 1 << n for n, each in enumerate(interface.results)}
         self.objects: dict[str, bytes] = {}  # by their tags
         self._declared: set[str] = set()
@@ -47,10 +47,8 @@ class StepTables:
         """The name of an array with a pipeline for each set of columns and each observable."""
         self._point.add(recording)
         found = []
-        interface = self._interface
-        for columns, outputs in itertools.product(
-            column_sets(interface.further_columns), interface.observables
-        ):
+        sets = column_sets(self._interface.further_columns)
+        for columns, outputs in itertools.product(sets, self._interface.observables):
             try:
                 fields = self._pipeline(recording.pipeline(sequence_recipe(columns, outputs)))
             except InputError as error:
@@ -66,7 +64,7 @@ class StepTables:
         blank.view(np.float64)[Header.STRONG_SQUARED] = 0  # it comes from the parameter file
         self.control_bytes = max(self.control_bytes, control.nbytes)
 
-        buffers: dict[str, tuple[str, int, int]] = {
+        buffers: dict[str, Address] = {
             name: ("CONTROL", start - 1, 0) if start else ("NOWHERE", 0, 0)
             for name, start in control.buffers(1).items()  # with a start of 1, only an absent buffer has 0
         }
@@ -76,19 +74,16 @@ class StepTables:
                 buffers[name] = self._places[column], 0, 0
             else:
                 buffers[name] = "WORK", 0, row_offset
-                row_offset += whole_words(dtype.itemsize)
+                row_offset += _whole_words(dtype.itemsize)
         self.row_bytes = max(self.row_bytes, row_offset)
 
-        def locate(binding: Binding) -> tuple[str, int, int]:
+        def locate(binding: Binding) -> Address:
             if isinstance(binding, Tally):
                 return "CONTROL", control.offset(binding), 0
             if isinstance(binding, Table):
-                start = self._point.start_of(binding)
-                return (
-                    ("DATA", self._data.offset(binding.array), 0)
-                    if start is None
-                    else ("POINT", WORD * start, 0)
-                )
+                if (start := self._point.start_of(binding)) is None:
+                    return "DATA", self._data.offset(binding.array), 0
+                return "POINT", WORD * start, 0
             if isinstance(binding, Stripe):
                 place, _, first = buffers[binding.buffer]
                 return place, 0, first + binding.part * pipeline.buffers[binding.buffer].dtype.base.itemsize
@@ -121,9 +116,7 @@ class StepTables:
             served.append(serves)
         return served[::-1]
 
-    def _step(
-        self, step: Step, control: ControlBlock, serves: int, bindings: list[tuple[str, int, int]]
-    ) -> str:
+    def _step(self, step: Step, control: ControlBlock, serves: int, bindings: list[Address]) -> str:
         kernel = step.kernel
         assert isinstance(kernel, RecordedKernel)
         if not isinstance(step.indices, Tally) and step.indices not in (Header.ROWS, Header.PADDED_ROWS):

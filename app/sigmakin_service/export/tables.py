@@ -20,6 +20,7 @@ from sigmakin_service.export.recording import Recording
 from sigmakin_service.export.steps import StepTables
 
 _CACHE_LINE = 64
+_FRAME_FIELDS = ("NEXT", "STRETCH", "COUNT", "TABLE", "BUFFERS")
 # More rows in a launch fill the vectors of more families, until the buffers fall out of the cache.
 _LAUNCH_BYTES, _FEWEST_ROWS, _MOST_ROWS = 1 << 20, 16, 4096
 
@@ -38,6 +39,8 @@ class Variant(NamedTuple):
 
 
 class LibraryTables:
+    """`data` and `macros` are for the C compiler, and `objects` for the linker."""
+
     def __init__(self, resolved: Resolved, interface: Interface, variants: Sequence[Variant]) -> None:
         self.data, self._interface = CData(), interface
         first = variants[0].single
@@ -52,9 +55,8 @@ class LibraryTables:
         self._define_subprocesses(first)
         self._define_couplings(first.squared_orders)
         faults = _faults(first.code.structure.legs, len(first.subprocesses))
-        self._define(
-            "Fault", "faults", [(f"EXPORTED_{status.name}", string_literal(text)) for status, text in faults]
-        )
+        causes = [(f"EXPORTED_{status.name}", string_literal(text)) for status, text in faults]
+        self._define("Fault", "faults", causes)
         rows = min(max(_LAUNCH_BYTES // steps.row_bytes, _FEWEST_ROWS), _MOST_ROWS)
         self.macros = {
             "FILE_FORMAT": f'"{parameter_file.FORMAT}"',
@@ -78,10 +80,7 @@ class LibraryTables:
             "ROW_BYTES": steps.row_bytes,
             "LAUNCH_ROWS": rows - rows % _FEWEST_ROWS,
             "MOST_BUFFERS": steps.most_buffers,
-            **{
-                f"FRAME_{name}": getattr(frame, name)
-                for name in ("NEXT", "STRETCH", "COUNT", "TABLE", "BUFFERS")
-            },
+            **{f"FRAME_{name}": getattr(frame, name) for name in _FRAME_FIELDS},
             **{f"FIELD_{field.name}": field.value for field in Header},
             "FIELD_SEGMENT_ROWS": segment_field(0, Segment.ROWS),
             "FIELD_FAULT": segment_field(0, Segment.FAULT),
@@ -114,19 +113,11 @@ class LibraryTables:
 
     def _define_subprocesses(self, recording: Recording) -> None:
         rows = []
-        for each, structure in zip(
-            recording.subprocesses, recording.code.structure.subprocesses, strict=True
-        ):
+        families = (each.family for each in recording.code.structure.subprocesses)
+        for each, family in zip(recording.subprocesses, families, strict=True):
             tables = [np.array(table, np.int32) for table in (each.helicities, each.color_flows)]
-            rows.append(
-                (
-                    tuple(each.pdg_ids),
-                    tuple(each.colors),
-                    structure.family,
-                    *map(len, tables),
-                    *map(self.data.offset, tables),
-                )
-            )
+            particles = tuple(each.pdg_ids), tuple(each.colors)
+            rows.append((*particles, family, *map(len, tables), *map(self.data.offset, tables)))
         self._define("Subprocess", "subprocesses", rows)
 
     def _define_couplings(self, orders: Sequence[Mapping[str, int]]) -> None:

@@ -104,8 +104,19 @@ def test_a_point_for_which_the_kernels_do_not_hold_is_refused(tops):
         special = dataclasses.replace(resolved, source=dataclasses.replace(resolved.source, traits=general))
         with pytest.raises(ParameterError, match=f"take the coupling {re.escape(name)} to be {wanted}"):
             description.parameter_file(special)
+
+
+def test_a_model_is_known_by_its_formulas_where_its_digest_has_changed(mixed, mixed_bridge):
+    description = dataclasses.replace(Description.read(mixed.path), model_digest="of another version")
+    assert (
+        description.parameter_file(mixed_bridge.resolved)
+        == mixed.path.with_suffix(".parameters").read_bytes()
+    )
     with pytest.raises(ModelError, match="not the one that the library was built with"):
-        description.parameter_file(resolve("g g > t t~ g", model="sm-no_b_mass"))
+        description.parameter_file(resolve("u u~ > z g", model="sm-no_b_mass"))
+    description.generic[-1][1][-1] *= 1 + 1e-6
+    with pytest.raises(ModelError, match="not the one that the library was built with"):
+        description.parameter_file(mixed_bridge.resolved)
 
 
 @pytest.mark.parametrize(

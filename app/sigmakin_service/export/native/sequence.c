@@ -89,7 +89,8 @@ static int explain(const Call *call, size_t event, int code) {
 static int run(const Call *call, Launch *launch, const Pipeline *pipeline, Mask wanted) {
   for (int n = 0; n < RESULTS; n++) {
     const Array *array = result_arrays + n;
-    char *result = wanted >> n & 1 ? call->results[n] + launch->start * array->row_bytes : room_for(array, launch);
+    char *result = room_for(array, launch);
+    if (wanted >> n & 1) result = call->results[n] + launch->start * array->row_bytes;
     launch->places[FIRST_RESULT + n] = (uintptr_t)result;
   }
   int64_t *control = memcpy((void *)launch->places[CONTROL], data + pipeline->control, pipeline->control_bytes);
@@ -109,7 +110,8 @@ static int run(const Call *call, Launch *launch, const Pipeline *pipeline, Mask 
     }
     step->kernel(frame, call->workspace);
     int64_t fault = control[FIELD_FAULT];
-    if (fault != INT64_MAX) return explain(call, launch->start + fault / FAULTS_PER_ROW, fault % FAULTS_PER_ROW);
+    if (fault != INT64_MAX)
+      return explain(call, launch->start + fault / FAULTS_PER_ROW, fault % FAULTS_PER_ROW);
   }
   return EXPORTED_OK;
 }
@@ -152,7 +154,7 @@ static int evaluate(Call *call) {
   if (!call->momenta) return failure(EXPORTED_BAD_CALL, "the momenta are null");
   if (!wanted) return failure(EXPORTED_BAD_CALL, "no result is asked for");
   if (EXPORTED_SUBPROCESSES > 1 && !call->columns[SUBPROCESS_COLUMN])
-    return failure(EXPORTED_BAD_CALL, "the column subprocess is required, since the library has %d subprocesses",
+    return failure(EXPORTED_BAD_CALL, "the column subprocess is required, since there are %d subprocesses",
                    EXPORTED_SUBPROCESSES);
   const InstructionSet *kernels = call->parameters->kernels;
   const Pipeline *const *pipelines = has_few(call, kernels->few) ? kernels->single : kernels->batch;
@@ -183,7 +185,8 @@ static int finish(const Call *call, int status) {
     const Array *array = result_arrays + n;
     if (array->is_index) {
       int *indices = (int *)call->results[n];
-      for (size_t row = 0; row < call->events; row++) indices[row] = (status ? -1 : indices[row]) + call->origin;
+      for (size_t row = 0; row < call->events; row++)
+        indices[row] = (status ? -1 : indices[row]) + call->origin;
       continue;
     }
     double *numbers = (double *)call->results[n];
@@ -193,7 +196,7 @@ static int finish(const Call *call, int status) {
       if (isnan(numbers[place])) abnormal = place / width;
   }
   if (abnormal == call->events) return status;
-  return failure(EXPORTED_NO_RESULT, "event %zu is valid but has no finite result, as on the pole of a propagator",
+  return failure(EXPORTED_NO_RESULT, "event %zu is valid but has no finite result, as on a propagator's pole",
                  abnormal + call->origin);
 }
 

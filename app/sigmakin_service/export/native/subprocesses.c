@@ -44,7 +44,8 @@ int exported_find(const int *pdg_ids, int *subprocess, int *order) {
   int found = -1, matches = search(pdg_ids, false, &found);
   if (!matches && order) matches = search(pdg_ids, true, &found);
   if (!matches)
-    return failure(EXPORTED_NO_SUBPROCESS, "no subprocess has these PDG codes%s", order ? "" : " in this order");
+    return failure(EXPORTED_NO_SUBPROCESS, "no subprocess has these PDG codes%s",
+                   order ? "" : " in this order");
   if (matches > 1)
     return failure(EXPORTED_NO_SUBPROCESS, "%d subprocesses have these PDG codes, through different decays; "
                    "choose one by its index", matches);

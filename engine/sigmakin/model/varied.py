@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
 NameProduct = tuple[str, ...]  # a product of parameters: their sorted names, each as often as its power
-Function = Callable[[complex], complex]
+_ComplexFunction = Callable[[complex], complex]
 
 _CANCELLED = 1e-14  # a sum that is this small beside one of its terms is only rounding
 _MOST_PRODUCTS = 100_000  # of terms, in one multiplication; it bounds the time that a formula takes
 _HIGHEST_EXPONENT = 32
-_DERIVATIVES: dict[str, Function] = {
+_DERIVATIVES: dict[str, _ComplexFunction] = {
     "sqrt": lambda z: 0.5 / cmath.sqrt(z),
     "exp": cmath.exp,
     "log": lambda z: 1 / z,
@@ -59,7 +59,7 @@ class Varied:
         return sorted({name for product in self.terms for name in product})
 
     @abstractmethod
-    def composed(self, what: str, function: Function, derivative: Function) -> Self | complex:
+    def composed(self, what: str, function: _ComplexFunction, derivative: _ComplexFunction) -> Self | complex:
         """`function` of this number. `what` names the function in an error."""
 
     @abstractmethod
@@ -156,7 +156,7 @@ class Varied:
     def _refusal(self, what: str) -> DependenceError:
         return DependenceError(f"takes {', '.join(self.names[:8])} through {what}")
 
-    def _mapped(self, function: Function) -> Self | complex:
+    def _mapped(self, function: _ComplexFunction) -> Self | complex:
         return self._total((product, function(value)) for product, value in self.terms.items())
 
     def _total(self, terms: Iterable[tuple[NameProduct, complex]]) -> Self | complex:
@@ -175,7 +175,7 @@ class Exact(Varied):
     def of(cls, name: str) -> Exact:
         return cls({(name,): 1.0})
 
-    def composed(self, what: str, function: Function, derivative: Function) -> complex:
+    def composed(self, what: str, function: _ComplexFunction, derivative: _ComplexFunction) -> complex:
         raise self._refusal(what)
 
     def _products(self, other: Mapping[NameProduct, complex]) -> Iterable[tuple[NameProduct, complex]]:
@@ -197,7 +197,7 @@ class FirstOrder(Varied):
     def of(cls, name: str, value: float) -> FirstOrder:
         return cls({(): value, (name,): 1.0})
 
-    def composed(self, what: str, function: Function, derivative: Function) -> Self | complex:
+    def composed(self, what: str, function: _ComplexFunction, derivative: _ComplexFunction) -> Self | complex:
         value = self.terms.get((), 0.0)
         result = function(value)
         try:

@@ -3,25 +3,21 @@
 Whatever cannot be had exactly is refused here, by the name of the parameter.
 """
 
-import functools
-import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from sigmakin.errors import InputError, ParameterError
+from sigmakin.errors import ParameterError
 from sigmakin.model.derivation import Derivation, FormulaFault
 from sigmakin.model.inputs import AUTO, listing
 from sigmakin.model.model import ParameterPoint
 from sigmakin.model.varied import Exact, FirstOrder, NameProduct, Varied, varied_terms
+from sigmakin.parameters.auto_widths import moved_widths
 from sigmakin.parameters.subject import STRONG_POWERS, Subject
 from sigmakin.process.rules import Mass, Symbol
 
 SymbolTerms = Mapping[Symbol | Mass, Mapping[NameProduct, complex]]
 _ROUNDING = 1e-12  # relative: what is left of an imaginary part that is zero
-_NUDGE = (
-    0.01  # relative, or absolute from 0: the change by which an Auto width is seen to depend on a parameter
-)
 
 
 def symbol_terms(subject: Subject, names: Sequence[str], first_order: bool) -> SymbolTerms:
@@ -41,12 +37,12 @@ def symbol_terms(subject: Subject, names: Sequence[str], first_order: bool) -> S
     auto = [name for name, value in subject.settings.items() if value is None]
     point = formulas.point(auto)
     if isinstance(point, FormulaFault) and point.origin in auto:
-        point = formulas.point(_moved_widths(subject, names, auto, first_order))
+        point = formulas.point(moved_widths(subject, names, auto, first_order))
     if isinstance(point, FormulaFault) and point.origin in auto:
-        moves = functools.partial(_moves, subject, point.origin, first_order)
-        causes = listing(next(([name] for name in names if moves(name)), names))
+        causes = (name for name in names if moved_widths(subject, [name], [point.origin], first_order))
+        cause = next(causes, listing(names))
         raise formulas.refusal(
-            f"{point.origin} is {AUTO}, and depends on {causes}. Give that width in GeV, or use scan"
+            f"{point.origin} is {AUTO}, and can depend on {cause}. Give that width in GeV, or use scan"
         )
     if isinstance(point, FormulaFault):
         others = "scan" if first_order else "scan or gradient"
@@ -121,29 +117,3 @@ class _Formulas:
                 raise self.refusal(f"{names} stands in a form factor or a custom propagator. Use scan")
             if not self._first_order:
                 raise self.refusal(f"{cause} stands in a propagator. Use scan or gradient")
-
-
-def _moves(subject: Subject, width: str, first_order: bool, name: str) -> bool:
-    return bool(_moved_widths(subject, [name], [width], first_order))
-
-
-def _moved_widths(subject: Subject, names: Sequence[str], widths: list[str], first_order: bool) -> list[str]:
-    """Those of the Auto widths that depend on some of the parameters."""
-    own, generator = subject.point, random.Random(0)
-    values = {name: own.external[name] for name in names}
-    try:
-        moved = subject.changed_point(
-            {n: x + (x or 1) * _NUDGE * generator.uniform(0.5, 1) for n, x in values.items()}
-        )
-    except InputError:
-        return widths
-    particles = subject.resolved.model.interactions.particles
-    # A polynomial must hold for any values, and a mass that changes far enough opens new decays.
-    if not first_order and any(
-        moved.masses[p.mass] != own.masses[p.mass] for p in particles.values() if p.mass
-    ):
-        return widths
-    changed = {
-        particles[pdg].width for pdg, table in own.decay_tables.items() if moved.decay_tables[pdg] != table
-    }
-    return [width for width in widths if width in changed]

@@ -19,7 +19,7 @@ from sigmakin.errors import ComplexityError
 from sigmakin.model.model import ParameterPoint
 from sigmakin.model.varied import DependenceError, Exact, NameProduct, varied_terms
 from sigmakin.parameters.dependence import SymbolTerms, symbol_terms
-from sigmakin.parameters.subject import STRONG_POWERS, FamilyInputs, Subject, Variant
+from sigmakin.parameters.subject import STRONG_POWERS, AlikeSubprocesses, FamilyInputs, Subject
 from sigmakin.process.rules import Mass
 from sigmakin.process.size import MAX_EFFORT, MAX_FAMILY_EFFORT
 
@@ -38,7 +38,7 @@ class _Variable(NamedTuple):
 
 
 class VariantExpansion:
-    def __init__(self, variant: Variant, values: SymbolValues, forms: Sequence[Form]) -> None:
+    def __init__(self, variant: AlikeSubprocesses, values: SymbolValues, forms: Sequence[Form]) -> None:
         self.subprocesses, self.values = variant.subprocesses, values
         self._variables = [Exact(form) if form else 0.0 for form in forms]
 
@@ -51,7 +51,7 @@ class VariantExpansion:
         return {key: weight for key, weight in varied_terms(total).items() if weight}
 
 
-class Expansion:
+class ParameterExpansion:
     """Of a bridge in some of its free parameters: exact, or to the first order about the bridge's values."""
 
     def __init__(self, subject: Subject, names: Sequence[str], first_order: bool) -> None:
@@ -103,7 +103,9 @@ def too_many_terms() -> ComplexityError:
     )
 
 
-def _variables(variant: Variant, read: list[int], terms: SymbolTerms) -> dict[tuple[Support, int], _Variable]:
+def _variables(
+    variant: AlikeSubprocesses, read: list[int], terms: SymbolTerms
+) -> dict[tuple[Support, int], _Variable]:
     """By their support, and their number among those that have it. The sparsest shifts become variables."""
     shifts: dict[NameProduct, np.ndarray] = defaultdict(lambda: np.zeros(2 * len(variant.symbols)))
     for number in read:

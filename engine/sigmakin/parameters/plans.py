@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from sigmakin.api.parameter_results import Point
 from sigmakin.compiler.resolution import Resolved
 from sigmakin.model.inputs import is_auto
-from sigmakin.parameters.expansion import Expansion
+from sigmakin.parameters.expansion import ParameterExpansion
 from sigmakin.parameters.scans import ScanPlan, plan_scan
 from sigmakin.parameters.subject import Subject
 
-ParameterPlan = Expansion | ScanPlan
+ParameterPlan = ParameterExpansion | ScanPlan
 
 
 def make_plan(
@@ -19,7 +19,7 @@ def make_plan(
     subject = bridge if isinstance(bridge, Subject) else Subject(bridge)
     if verb == "scan":
         return plan_scan(subject, points)
-    return Expansion(subject, subject.free_names(names), first_order=verb == "gradient")
+    return ParameterExpansion(subject, subject.free_names(names), first_order=verb == "gradient")
 
 
 def computes_widths(resolved: Resolved, points: Sequence[Point]) -> bool:

@@ -17,7 +17,7 @@ from sigmakin.errors import ComplexityError, InputError, ParameterError
 from sigmakin.model.inputs import ParameterSettings
 from sigmakin.model.model import ParameterPoint
 from sigmakin.parameters.dependence import check_is_real, symbol_terms
-from sigmakin.parameters.expansion import Expansion
+from sigmakin.parameters.expansion import ParameterExpansion
 from sigmakin.parameters.subject import Subject, spelt_out
 from sigmakin.parameters.vector_masses import require_vector_masses
 from sigmakin.process.rules import Mass, Symbol
@@ -30,7 +30,7 @@ _ROUNDING = 1e-13  # relative; a formula may round differently without depending
 
 
 class SharedPolynomial(NamedTuple):
-    expansion: Expansion
+    expansion: ParameterExpansion
     numbers: list[int]  # of its points
     values: Mapping[str, np.ndarray]  # of each of its parameters, at those points
 
@@ -51,14 +51,14 @@ class ScanPlan(NamedTuple):
 def plan_scan(subject: Subject, points: Sequence[Point]) -> ScanPlan:
     if len(points) > MAX_POINTS:
         raise ComplexityError(f"the scan has {len(points)} points; the limit is {MAX_POINTS}")
-    scan = _Scan(subject, points)
+    scan = _ScanPlanner(subject, points)
     polynomials = list(scan.polynomials())
     shared = {number for own in polynomials for number in own.numbers}
     singles = {number: scan.single(number) for number in range(len(points)) if number not in shared}
     return ScanPlan(len(points), polynomials, singles, scan.symbols, scan.warnings())
 
 
-class _Scan:
+class _ScanPlanner:
     def __init__(self, subject: Subject, points: Sequence[Point]) -> None:
         self._subject = subject
         self._changes = []
@@ -122,7 +122,7 @@ class _Scan:
         names = sorted(set().union(*changes) - common.keys())
         try:
             subject = self._subject.at(common, self._point(common, numbers[0])) if common else self._subject
-            expansion = Expansion(subject, names, first_order=False)
+            expansion = ParameterExpansion(subject, names, first_order=False)
         except InputError:  # the single points then say what is wrong with them, if anything is
             return None
         amplitudes = max(expansion.amplitudes)

@@ -22,8 +22,8 @@ STRONG_POWERS = {
 }  # the names that a model may give the strong coupling, with their power of g_s
 
 
-class Variant(NamedTuple):
-    """Subprocesses of one family that have the same symbols, as crossings of identical legs do."""
+class AlikeSubprocesses(NamedTuple):
+    """A *variant* of a family: subprocesses with the same symbols, such as `u g > u g` and `g u > u g`."""
 
     subprocesses: list[int]
     symbols: Sequence[Symbol | Mass]
@@ -32,7 +32,7 @@ class Variant(NamedTuple):
 class FamilyInputs(NamedTuple):
     outline: FamilyOutline
     read: list[int]  # the symbols of its vertices and propagators
-    variants: list[Variant]
+    variants: list[AlikeSubprocesses]
 
 
 class Subject:
@@ -91,7 +91,9 @@ class Subject:
         alike: dict[tuple[Symbol | Mass, ...], list[int]] = {}
         for member in outline.members:
             alike.setdefault(tuple(member.symbols), []).append(member.subprocess)
-        return FamilyInputs(outline, sorted(read), [Variant(own, symbols) for symbols, own in alike.items()])
+        return FamilyInputs(
+            outline, sorted(read), [AlikeSubprocesses(own, symbols) for symbols, own in alike.items()]
+        )
 
 
 def spelt_out(settings: ParameterSettings) -> Mapping[str, float | str]:

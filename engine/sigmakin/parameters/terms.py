@@ -10,7 +10,7 @@ import numpy as np
 from sigmakin.amplitude.pattern import VariableProduct
 from sigmakin.compiler.programs import Program
 from sigmakin.model.varied import NameProduct
-from sigmakin.parameters.expansion import MAX_TERMS, Expansion, too_many_terms
+from sigmakin.parameters.expansion import MAX_TERMS, ParameterExpansion, too_many_terms
 
 
 class VariantTerms(NamedTuple):
@@ -21,7 +21,7 @@ class VariantTerms(NamedTuple):
 class Terms:
     """`products` are those whose coefficient need not vanish: by degree, then in the order of the names."""
 
-    def __init__(self, expansion: Expansion, programs: Sequence[Program]) -> None:
+    def __init__(self, expansion: ParameterExpansion, programs: Sequence[Program]) -> None:
         self.variants: list[VariantTerms] = []
         self._places = {name: place for place, name in enumerate(expansion.names)}
         found: set[NameProduct] = {()}

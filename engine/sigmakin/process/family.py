@@ -15,7 +15,7 @@ from sigmakin.process.s_channels import SChannels, s_channels
 from sigmakin.process.trees import Trees, grow, in_standard_order
 
 
-class Quantity(Protocol):
+class SymbolKind(Protocol):
     """What a kernel must know of a symbol."""
 
     @property
@@ -25,7 +25,7 @@ class Quantity(Protocol):
     def is_real(self) -> bool: ...
 
 
-Symbols = dict[Quantity, int]  # the number by which coefficients name each
+Symbols = dict[SymbolKind, int]  # the number by which coefficients name each
 
 
 class Member(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 from sigmakin.amplitude.derived_symbols import SymbolValues
 from sigmakin.backends.library import load_module
 from sigmakin.errors import ComplexityError
-from sigmakin.parameters.expansion import Expansion
+from sigmakin.parameters.expansion import ParameterExpansion
 from sigmakin.parameters.scans import ScanPlan
 from sigmakin.runtime.code import LoadedCode, LoadedProgram
-from sigmakin.runtime.kernels.combination import Sums, combination, encode, event_settings
+from sigmakin.runtime.kernels.combination import EntrySums, combination, encode, event_settings
 from sigmakin.runtime.kernels.control import Header
 from sigmakin.runtime.pipeline import Role, Stripe, Table
 from sigmakin.runtime.point import LoadedPoint, constant_table
@@ -37,7 +37,7 @@ class ParameterSteps:
             self.pipeline.declare("chosen_helicity", np.int32)
             self._set("choose_helicity", {"helicity_numbers": code.helicity_numbers()})
 
-    def expand(self, expansion: Expansion) -> None:
+    def expand(self, expansion: ParameterExpansion) -> None:
         programs = self._code.programs_of(expansion.part(self.one_helicity))
         values = []
         for variants, (program, _, _) in zip(expansion.variants, programs, strict=True):
@@ -47,7 +47,7 @@ class ParameterSteps:
             values.append(np.vstack([own.bases, *(symbol.values(own) for symbol in program.derived_symbols)]))
         self._evaluate(programs, values, expansion.alpha_s, 0)
 
-    def evaluate_singly(self, plan: ScanPlan, part: str) -> list[Sums]:
+    def evaluate_singly(self, plan: ScanPlan, part: str) -> list[EntrySums]:
         """The part's programs write one slot each. Returns the entries that the single points fill."""
         programs, subprocesses = self._code.programs_of(part), self._code.structure.subprocesses
         places = {symbol: place for place, symbol in enumerate(plan.symbols)}
@@ -59,9 +59,11 @@ class ParameterSteps:
             self._evaluate(programs, [values[table] for table in tables], alpha_s, slot)
         # The kernel of a family whose amplitudes vanish may write nothing.
         written = [number for number, own in enumerate(subprocesses) if programs[own.family].program.slots]
-        return [Sums(written, [([entry], [slot], np.ones(1)) for slot, entry in enumerate(plan.singles)])]
+        return [
+            EntrySums(written, [([entry], [slot], np.ones(1)) for slot, entry in enumerate(plan.singles)])
+        ]
 
-    def combine(self, column: str, shape: tuple[int, ...], sums: Sequence[Sums], tile: int = 1) -> None:
+    def combine(self, column: str, shape: tuple[int, ...], sums: Sequence[EntrySums], tile: int = 1) -> None:
         """Fill entries of the result of that name. Those that no call fills are 0."""
         buffer, pipeline = f"result_{column}", self.pipeline
         if clears := buffer not in pipeline.buffers:

@@ -13,14 +13,14 @@ from sigmakin.api.results import Request
 from sigmakin.errors import BatchError
 from sigmakin.model.varied import NameProduct
 from sigmakin.observables import summed
-from sigmakin.parameters.expansion import Expansion
+from sigmakin.parameters.expansion import ParameterExpansion
 from sigmakin.parameters.plans import ParameterPlan
 from sigmakin.parameters.scans import ScanPlan, SharedPolynomial
 from sigmakin.parameters.subject import STRONG_POWERS
 from sigmakin.parameters.terms import Terms
 from sigmakin.runtime.batch import Batch
 from sigmakin.runtime.code import LoadedCode
-from sigmakin.runtime.kernels.combination import DENSE_TILE, Sums
+from sigmakin.runtime.kernels.combination import DENSE_TILE, EntrySums
 from sigmakin.runtime.parameter_steps import COUPLING_COLUMNS, ParameterSteps
 from sigmakin.runtime.pipeline import Pipeline
 from sigmakin.runtime.point import LoadedPoint
@@ -58,19 +58,19 @@ class ParameterVerb(ABC):
         self._add_steps(steps := ParameterSteps(self._code, self._point, recipe))
         return steps.pipeline
 
-    def _find_terms(self, expansion: Expansion, one_helicity: bool) -> Terms:
+    def _find_terms(self, expansion: ParameterExpansion, one_helicity: bool) -> Terms:
         return Terms(expansion, [own.program for own in self._code.programs_of(expansion.part(one_helicity))])
 
 
 class _OneExpansion(ParameterVerb):
-    def __init__(self, code: LoadedCode, point: LoadedPoint, expansion: Expansion) -> None:
+    def __init__(self, code: LoadedCode, point: LoadedPoint, expansion: ParameterExpansion) -> None:
         super().__init__(code, point)
         self._expansion = expansion
 
     def _parts(self, one_helicity: bool) -> frozenset[str]:
         return frozenset({self._expansion.part(one_helicity)})
 
-    def _coefficients(self, products: Sequence[NameProduct], one_helicity: bool) -> list[Sums]:
+    def _coefficients(self, products: Sequence[NameProduct], one_helicity: bool) -> list[EntrySums]:
         """An entry for each of the products."""
         sums = []
         for subprocesses, weights in self._terms(self._expansion, one_helicity).variants:
@@ -78,7 +78,9 @@ class _OneExpansion(ParameterVerb):
                 (entry, weights[product]) for entry, product in enumerate(products) if product in weights
             )
             sums.append(
-                Sums(subprocesses, [([n], list(own), np.array(list(own.values()))) for n, own in present])
+                EntrySums(
+                    subprocesses, [([n], list(own), np.array(list(own.values()))) for n, own in present]
+                )
             )
         return sums
 
@@ -148,7 +150,7 @@ class _Scan(ParameterVerb):
         elif not plan.points:
             steps.combine("me", (0,), [])
 
-    def _at_points(self, polynomial: SharedPolynomial, one_helicity: bool) -> list[Sums]:
+    def _at_points(self, polynomial: SharedPolynomial, one_helicity: bool) -> list[EntrySums]:
         """Each slot's weight at each point, so that no term needs to be stored."""
         expansion, numbers, values = polynomial
         spare = (0, -len(numbers) % DENSE_TILE)  # the last entry is written several times
@@ -163,7 +165,7 @@ class _Scan(ParameterVerb):
                 for slot, weight in own.items():
                     rows[slot] += weight * monomial
             pieces = np.hsplit(matrix, len(tiles))
-            sums.append(Sums(subprocesses, [(a, slots, b) for a, b in zip(tiles, pieces, strict=True)]))
+            sums.append(EntrySums(subprocesses, [(a, slots, b) for a, b in zip(tiles, pieces, strict=True)]))
         return sums
 
 

@@ -145,11 +145,16 @@ def test_a_parameter_that_shifts_a_derived_mass_is_refused(shared_bridge):
 def test_an_auto_width_is_refused_only_if_it_depends_on_the_names(toy_bridge, batch_of):
     bridge = toy_bridge("g g > e+ e- NP=1 QED=1", WS="Auto")
     momenta, _ = batch_of(bridge)
-    with pytest.raises(ParameterError, match="WS is Auto, and depends on cGlue"):
+    with pytest.raises(ParameterError, match="WS is Auto, and can depend on cGlue"):
         bridge.polynomial(momenta, ["cFour", "cGlue"])
     with pytest.raises(ParameterError, match="WS is Auto, and so follows"):
         bridge.gradient(momenta, ["WS"])
-    assert bridge.polynomial(momenta, ["cFive"]).powers.tolist() == [[0]]  # its four scalars are too heavy
+    assert bridge.polynomial(momenta, ["cFour"]).powers.tolist() == [[0]]
+    # This coupling of the scalar changes no decay nearby, which says nothing of other values.
+    rare = toy_bridge("g g > e+ e- NP=1 QED=1", WS="Auto", cFive=0)
+    assert not rare.gradient(momenta, ["cFive"]).gradient.any()
+    with pytest.raises(ParameterError, match="can depend on cFive"):
+        rare.polynomial(momenta, ["cFive"])
 
 
 def test_too_many_amplitudes_are_refused_before_compiling(shared_bridge, monkeypatch):

@@ -16,7 +16,7 @@ from sigmakin.runtime.kernels.lookup import NONE, SlotTable
 DENSE_TILE = 12  # where all entries read the same slots, so many are summed at once
 
 
-class Sums(NamedTuple):
+class EntrySums(NamedTuple):
     """The entries of a row that some subprocesses fill."""
 
     subprocesses: Sequence[int]
@@ -24,7 +24,7 @@ class Sums(NamedTuple):
     tiles: Sequence[tuple[Sequence[int], Sequence[int], np.ndarray]]
 
 
-def encode(everything: Sequence[Sums], subprocesses: int, width: int) -> dict[str, np.ndarray]:
+def encode(everything: Sequence[EntrySums], subprocesses: int, width: int) -> dict[str, np.ndarray]:
     """`ranges` has the width and each subprocess's tiles. `tiles` has each one's slots and entries."""
     ranges = np.zeros((subprocesses, 2), np.int32)
     tiles: list[int] = []

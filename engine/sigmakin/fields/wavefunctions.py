@@ -17,9 +17,9 @@ from sigmakin.fields.higher_spins import (
     vector_spinor_numerator,
     vector_spinor_state,
 )
-from sigmakin.fields.spins import COMPONENTS
+from sigmakin.fields.spins import COMPONENTS, ROWS
 from sigmakin.kernel.trace import Real, Value, apply, select
-from sigmakin.model.model import FERMION, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
+from sigmakin.model.model import FERMION, HELICITIES, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
 
 SpinState = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
 _TINY = 1e-200  # a squared length below this has no direction
@@ -141,8 +141,10 @@ def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence
     if spin == FERMION:
         spins = {int(state) if incoming else -int(state) for state in states}
         return (massive or -1 in spins,) * 4 + (massive or 1 in spins,) * 4
-    if spin != VECTOR:
-        return (True, True) * COMPONENTS[spin]
+    if spin != VECTOR:  # the outermost helicities are made of transverse vectors, and have no first row
+        is_transverse = set(states) <= {HELICITIES[spin][0], HELICITIES[spin][-1]}
+        absent = ROWS[spin][0] if is_transverse else ()
+        return tuple(place not in absent for place in range(COMPONENTS[spin]) for _ in range(2))
     return (0 in states, False) + (True, -1 in states or 1 in states) * 3
 
 

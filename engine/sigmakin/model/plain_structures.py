@@ -111,5 +111,5 @@ def _is_plain(text: str) -> bool:
     """Judged by its names and operators, since most structures of a large model are never expanded."""
     only_tensors = set(names_in(text)) <= LORENTZ_TENSORS.keys() | {"complex"}
     return only_tensors and not re.search(
-        r"sqrt|/(?!\s*[\d.]+(?![\d.]|\s*\*\*))|\*\*(?!\s*\d+(?![\d.]))", text
+        r"/(?!\s*[\d.]+(?![\d.]|\s*\*\*))|\*\*(?!\s*\d+(?![\d.]))", text
     )

@@ -1,5 +1,6 @@
 """Wavefunctions and propagators of every spin, and what processes do with spin 3/2 and 2."""
 
+import itertools
 import math
 
 import numpy as np
@@ -29,8 +30,9 @@ def overlap(spin, first, second):
     return first.ravel().conj() @ bar @ second.ravel()
 
 
-@pytest.mark.parametrize("spin", BARS)
-@pytest.mark.parametrize("mass", [0.0, 3.0])
+@pytest.mark.parametrize(
+    ("spin", "mass"), [*itertools.product(BARS, (0.0, 3.0)), (FERMION, -3.0), (VECTOR_SPINOR, -3.0)]
+)
 def test_a_propagators_residue_is_the_sum_over_its_states(spin, mass):
     rng = np.random.default_rng(spin)
     space = rng.normal(size=3) * 4

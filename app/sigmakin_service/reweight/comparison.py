@@ -1,5 +1,6 @@
 """The matrix element that made some events, and the new ones, evaluated on the same events."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from sigmakin_service.lhe.reader import EventFileError
 from sigmakin_service.reweight.densities import Batcher, Batches
 from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, Treatment
 from sigmakin_service.reweight.matching import Events, describe_flavours
-from sigmakin_service.reweight.quantities import PointValues, Quantities, TermValues, check_masses
+from sigmakin_service.reweight.quantities import SAME_MASS, PointValues, Quantities, TermValues, check_masses
 
 
 class Comparison:
@@ -30,17 +31,21 @@ class Comparison:
         open_bridge: OpenBridge,
     ) -> None:
         is_same = (old.processes, old.model) == (new[0].processes, new[0].model)
-        self.terms = TermValues(new[0], polynomial, open_bridge) if polynomial else None
+        columns = ["subprocess"] if treatment.sum_helicities else ["subprocess", "helicity"]
+        points = functools.partial(PointValues, open_bridge=open_bridge, columns=columns)
+        self.terms = TermValues(new[0], polynomial, open_bridge, columns) if polynomial else None
         # The old matrix element is first. As one more point of a scan it costs next to nothing.
         self._sides: list[Quantities] = (
-            [PointValues([old, *new], open_bridge)]
+            [points([old, *new])]
             if is_same and not self.terms
-            else [PointValues([old], open_bridge), self.terms or PointValues(new, open_bridge)]
+            else [points([old]), self.terms or points(new)]
         )
         self.names = [name for side in self._sides for name in side.names][1:]
         self.old_bridges, self.new_bridges = self._sides[0].bridges, self._sides[-1].bridges
         # Another model may have a derived mass from the card, and gets momenta on its own shells.
-        check_masses(new[0].name, self.old_bridges, self.new_bridges, *[CARD_PRECISION] * (not is_same))
+        check_masses(
+            new[0].name, self.old_bridges, self.new_bridges, SAME_MASS if is_same else CARD_PRECISION
+        )
         frame = banner.helicity_frame(len(bridge.subprocesses[0].pdg_ids) for bridge in self.old_bridges)
         texts = [line.text for line in (*old.processes, *new[0].processes)]
         if frame is HelicityFrame.OTHER and any("{" in text for text in texts):

@@ -15,9 +15,15 @@ from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
 
 Powers = tuple[int, ...]  # of each parameter in one term
 
+SAME_MASS = 1e-7  # relative; well inside what a bridge accepts as on shell
+
 
 class Quantities(Protocol):
-    """They share their processes and their model."""
+    """They share their processes and their model.
+
+    When they are made, a batch without rows checks them. It has the `columns` that later batches are
+    expected to have, so that it compiles no kernel of its own.
+    """
 
     names: Sequence[str]  # for messages
     bridges: Sequence[BridgeLike]  # one for each process
@@ -38,13 +44,15 @@ class _CardPoints(NamedTuple):
 class PointValues:
     """|M|² under each hypothesis. Those that have the same card are evaluated in one scan."""
 
-    def __init__(self, hypotheses: Sequence[Hypothesis], open_bridge: OpenBridge) -> None:
+    def __init__(
+        self, hypotheses: Sequence[Hypothesis], open_bridge: OpenBridge, columns: Sequence[str]
+    ) -> None:
         self.names: Sequence[str] = [each.name for each in hypotheses]
         by_card: dict[tuple[str | None, int], list[int]] = defaultdict(list)
         for place, hypothesis in enumerate(hypotheses):
             by_card[hypothesis.param_card, place // MAX_POINTS].append(place)
         self._cards = [
-            card for own in by_card.values() for card in _card_points(hypotheses, own, open_bridge)
+            card for own in by_card.values() for card in _card_points(hypotheses, own, open_bridge, columns)
         ]
         self.bridges: Sequence[BridgeLike] = self._cards[0].bridges
         for card in self._cards[1:]:
@@ -58,7 +66,7 @@ class PointValues:
 
 
 def _card_points(
-    hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge
+    hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge, columns: Sequence[str]
 ) -> list[_CardPoints]:
     own = [hypotheses[place] for place in places]
     # The card alone may be no point: it may lack a parameter, or have a scan in its place.
@@ -69,7 +77,7 @@ def _card_points(
     changes = [{name: x for name, x in each.parameters.items() if x != shared.get(name)} for each in own]
     try:
         for bridge in bridges:
-            _scan(bridge, _no_momenta(bridge), changes, {"subprocess": np.empty(0, int)})
+            _scan(bridge, _no_momenta(bridge), changes, _no_rows(columns))
     except ParameterError:
         # A bridge for each point either names the one at fault, or takes what the first's kernels cannot.
         return [_CardPoints(hypotheses[place].bridges(open_bridge), [place], [{}]) for place in places]
@@ -91,31 +99,36 @@ def _scan(
 class TermValues:
     """The coefficient of each term of |M|², as a polynomial in `parameters`."""
 
-    def __init__(self, hypothesis: Hypothesis, parameters: Sequence[str], open_bridge: OpenBridge) -> None:
+    def __init__(
+        self,
+        hypothesis: Hypothesis,
+        parameters: Sequence[str],
+        open_bridge: OpenBridge,
+        columns: Sequence[str],
+    ) -> None:
         self.parameters = list(parameters)
         self.bridges: Sequence[BridgeLike] = hypothesis.bridges(open_bridge)
-        tables = [
-            bridge.polynomial(_no_momenta(bridge), parameters, subprocess=np.empty(0, int)).powers
+        terms = {  # processes may differ in them
+            tuple(term)
             for bridge in self.bridges
-        ]
-        own = [list(map(tuple, table.tolist())) for table in tables]  # processes may differ in their terms
-        self.powers: list[Powers] = sorted(
-            set().union(*own), key=lambda term: (sum(term), [-n for n in term])
-        )
-        places = {term: place for place, term in enumerate(self.powers)}
-        self._places = [[places[term] for term in terms] for terms in own]
+            for term in bridge.polynomial(
+                _no_momenta(bridge), parameters, **_no_rows(columns)
+            ).powers.tolist()
+        }
+        self.powers: list[Powers] = sorted(terms, key=lambda term: (sum(term), [-power for power in term]))
+        self._places = {term: place for place, term in enumerate(self.powers)}
         self.names: Sequence[str] = [f"the term {self.formula(term)}" for term in self.powers]
 
-    def factors(self, term: Powers) -> list[str]:
-        return [name for name, power in zip(self.parameters, term, strict=True) for _ in range(power)]
-
     def formula(self, term: Powers) -> str:
-        return "*".join(self.factors(term)) or "1"
+        factors = (name for name, power in zip(self.parameters, term, strict=True) for _ in range(power))
+        return "*".join(factors) or "1"
 
     def evaluate(self, process: int, momenta: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         values = np.zeros((len(momenta), len(self.powers)))
         polynomial = self.bridges[process].polynomial(momenta, self.parameters, **columns)
-        values[:, self._places[process]] = polynomial.coefficients
+        values[:, [self._places[tuple(term)] for term in polynomial.powers.tolist()]] = (
+            polynomial.coefficients
+        )
         return values
 
 
@@ -123,10 +136,16 @@ def _no_momenta(bridge: BridgeLike) -> np.ndarray:
     return np.empty((0, len(bridge.subprocesses[0].pdg_ids), 4))
 
 
+def _no_rows(columns: Sequence[str]) -> dict[str, np.ndarray]:
+    return dict.fromkeys(columns, np.empty(0, int))
+
+
 def check_masses(
-    name: str, old_bridges: Sequence[BridgeLike], new_bridges: Sequence[BridgeLike], tolerance: float = 1e-7
+    name: str,
+    old_bridges: Sequence[BridgeLike],
+    new_bridges: Sequence[BridgeLike],
+    tolerance: float = SAME_MASS,
 ) -> None:
-    """The default `tolerance` is well inside what a bridge accepts as on shell."""
     old = _external_masses(old_bridges)
     for pdg, after in _external_masses(new_bridges).items():
         if not math.isclose(before := old.get(pdg, after), after, rel_tol=tolerance):

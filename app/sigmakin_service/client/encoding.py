@@ -46,7 +46,7 @@ def options_query(request: Request) -> str:
         if not name.isidentifier():  # a comma or a space would make other names of it
             raise ParameterError(f"unknown parameter {name[:80]!r}")
     return query_string(
-        outputs=outputs,
+        **({"amp2": True} if outputs == "amp2" else {"outputs": outputs}),  # every service knows the first
         names=",".join(request.names) if request.verb in ("polynomial", "gradient") else None,
         invalid=request.invalid if request.invalid != "refuse" else None,
         first_row=request.first_row or None,

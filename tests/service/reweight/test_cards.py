@@ -255,3 +255,18 @@ def test_points_that_no_polynomial_gives_are_refused(with_card, card, names, mes
 
 def test_a_weight_cannot_take_the_name_of_a_parquet_column(with_card):
     assert "cannot be called scale" in with_card(CLEAN, "launch --rwgt_name=scale", output="out.parquet")
+
+
+def test_terms_are_at_the_helicities_of_the_events_that_have_them(reweight):
+    process, toy = "a a > e+ e- NP=1", load_model("toy", MODELS)
+    old, new = (
+        bridge(process, model="toy", models=MODELS, parameters=p) for p in ({}, {"cOdd": -2, "yuk": 3})
+    )
+    momenta = random_events(old, 4, 210.0)
+    helicity = np.array([old.subprocesses[0].helicities.index([1, 1, 1, 1])] * 2 + [-1] * 2)
+    events = [*events_of(old, momenta[:2], helicity), *events_of(old, momenta[2:])]
+    text = document(events, f"import model toy\ngenerate {process}", card=toy.card(toy.point()))
+    path = reweight(text, "--models", MODELS, "--polynomial", "cOdd,yuk")
+    powers = json.loads(section(path.read_text(), "sigmakin_polynomial"))["powers"]
+    expected = new.sequence(momenta, helicity=helicity).me / old.sequence(momenta, helicity=helicity).me
+    np.testing.assert_allclose(ratios(path) @ np.prod(np.power([-2, 3], powers), axis=1), expected, rtol=1e-6)

@@ -106,7 +106,7 @@ class TermValues:
         open_bridge: OpenBridge,
         columns: Sequence[str],
     ) -> None:
-        self.parameters = list(parameters)
+        self.parameters, self._has_helicity = list(parameters), "helicity" in columns
         self.bridges: Sequence[BridgeLike] = hypothesis.bridges(open_bridge)
         terms = {  # processes may differ in them
             tuple(term)
@@ -124,6 +124,8 @@ class TermValues:
         return "*".join(factors) or "1"
 
     def evaluate(self, process: int, momenta: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        if self._has_helicity:  # without this column the kernels are others, and so may the terms be
+            columns = {"helicity": np.full(len(momenta), -1), **columns}
         values = np.zeros((len(momenta), len(self.powers)))
         polynomial = self.bridges[process].polynomial(momenta, self.parameters, **columns)
         values[:, [self._places[tuple(term)] for term in polynomial.powers.tolist()]] = (

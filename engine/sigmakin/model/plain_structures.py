@@ -110,6 +110,4 @@ class _Rewriting:
 def _is_plain(text: str) -> bool:
     """Judged by its names and operators, since most structures of a large model are never expanded."""
     only_tensors = set(names_in(text)) <= LORENTZ_TENSORS.keys() | {"complex"}
-    return only_tensors and not re.search(
-        r"/(?!\s*[\d.]+(?![\d.]|\s*\*\*))|\*\*(?!\s*\d+(?![\d.]))", text
-    )
+    return only_tensors and not re.search(r"/(?!\s*[\d.]+(?![\d.]|\s*\*\*))|\*\*(?!\s*\d+(?![\d.]))", text)

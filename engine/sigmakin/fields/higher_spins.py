@@ -10,30 +10,34 @@ import math
 from collections.abc import Callable
 
 from sigmakin.fields.algebra import ZERO, Complex, Field, add, dot, scaled, slash, unit_vector
-from sigmakin.fields.spins import from_rows, rows_of
+from sigmakin.fields.spins import SpinState, from_rows, rows_of
 from sigmakin.model.model import TENSOR, VECTOR_SPINOR
 from sigmakin.process.lorentz import METRIC
 
-ByHelicity = Callable[[int], Field]
+ByState = Callable[[SpinState], Field]
+
+# Each state of a tensor as a sum of products of two states of a vector, with the signed squares of weights.
+_TENSORS: dict[SpinState, list[tuple[SpinState, SpinState, float]]] = {
+    0: [(0, 0, 2 / 3), ("x", "x", -1 / 6), ("y", "y", -1 / 6)],
+    "x": [("x", "x", 1 / 2), ("y", "y", -1 / 2)],
+    "y": [("x", "y", 1 / 2), ("y", "x", 1 / 2)],
+    "x0": [("x", 0, 1 / 2), (0, "x", 1 / 2)],
+    "y0": [("y", 0, 1 / 2), (0, "y", 1 / 2)],
+    **{side: [(side, 0, 1 / 2), (0, side, 1 / 2)] for side in (-1, 1)},
+    **{2 * side: [(side, side, 1)] for side in (-1, 1)},
+}
 
 
-def tensor_state(helicity: int, vector: ByHelicity) -> Field:
-    """`vector` gives the polarisation vectors, of which those of helicity ±1 are each other's conjugates."""
-    side = 1 if helicity > 0 else -1
-    products = {
-        2: [(side, side, 1.0)],
-        1: [(side, 0, math.sqrt(1 / 2)), (0, side, math.sqrt(1 / 2))],
-        0: [(0, 0, math.sqrt(2 / 3)), (1, -1, -math.sqrt(1 / 6)), (-1, 1, -math.sqrt(1 / 6))],
-    }
+def tensor_state(state: SpinState, vector: ByState) -> Field:
     rows = [[ZERO] * 4] * 4
-    for first, second, weight in products[abs(helicity)]:
-        row = scaled(vector(first), weight)
+    for first, second, square in _TENSORS[state]:
+        row = scaled(vector(first), math.copysign(math.sqrt(abs(square)), square))
         rows = [add(total, scaled(row, part)) for total, part in zip(rows, vector(second), strict=True)]
     return from_rows(TENSOR, rows)
 
 
 def vector_spinor_state(
-    helicity: int, vector: ByHelicity, spinor: ByHelicity, velocity: Field, mass_sign: Complex
+    helicity: int, vector: ByState, spinor: ByState, velocity: Field, mass_sign: Complex
 ) -> Field:
     """The state of helicity ±3/2 or ±1/2, which is given as ±3 or ±1.
 

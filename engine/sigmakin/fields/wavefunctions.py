@@ -7,21 +7,19 @@ HELAS (Murayama et al., KEK 91-11). An external momentum is physical: its energy
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from sigmakin.fields.algebra import ONE, ZERO, Complex, Field, Sparsity, add, dot, scaled, slash
 from sigmakin.fields.higher_spins import (
-    ByHelicity,
+    ByState,
     tensor_numerator,
     tensor_state,
     vector_spinor_numerator,
     vector_spinor_state,
 )
-from sigmakin.fields.spins import COMPONENTS, ROWS
+from sigmakin.fields.spins import COMPONENTS, ROWS, SpinState
 from sigmakin.kernel.trace import Real, Value, apply, select
 from sigmakin.model.model import FERMION, HELICITIES, SCALAR, TENSOR, VECTOR, VECTOR_SPINOR, is_fermion
 
-SpinState = int | Literal["x", "y"]  # a helicity, or a real linear polarisation
 _TINY = 1e-200  # a squared length below this has no direction
 
 
@@ -97,17 +95,17 @@ def polarizations(
 def tensors(
     momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
 ) -> list[Field]:
-    """The polarisation tensor of each helicity."""
-    vector = _by_helicity(polarizations, momentum, mass, incoming)
-    return [tensor_state(int(state), vector) for state in states]
+    """The polarisation tensor of each state."""
+    vector = _by_state(polarizations, momentum, mass, incoming)
+    return [tensor_state(state, vector) for state in states]
 
 
 def vector_spinors(
     momentum: Sequence[Value], mass: Value | None, incoming: bool, states: Sequence[SpinState]
 ) -> list[Field]:
     """The wavefunction of spin 3/2 for each helicity."""
-    vector = _by_helicity(polarizations, momentum, None if mass is None else abs(mass), incoming)
-    spinor = _by_helicity(spinors, momentum, mass, incoming)
+    vector = _by_state(polarizations, momentum, None if mass is None else abs(mass), incoming)
+    spinor = _by_state(spinors, momentum, mass, incoming)
     per_mass = 0 if mass is None else apply("inverse", mass if incoming else -mass)
     velocity = [Complex(part * per_mass) for part in momentum]
     mass_sign = Complex(1 if mass is None else select(mass < 0.0, -1.0, 1.0))
@@ -123,10 +121,8 @@ WAVEFUNCTIONS: dict[int, Wavefunctions] = {
 }
 
 
-def _by_helicity(
-    build: Wavefunctions, momentum: Sequence[Value], mass: Value | None, incoming: bool
-) -> ByHelicity:
-    return functools.cache(lambda helicity: build(momentum, mass, incoming, [helicity])[0])
+def _by_state(build: Wavefunctions, momentum: Sequence[Value], mass: Value | None, incoming: bool) -> ByState:
+    return functools.cache(lambda state: build(momentum, mass, incoming, [state])[0])
 
 
 def circular_phase(helicity: int, incoming: bool) -> complex:
@@ -142,9 +138,10 @@ def external_sparsity(spin: int, massive: bool, incoming: bool, states: Sequence
         spins = {int(state) if incoming else -int(state) for state in states}
         return (massive or -1 in spins,) * 4 + (massive or 1 in spins,) * 4
     if spin != VECTOR:  # the outermost helicities are made of transverse vectors, and have no first row
-        is_transverse = set(states) <= {HELICITIES[spin][0], HELICITIES[spin][-1]}
+        is_transverse = set(states) <= {HELICITIES[spin][0], HELICITIES[spin][-1], "x", "y"}
         absent = ROWS[spin][0] if is_transverse else ()
-        return tuple(place not in absent for place in range(COMPONENTS[spin]) for _ in range(2))
+        parts = (True, any(isinstance(state, int) and state for state in states))
+        return tuple(part and place not in absent for place in range(COMPONENTS[spin]) for part in parts)
     return (0 in states, False) + (True, -1 in states or 1 in states) * 3
 
 

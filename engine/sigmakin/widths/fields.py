@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from sigmakin.fields.algebra import Complex, Field
-from sigmakin.fields.higher_spins import ByHelicity, tensor_state, vector_spinor_state
-from sigmakin.fields.spins import ROWS, from_rows, rows_of
+from sigmakin.fields.higher_spins import ByState, tensor_state, vector_spinor_state
+from sigmakin.fields.spins import ROWS, SpinState, from_rows, rows_of
 from sigmakin.fields.wavefunctions import propagate, propagator_phase
 from sigmakin.model.expressions import Scope, evaluate
 from sigmakin.model.form_factors import scalar_products_in
@@ -70,11 +70,11 @@ def spin_states(spin: int, mass: float, momentum: np.ndarray) -> np.ndarray:
     vector, spinor = (functools.partial(build, mass, momentum) for build in (_polarization, _spinor))
     velocity = _split(-momentum / mass) if mass else []
     mass_sign = Complex(math.copysign(1, mass))
-    build: dict[int, ByHelicity] = {
+    build: dict[int, ByState] = {
         FERMION: spinor,
         VECTOR: vector,
-        VECTOR_SPINOR: lambda helicity: vector_spinor_state(helicity, vector, spinor, velocity, mass_sign),
-        TENSOR: lambda helicity: tensor_state(helicity, vector),
+        VECTOR_SPINOR: lambda state: vector_spinor_state(int(state), vector, spinor, velocity, mass_sign),
+        TENSOR: lambda state: tensor_state(state, vector),
     }
     helicities = HELICITIES[spin] if mass else (HELICITIES[spin][0], HELICITIES[spin][-1])
     return np.stack([np.broadcast_arrays(*_joined(build[spin](each))) for each in helicities], axis=1)
@@ -86,24 +86,26 @@ def _angles(momentum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)
 
 
-def _polarization(mass: float, momentum: np.ndarray, helicity: int) -> Field:
+def _polarization(mass: float, momentum: np.ndarray, state: SpinState) -> Field:
     polar, azimuth = _angles(momentum)
     cos, sin, zero = np.cos(azimuth), np.sin(azimuth), np.zeros_like(polar)
-    if not helicity:
+    if not state:
         direction = np.array([np.sin(polar) * cos, np.sin(polar) * sin, np.cos(polar)])
         length = np.linalg.norm(momentum[1:], axis=0)
         return _split(np.array([length, *abs(momentum[0]) * direction]) / abs(mass))
     x = np.array([zero, np.cos(polar) * cos, np.cos(polar) * sin, -np.sin(polar)])
     y = np.array([zero, -sin, cos, zero])
-    return _split((x - 1j * helicity * np.sign(momentum[0]) * y) * math.sqrt(0.5))
+    if isinstance(state, str):
+        return _split(x if state == "x" else y)
+    return _split((x - 1j * state * np.sign(momentum[0]) * y) * math.sqrt(0.5))
 
 
-def _spinor(mass: float, momentum: np.ndarray, helicity: int) -> Field:
+def _spinor(mass: float, momentum: np.ndarray, helicity: SpinState) -> Field:
     """A spinor at rest, boosted. It is v if outgoing and u if not, and a negative mass exchanges the two."""
     polar, azimuth = _angles(momentum)
     outgoing = np.sign(momentum[0])
     cos, sin = np.cos(polar / 2), np.sin(polar / 2) * np.exp(1j * azimuth)
-    up, down = np.where(helicity * outgoing < 0, [cos, sin], [-sin.conj(), cos])
+    up, down = np.where(int(helicity) * outgoing < 0, [cos, sin], [-sin.conj(), cos])
     sign = -math.copysign(1, mass) * outgoing
     boosted = _mass_minus_slash(mass, momentum, [up, down, sign * up, sign * down])
     return _split(np.array(boosted) / np.sqrt(2 * (abs(momentum[0]) + abs(mass))))

@@ -1,8 +1,10 @@
 """`polynomial`, `gradient` and `scan` for one bridge. What follows from their names or points is kept."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Collection, Hashable
+from numbers import Real
 from typing import cast
 
 from cachetools import LRUCache
@@ -66,11 +68,12 @@ class ParameterCalls:
 
 
 def _key(request: Request) -> Hashable:
-    """A value that is no float counts by its text, since True equals 1 and a list has no hash."""
     if request.plan:
         return id(request.plan)  # what is kept under this key keeps the plan alive
-    points = (
-        (*point, *(value if isinstance(value, float) else repr(value) for value in point.values()))
-        for point in request.points
-    )
-    return request.verb, tuple(request.names), tuple(points)
+    values = tuple(itertools.chain.from_iterable(point.values() for point in request.points))
+    types = frozenset(map(type, values))  # since True equals 1, and is no valid value
+    if not all(
+        issubclass(kind, Real | str) for kind in types
+    ):  # others may have no hash; the plan refuses them
+        return object()
+    return request.verb, tuple(request.names), tuple(map(tuple, request.points)), values, types

@@ -73,6 +73,7 @@ def test_a_width_that_a_point_outdates_is_warned_of(shared_bridge, batch_of):
         ({"ymt": np.nan}, "parameter ymt must be a finite"),
         ({"ymt": True}, "parameter ymt must be a finite"),
         ({"ymt": [1]}, "parameter ymt must be a finite"),
+        ({"ymt": ([1],)}, "parameter ymt must be a finite"),
         ({"MW": 80}, "parameter MW is derived"),
         ({"ymt": 1, "YMT": 2}, "`parameters` sets ymt twice"),
     ],

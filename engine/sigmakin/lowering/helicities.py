@@ -8,11 +8,12 @@ import numpy as np
 
 from sigmakin.amplitude.helicity_currents import Configuration, HelicityAxes
 from sigmakin.fields.algebra import Sparsity
+from sigmakin.fields.spins import LINEAR_STATES
+from sigmakin.model.model import TENSOR
 from sigmakin.tasks.graph import TaskGraph
 from sigmakin.tasks.squares import ABSENT, COMPLEX, ToHelicities
 
 Helicities = tuple[int, ...]
-_ROTATED = {"x": -1, "y": 1}  # the helicity that takes the place of each linear polarisation
 
 
 class AmplitudeTable(NamedTuple):
@@ -39,7 +40,10 @@ class AmplitudeTable(NamedTuple):
 
     def helicities(self, axes: HelicityAxes) -> list[Helicities]:
         """The helicities of each column, once all legs are rotated."""
-        names = [[_ROTATED[s] if isinstance(s, str) else s for s in states] for states in axes.states]
+        names = [
+            [LINEAR_STATES[leg.particle.spin][s] if isinstance(s, str) else s for s in states]
+            for leg, states in zip(axes.legs, axes.states, strict=True)
+        ]
         return [tuple(own[n] for own, n in zip(names, row, strict=True)) for row in self.states.tolist()]
 
 
@@ -77,7 +81,9 @@ def rotated(
     tasks then always take neighbouring rows, so that they find their values next to one another.
     """
     kinds = sorted(set(table.sparsities) - {ABSENT})
-    is_real = len(kinds) == 1 and COMPLEX not in kinds and set().union(*axes.states) <= {"x", "y", 0}
+    is_real = (
+        len(kinds) == 1 and COMPLEX not in kinds and set().union(*axes.states) <= LINEAR_STATES[TENSOR].keys()
+    )
     halved = is_real and len(axes.states[legs[0]]) == 2
     tiles = table.order(legs).reshape(-1, count_states(axes, legs))
     written = tiles[:, : tiles.shape[1] // (1 + halved)]

@@ -41,9 +41,9 @@ def transformed(amplitudes: list[Complex], butterflies: Sequence[Butterfly]) -> 
 class ToHelicities(Formula):
     """Turns amplitudes of linear polarisations into amplitudes of helicities, for a few legs at once.
 
-    For each of these legs, the states (x, y, 0) become (−1, +1, 0). The results are too large by √2 for each
-    leg, which saves multiplications and is made up for in the normalisation. The inputs are one or more whole
-    sets of these legs' states.
+    For each of these legs, each pair of `LINEAR_STATES`, such as (x, y), becomes two helicities. The results
+    are too large by √2 for each leg, which saves multiplications and is made up for in the normalisation. The
+    inputs are one or more whole sets of these legs' states.
     """
 
     sparsity: Sparsity
@@ -63,13 +63,13 @@ class ToHelicities(Formula):
     def _turned(self, inputs: Sequence[Reals]) -> list[Reals]:
         states = itertools.product(*(range(size) for size, _ in self.axes))
         amplitudes = dict(zip(states, amplitudes_of(inputs, [self.sparsity] * len(inputs)), strict=True))
-        for axis, (_, incoming) in enumerate(self.axes):
+        for axis, (size, incoming) in enumerate(self.axes):
             before = dict(amplitudes)
             for state in amplitudes:
-                x, y = (before[*state[:axis], n, *state[axis + 1 :]] for n in (0, 1))
-                helicity = (-1, 1, 0)[state[axis]]
-                if helicity:
-                    amplitudes[state] = x + y * circular_phase(helicity, incoming)
+                pair, member = divmod(state[axis], 2)
+                if pair < size // 2:
+                    x, y = (before[*state[:axis], 2 * pair + n, *state[axis + 1 :]] for n in (0, 1))
+                    amplitudes[state] = x + y * circular_phase((-1, 1)[member], incoming)
                 else:
                     amplitudes[state] = before[state] * math.sqrt(2)
         outputs = [pack([amplitude], COMPLEX) for amplitude in amplitudes.values()]

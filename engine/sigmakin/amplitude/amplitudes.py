@@ -18,8 +18,7 @@ from sigmakin.amplitude.helicity_currents import (
 from sigmakin.amplitude.mirror import first_half, is_mirror_symmetric
 from sigmakin.amplitude.widths import WidthScheme
 from sigmakin.errors import ComplexityError
-from sigmakin.fields.wavefunctions import SpinState
-from sigmakin.model.model import VECTOR
+from sigmakin.fields.spins import SpinState, linear_states
 from sigmakin.process.components import Components
 from sigmakin.process.currents import Current
 from sigmakin.process.family import Symbols
@@ -88,7 +87,5 @@ def count_operations(amplitudes: Amplitudes, axes: HelicityAxes) -> int:
 
 
 def _states(leg: Leg, linear: bool) -> tuple[SpinState, ...]:
-    """A sum over both transverse helicities equals one over two linear polarisations, which are real."""
-    if linear and leg.particle.spin == VECTOR and {-1, 1} <= set(leg.helicities):
-        return ("x", "y", 0) if 0 in leg.helicities else ("x", "y")
-    return leg.helicities
+    """A sum over two opposite helicities equals one over two linear polarisations, which are real."""
+    return linear_states(leg.particle.spin, leg.helicities) if linear else leg.helicities

@@ -13,8 +13,9 @@ import numpy as np
 
 from sigmakin.amplitude.helicity_currents import Amplitudes, HelicityAxes, HelicityCurrent, is_chiral, needed
 from sigmakin.fields.algebra import ZERO, Complex, Field
+from sigmakin.fields.spins import COMPONENTS
 from sigmakin.fields.wavefunctions import propagate
-from sigmakin.model.model import FERMION, SCALAR, VECTOR
+from sigmakin.model.model import FERMION, SCALAR, TENSOR, VECTOR_SPINOR
 from sigmakin.process.currents import members
 from sigmakin.process.family import Symbols
 from sigmakin.process.rules import Coefficient
@@ -33,7 +34,7 @@ def is_mirror_symmetric(axes: HelicityAxes, symbols: Symbols, amplitudes: Amplit
         not any(map(is_chiral, legs))
         or any(leg.particle.spin == FERMION and not is_chiral(leg) for leg in legs)
         or any({-helicity for helicity in leg.helicities} != set(leg.helicities) for leg in legs)
-        or any(current.spin > VECTOR or current.form_factor for current in currents)
+        or any(current.spin == VECTOR_SPINOR or current.form_factor for current in currents)
         or any(current.propagator and not _is_plain(current) for current in currents)
     ):
         return False
@@ -93,6 +94,8 @@ class _RandomPoint:
 
     def _external(self, current: HelicityCurrent) -> Field:
         a, b, c, d = self._externals[current.legs.bit_length() - 1].tolist()
+        if current.spin == TENSOR:
+            return [Complex(self._real((current.legs, "part", n))) for n in range(COMPONENTS[TENSOR])]
         if current.spin != FERMION:
             return [Complex(1)] if current.spin == SCALAR else [Complex(part) for part in (a, b, c, d)]
         left, right = [Complex(a, b), Complex(c, d)], [Complex(-c, d), Complex(a, -b)]  # charge conjugates
@@ -102,7 +105,7 @@ class _RandomPoint:
         """The field of a current, computed as `VertexSum` computes it."""
         if not current.terms:
             return self._external(current)
-        total = [ZERO] * (1 if current.spin == SCALAR else 4)
+        total = [ZERO] * COMPONENTS[current.spin]
         for contraction, coefficients, operands in current.terms:
             first, *others = map(self._field, operands)
             momenta = {

@@ -1,5 +1,6 @@
 """Each event's matrix element under new hypotheses, over the one that made it."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -17,21 +18,25 @@ _LARGEST_MISSING_SHARE = 0.01  # of a new cross section; the survey is too small
 
 
 class Ratios:
+    """Threads may share one, once it no longer `awaits_helicities`."""
+
     def __init__(
         self, banner: Banner, comparison: Comparison, treatment: Treatment, warn: Callable[[str], None]
     ) -> None:
         self.events_at_helicities = self.unmatched_events = 0
         self._banner, self._comparison, self._treatment, self._warn = banner, comparison, treatment, warn
         self._sum_helicities = treatment.sum_helicities
-        self._is_surveyed = False
+        self.awaits_helicities = not treatment.sum_helicities  # to survey them
+        self._counting = threading.Lock()
 
     def of(self, events: Events) -> np.ndarray:
         """Has shape (events, names). Events of weight zero get zeros."""
         old, new = batches = self._comparison.batches(events)
         self._check_matched(events, old, new)
         at_helicities = self._choose_helicities(events, old)
-        self.events_at_helicities += int(at_helicities.sum())
-        self.unmatched_events += int((~new.matched()).sum())
+        with self._counting:
+            self.events_at_helicities += int(at_helicities.sum())
+            self.unmatched_events += int((~new.matched()).sum())
         before, after = self._comparison.densities(batches, at_helicities)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             ratios = after / before[:, None]
@@ -49,7 +54,7 @@ class Ratios:
     def _choose_helicities(self, events: Events, old: Batches) -> np.ndarray:
         """Which events are reweighted at their own helicities."""
         chosen = old.with_helicities()
-        if chosen.any() and not self._sum_helicities and not self._is_surveyed:
+        if chosen.any() and self.awaits_helicities:
             self._survey(HelicitySurvey(events, chosen, self._comparison))
         chosen &= not self._sum_helicities
         if (beam := self._banner.polarised_beam()) and not chosen.all():
@@ -60,7 +65,7 @@ class Ratios:
         return chosen
 
     def _survey(self, survey: HelicitySurvey) -> None:
-        self._is_surveyed = True
+        self.awaits_helicities = False
         if survey.has_both_signs():
             reason = "the file holds an interference, whose helicities do not follow its events' signs"
             if self._sum_helicities is False:

@@ -67,6 +67,9 @@ class Reweighter:
         parts = [each.of(events) for each in self.ratios]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
+    def awaits_helicities(self) -> bool:
+        return any(each.awaits_helicities for each in self.ratios)
+
     def warnings(self, totals: Totals) -> Iterator[str]:
         """What the events have shown, once all are reweighted."""
         effective = totals.effective_events()[1:]

@@ -270,3 +270,10 @@ def test_terms_are_at_the_helicities_of_the_events_that_have_them(reweight):
     powers = json.loads(section(path.read_text(), "sigmakin_polynomial"))["powers"]
     expected = new.sequence(momenta, helicity=helicity).me / old.sequence(momenta, helicity=helicity).me
     np.testing.assert_allclose(ratios(path) @ np.prod(np.power([-2, 3], powers), axis=1), expected, rtol=1e-6)
+
+
+def test_the_output_does_not_depend_on_the_number_of_threads(with_card, monkeypatch):
+    card = "launch\nset WZ scan:[2, 3]"
+    one = with_card(CLEAN, card, output="one.lhe.gz").read_bytes()
+    monkeypatch.setattr(blocks, "writing_threads", lambda: 8)
+    assert with_card(CLEAN, card, output="many.lhe.gz").read_bytes() == one

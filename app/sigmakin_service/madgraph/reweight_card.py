@@ -167,8 +167,8 @@ def _flag(word: str) -> tuple[str, str]:
 
 def _checked_name(name: str | None) -> str | None:
     """Most readers of event files are no XML parsers, and would not undo an escape."""
-    if name and not (name.isprintable() and name == name.strip() and not set(name) & set("<>&")):
-        raise InputError("a weight's name must be printable, without <, > and &")
+    if name and not (re.fullmatch("[!-~]([ -~]*[!-~])?", name) and not set(name) & set("<>&")):
+        raise InputError("a weight's name must be printable ASCII, without <, > and &")
     return name or None
 
 

@@ -87,6 +87,7 @@ def test_changes_hold_for_all_later_launches():
         ("change process p p > h --add", "an earlier `change process`"),
         ("launch --keep_card", "--keep_card is not supported"),
         ("launch --rwgt_name=a<b", "without <"),
+        ("launch --rwgt_name=Λ1", "printable ASCII"),
         ("import events.lhe", "neither a command"),
         ("/no/such/param_card.dat", "nor the path of a file"),
     ],

@@ -110,7 +110,9 @@ def _trial(bridge: LocalBridge, integral: Integral, steps: EventSteps, whole: Ev
         return Sampler(bridge.evaluator, integral, phase_space, steps)
 
     if integral.layout:
-        frozen, used = yield from train_jets(JetState.initial(integral, integral.layout), sampler_of, whole)
+        state = JetState.initial(integral, integral.layout)
+        state.compile_for_training(bridge.backend.target)
+        frozen, used = yield from train_jets(state, sampler_of, whole)
     else:
         frozen, used = yield from train_cascade(integral, sampler_of, whole)
     source = sampler_of(phase_space_of(integral, frozen))

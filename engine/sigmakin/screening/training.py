@@ -15,7 +15,7 @@ from sigmakin.runtime.evaluator import Evaluator
 from sigmakin.screening.examples import Examples, coupling_power, evaluated_examples, interchangeable_legs
 from sigmakin.screening.fitting import BATCH_ROWS, FittedRows, fit
 from sigmakin.screening.inputs import choose_inputs, invariants_of
-from sigmakin.screening.one_thread import on_one_thread
+from sigmakin.screening.threads import on_one_thread, side_by_side
 
 EXCESS = 1e-3  # the share of the cross section that may lie above the margin
 FEWEST_ROWS = 50  # of a family; with fewer it gets no network, and all its rows are evaluated
@@ -58,14 +58,17 @@ def screen_steps(
     families = np.array([own.family for own in structure.subprocesses])[examples.subprocess]
     counts = np.bincount(families)
     passes = min(_PASSES, _STEPS[1] * BATCH_ROWS / max(len(examples), 1))
-    networks = []
+    trainings = []
     for family in np.argsort(-counts, kind="stable")[:MOST_NETWORKS]:
         if counts[family] >= FEWEST_ROWS:
             steps = max(round(passes * counts[family] / BATCH_ROWS), _STEPS[0])
-            training = _network(evaluator, examples[families == family], steps, excess, random)
-            networks.append((yield from on_one_thread(training)))
-    if not networks:
+            own = examples[families == family]
+            probed = interchangeable_legs(evaluator, own), coupling_power(evaluator, own)
+            trainings.append(_network(evaluator, own, *probed, steps, excess, random.spawn(1)[0]))
+            yield Progress(2 * examples.momenta.nbytes)
+    if not trainings:
         return None
+    networks = yield from on_one_thread(side_by_side(trainings))
     has_channels = examples.channel is not None
     typical, largest = float(_capped_sizes(tried_weights).mean()), float(np.abs(examples.weight).max())
     return screen_data(evaluator.resolved.id, structure.legs, has_channels, typical, largest, networks)
@@ -78,14 +81,18 @@ def _capped_sizes(weights: np.ndarray) -> np.ndarray:
 
 
 def _network(
-    evaluator: Evaluator, examples: Examples, steps: int, excess: float, random: np.random.Generator
+    evaluator: Evaluator,
+    examples: Examples,
+    alike: np.ndarray,
+    power: float,
+    steps: int,
+    excess: float,
+    random: np.random.Generator,
 ) -> Steps[Network]:
-    """For examples of one family, in random order."""
+    """For examples of one family, in random order. It evaluates nothing, and so may run on any thread."""
     structure, leading = evaluator.code.structure, examples.subprocess[0]
     orders = np.array([own.order for own in structure.subprocesses])
-    alike = interchangeable_legs(evaluator, examples)[orders[leading]]
-    yield Progress()
-    power = coupling_power(evaluator, examples)
+    alike = alike[orders[leading]]
     target = np.log(np.abs(examples.me)) - power * np.log(np.maximum(examples.strong_squared, 1e-12))
 
     def invariants(rows: Examples) -> np.ndarray:

@@ -1,13 +1,16 @@
 """What adaptation learns of jets, and its JSON form. Every valid state gives the same cross section."""
 
 import base64
+import functools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sigmakin.backends.library import load_module
+from sigmakin.backends.interface import Target
+from sigmakin.backends.library import compile_module, load_module
 from sigmakin.errors import InputError
 from sigmakin.generation.integral import Integral
 from sigmakin.generation.jet_layout import JetLayout
@@ -65,6 +68,14 @@ class JetState:
         )
         site.pipeline.add("phase_space", library.kernel("jets", self.operations), own=site.bindings)
         site.add_cuts()
+
+    def compile_for_training(self, target: Target) -> None:
+        """Both kernels at once, since each may take many seconds. `add_steps` finds them in the cache."""
+        compile_one = functools.partial(
+            compile_module, target, trace_jets, self.layout, hidden_units(self.layout)
+        )
+        with ThreadPoolExecutor(2, "sigmakin-compile") as threads:
+            list(threads.map(compile_one, (False, True)))
 
     def to_json(self) -> dict[str, Any]:
         networks = base64.b64encode(self.networks.astype(_STORED).tobytes()).decode()

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sigmakin.api.steps import Progress, Steps
-from sigmakin.compiler.workers import available_cores
 from sigmakin.generation.event_range import EventRange
 from sigmakin.generation.jet_layout import JetLayout
 from sigmakin.generation.jets.fitting import Fit, Stack, batches_of
@@ -22,7 +21,7 @@ from sigmakin.generation.jets.kernel import network_shapes
 from sigmakin.generation.jets.state import JetState, hidden_units
 from sigmakin.generation.phase_space import PhaseSpace
 from sigmakin.generation.sampler import Sampler, TriedEvents
-from sigmakin.screening.one_thread import on_one_thread
+from sigmakin.screening.threads import on_one_thread, training_threads
 
 
 class _Round(NamedTuple):
@@ -47,7 +46,6 @@ _FEWEST_CLIPPED = 100
 _REMEMBERED = 3  # rounds
 _MOST_KEPT = 1 << 18  # events of a round
 _BATCH, _BATCHES_PER_STEP = 512, 16
-_MOST_THREADS = 8  # more would only wait for Python's lock
 _EPOCHS = 4  # of a round
 # The weights decay by this over the effective number of examples. Networks would otherwise learn a few
 # examples by heart, and never again draw the rest of phase space.
@@ -153,7 +151,7 @@ def _fitting(
         for batch, own_rate in batches:
             stack.step(batch, own_rate, float(decay))
 
-    with ThreadPoolExecutor(min(available_cores(), _MOST_THREADS), "sigmakin-fit") as threads:
+    with ThreadPoolExecutor(training_threads(), "sigmakin-fit") as threads:
         batches = batches_from(0)
         for first in range(0, count, _BATCHES_PER_STEP):
             yield held

@@ -179,15 +179,11 @@ def propagator_phase(spin: int) -> complex:
     return -1j if spin == VECTOR else 1j
 
 
-def propagate(
-    spin: int, source: Field, momentum: Field, denominator: Complex, mass: Complex | Real | None
-) -> Field:
+def propagate(spin: int, source: Field, momentum: Field, denominator: Complex, mass: Complex | None) -> Field:
     """Multiply the field that leaves a vertex by its propagator, except for `propagator_phase`.
 
     The momentum is outgoing. `mass` is the `mass_term`, or None for a massless particle.
     """
-    if mass is not None and not isinstance(mass, Complex):
-        mass = Complex(mass)
     if spin == FERMION and mass is None:
         return slash([-(part * denominator) for part in momentum], source)
     if spin == FERMION and mass is not None:

@@ -13,6 +13,8 @@ from sigmakin.model.expressions import evaluate
 from sigmakin.model.form_factors import scalar_products_in
 from sigmakin.tasks.graph import Formula, TracedEvent
 
+_HUGE = 1e300
+
 
 @dataclass(frozen=True)
 class FormFactorValue(Formula):
@@ -73,6 +75,14 @@ class _Number(Complex):
     def __rtruediv__(self, other: complex) -> _Number:
         return _number(self.inverse()) * other
 
+    def inverse(self) -> Complex:
+        """It is 0 for a number that has overflowed, as in the cut-off 1 / (1 + exp(x))."""
+        if not isinstance(self.re, Value) and not isinstance(self.im, Value):
+            return Complex.inverse(self)
+        size = apply("max", abs(self.re), abs(self.im))
+        inverse = Complex(self.re / size, self.im / size).inverse() * (1 / size)
+        return Complex(*(select(size > _HUGE, 0.0, part) for part in (inverse.re, inverse.im)))
+
     def __pow__(self, exponent: float) -> _Number:
         base = self if exponent >= 0 else self.inverse()
         return functools.reduce(_Number.__mul__, [base] * int(abs(exponent)), _Number(1))
@@ -123,7 +133,9 @@ class _Functions:
         size = apply("exp", self._lift(z.re))
         if is_zero(z.im):
             return _Number(size)
-        return _Number(*(size * apply(name, self._lift(z.im)) for name in ("cos", "sin")))
+        phase = self._lift(z.im)
+        imaginary = select(abs(phase) > 0.0, size * apply("sin", phase), 0.0)  # also if the size overflows
+        return _Number(size * apply("cos", phase), imaginary)
 
     def _log(self, z: _Number) -> _Number:
         angle = apply("atan2", abs(self._lift(z.im)), z.re)

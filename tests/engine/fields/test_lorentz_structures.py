@@ -45,7 +45,8 @@ def test_a_line_that_is_no_fermions(text, message):
 # Each formula is the form factor of one scalar's coupling to electrons, at x = s / (100 GeV)².
 FORMULAS = [
     "cmath.sqrt(x - 2) + cmath.log(x - 3)*cmath.sqrt(yChi - x) + x**theta + 2**(-x)",
-    "cmath.atan(x) + cmath.tanh(x)*cmath.cos(x) + cmath.asin(x/9) + sec(x/9) + abs(x - yChi)",
+    "cmath.atan(x) + cmath.tanh(x)*cmath.tanh(1000*theta*(x - 2))*cmath.cos(x)"
+    " + cmath.asin(x/9) + sec(x/9) + abs(x - yChi)",
     "(x if x > 2 else complexconjugate(yChi*x)) + max(x, 3) + (x*yChi).imag + complex(1, x)**-2",
 ]
 ADDED = f"""

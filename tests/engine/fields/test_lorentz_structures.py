@@ -1,12 +1,16 @@
 """The charge-conjugation matrix, Majorana contact terms, and the functions of form factors."""
 
 import cmath
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import sigmakin
 from sigmakin.errors import ParameterError, ProcessError
+from sigmakin.model.fermion_order import with_madgraph_order
+from sigmakin.model.source import SourceTerm, SourceVertex
+from sigmakin.model.standard_model import standard_model
 from sigmakin.model.structures import lorentz_structure
 from sigmakin.process.lorentz import normal_form, rename
 from support import assert_close, dot, random_events
@@ -121,3 +125,12 @@ def test_four_majorana_fermions_cancel_a_heavy_exchange(added_bridge):
 def test_a_backward_vertex_on_a_line_that_reverses_twice_is_refused(exotic_bridge):
     with pytest.raises(ProcessError, match=r"vertex of e- u vlq~: .* on a fermion line that reverses"):
         exotic_bridge("e+ e- > vlq vlq~ NP=0")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_exchanged"), [("Gamma(-1,2,1)*Gamma(-1,4,3)", True), ("Gamma(-1,4,1)*Gamma(-1,2,3)", False)]
+)
+def test_four_fermions_are_read_backwards_only_where_madgraph_takes_them(text, is_exchanged):
+    vertex = SourceVertex((11, 2, -11, -2), (SourceTerm("Identity(2,4)", text, "ee"),))
+    (read,) = with_madgraph_order(replace(standard_model(), vertices=(vertex,))).vertices
+    assert read.terms[0].lorentz == (text.replace("2,1", "1,2") if is_exchanged else text)

@@ -99,9 +99,17 @@ class CudaTarget(Target):
             nvrtc.destroyProgram(program)
 
     def encode(self, schedule: Schedule, real: Type, overflows: bool) -> TaskTable:
+        table = self._encoded(schedule, real, overflows, self._block(schedule, real))
+        # If the allocator's holes push out the second of two blocks, half of the warps would be missing.
+        is_alone = 2 * (table.scratch_bytes + _RESERVED_BYTES) > self.shared_bytes + _RESERVED_BYTES
+        if is_alone and not overflows and table.events > 1 and table.threads < _most_warps(real) * WARP:
+            return self._encoded(schedule, real, overflows, self._block(schedule, real, table.events // 2))
+        return table
+
+    def _encoded(self, schedule: Schedule, real: Type, overflows: bool, block: _Block) -> TaskTable:
         cell_bytes = 2 * REAL_BYTES[real]
         cells = _cells(schedule)
-        _, events, warps, assigned = self._block(schedule, real)
+        _, events, warps, assigned = block
         as_run = replace(schedule, stages=[[bundle for _, bundle in stage] for stage in assigned])
         schedule, names = in_place(as_run)
 
@@ -124,7 +132,7 @@ class CudaTarget(Target):
         words = records(assigned, addresses, is_parked, warps, np.column_stack([event, task, origin]))
         return TaskTable(words, area * events // abreast, events, warps * WARP, parked_bytes)
 
-    def _block(self, schedule: Schedule, real: Type) -> _Block:
+    def _block(self, schedule: Schedule, real: Type, most_events: int = WARP) -> _Block:
         """Choose the number of events in a block, by the estimated time for each event.
 
         More events in a block fill its warps better, and more resident blocks cover each other's barriers.
@@ -132,14 +140,15 @@ class CudaTarget(Target):
         """
         renumbered, _ = in_place(schedule)
         event_bytes = 2 * REAL_BYTES[real] * peak(renumbered, _cells(schedule))
-        most_warps = _REGISTER_FILE // (_REGISTERS[real] * WARP * _SCHEDULERS) * _SCHEDULERS
+        most_warps = _most_warps(real)
         options: list[_Block] = []
         groups = [group for stage in schedule.stages for group in stage]
         has_matrices = any(group.is_matrix for group in groups)
         is_long = (
             sum({group.routine: group.cost for group in groups if not group.is_matrix}.values()) > _LONG_CODE
         )
-        for events in (n for n in (1, 2, 4, 8, 16, 32) if n <= MATRIX_TASKS or not has_matrices):
+        most_events = min(most_events, MATRIX_TASKS if has_matrices else WARP)
+        for events in (n for n in (1, 2, 4, 8, 16, 32) if n <= most_events):
             size = _ALLOCATION_OVERHEAD * events * event_bytes + _RESERVED_BYTES
             resident = int(np.clip((self.shared_bytes + _RESERVED_BYTES) // size, 1, most_warps // 2))
             if resident > 1 or not options or (is_long and size <= _FULLEST * self.shared_bytes):
@@ -148,6 +157,11 @@ class CudaTarget(Target):
                 slowdown = 1 + is_long * _FETCHING_PER_BLOCK * (resident - 1)
                 options.append(_Block(slowdown * length / (events * resident), events, warps, assigned))
         return min(options)
+
+
+def _most_warps(real: Type) -> int:
+    """Those that the registers of one multiprocessor hold."""
+    return _REGISTER_FILE // (_REGISTERS[real] * WARP * _SCHEDULERS) * _SCHEDULERS
 
 
 def _cells(schedule: Schedule) -> np.ndarray:

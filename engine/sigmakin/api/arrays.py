@@ -26,14 +26,14 @@ def framework_of(array: object) -> str | None:
 
 
 def gpu_of(name: str, given: Array) -> int | None:
-    """The number of the GPU that holds the array, by DLPack's protocol; None for anything on the host."""
-    if isinstance(given, np.ndarray) or not (hasattr(given, "__dlpack_device__") and hasattr(given, "shape")):
+    """The number of the GPU that holds the array, by DLPack's protocol; None if it is read on the host."""
+    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
         return None
     _require_constant(name, given)
     try:
         kind, number = given.__dlpack_device__()
-    except (TypeError, ValueError, BufferError) as error:  # such as an array that spans several devices
-        raise BatchError(f"{name} cannot be shared through DLPack: {error}") from error
+    except (TypeError, ValueError, BufferError):  # such as Arrow's lists, or an array on several devices
+        return None
     return number if kind in _CUDA_DEVICES else None
 
 
@@ -43,10 +43,14 @@ def shareable(given: Array) -> Array:
 
 
 def on_host(name: str, given: Array) -> Array:
-    """The array of a framework as NumPy's, with a copy only from a device. Anything else stays as it is."""
+    """An array of another library as NumPy's, with a copy only from a device. Anything else stays."""
     framework = framework_of(given)
     if framework is None:
-        return given
+        return (
+            np.from_dlpack(given)
+            if hasattr(given, "__dlpack__") and not hasattr(given, "__array__")
+            else given
+        )
     _require_constant(name, given)
     if framework == "torch":
         return given.numpy(force=True)

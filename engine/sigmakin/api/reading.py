@@ -65,7 +65,7 @@ class ColumnReader(NamedTuple):
             array = self._read(name, given, shapes)
         except BatchError:
             raise
-        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+        except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
             raise BatchError(f"{name} is not an array of numbers: {error}") from error
         require_real(name, array)
         return array

@@ -53,6 +53,17 @@ def test_results_come_back_in_kind(request, shared_bridge, framework, real, rows
     assert_array_equal(bridge.sequence(host, rndhel=to_device(chances)).me, to_host(result.me))
 
 
+def test_an_array_that_offers_nothing_but_dlpack(backend, shared_bridge):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    bridge = shared_bridge("g g > t t~")
+    momenta = random_events(bridge)
+    me = bridge.sequence(Foreign(backend.to_device(momenta))).me
+    assert_array_equal(backend.to_host(me), bridge.sequence(momenta).me)
+
+
 def test_a_tensor_that_a_side_stream_is_still_writing(torch, shared_bridge):
     if not torch.empty(0).is_cuda:
         pytest.skip("needs a GPU")

@@ -15,6 +15,7 @@ from sigmakin.kernel.ir import GROUP
 from sigmakin.runtime.batch import Batch, Piece, RowFault
 from sigmakin.runtime.clock import PhaseClock
 from sigmakin.runtime.control_block import MOST_SEGMENTS, padded
+from sigmakin.runtime.host_copy import copy_rows
 from sigmakin.runtime.kernels.control import FAULTS_PER_ROW, NO_FAULT
 from sigmakin.runtime.launch import Launch
 from sigmakin.runtime.launch_memory import LaunchSize, row_bytes
@@ -158,7 +159,7 @@ class Executor:
             elif not launch.resident:
                 delivered = offset + stop - start
                 for name, view in launch.results.items():
-                    batch.results[name][start:stop] = view[offset:delivered]
+                    copy_rows(batch.results[name][start:stop], view[offset:delivered])
         if launch.accepts and launch.resident:  # the next user must not overwrite what is being copied
             workspace.stream.follow_caller()
             workspace.stream.wait()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sigmakin.model.color_structures import REPRESENTATIONS, color_structure
 from sigmakin.model.fermion_order import antifermions
+from sigmakin.model.form_factors import scalar_products_in
 from sigmakin.model.model import (
     SCALAR,
     SPINS,
@@ -128,6 +129,12 @@ def _expanded(
     for term in terms:
         if feature := source.refused_couplings.get(term.coupling):
             raise UnsupportedStructureError(feature)
+        if form_factor := source.form_factors.get(term.coupling):
+            named = {leg for pair in scalar_products_in(form_factor.expression).values() for leg in pair}
+            if not named <= set(range(len(legs))):
+                raise UnsupportedStructureError(
+                    "a form factor with the momentum of a leg that does not exist"
+                )
         if fault := found.faulty_couplings.get(term.coupling):
             raise UnsupportedStructureError(f"a coupling in which {fault.origin} {fault.reason}")
     return tuple(

@@ -29,7 +29,7 @@ _INFORMATIVE_BLOCKS = {"QNUMBERS", "SPINFO", "DCINFO", "MODSEL", "MINPAR", "EXTP
 
 class Model:
     def __init__(self, inputs: Inputs, complex_masses: ComplexMasses | None = None) -> None:
-        content: list[object] = [inputs.source, inputs.defaults, inputs.fixed, inputs.tied]
+        as_written = inputs
         source = with_plain_structures(with_madgraph_order(inputs.source))
         self.inputs = inputs = replace(inputs, source=source)
         self._complex_masses = complex_masses
@@ -39,10 +39,7 @@ class Model:
         self.name = inputs.model
         refused = complex_masses.refused if complex_masses else {}
         self.interactions = build_interactions(source, self._survey, refused)
-        reached = {pdg for vertex in self.interactions.vertices for pdg in vertex.particles}
-        content += [item for item in source.propagators.items() if item[0] in reached]
-        content += [COMPLEX_MASS] if complex_masses else []
-        self.digest = hashlib.sha256(repr(tuple(content)).encode()).hexdigest()
+        self.digest = self._digest(as_written)
         particles = self.interactions.particles
         self.labels = default_labels(
             particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed
@@ -168,6 +165,14 @@ class Model:
             "orders": {name: order.hierarchy for name, order in self.interactions.orders.items()},
             "labels": {label: [particles[pdg].name for pdg in ids] for label, ids in self.labels.items()},
         }
+
+    def _digest(self, inputs: Inputs) -> str:
+        """Stored samplers hold it, so it names propagators and the scheme only where they matter."""
+        content: list[object] = [inputs.source, inputs.defaults, inputs.fixed, inputs.tied]
+        reached = {pdg for vertex in self.interactions.vertices for pdg in vertex.particles}
+        content += [item for item in inputs.source.propagators.items() if item[0] in reached]
+        content += [COMPLEX_MASS] if self._complex_masses else []
+        return hashlib.sha256(repr(tuple(content)).encode()).hexdigest()
 
     def _derive(self, free: Mapping[str, float], *, strict: bool) -> ParameterPoint:
         found = self._survey

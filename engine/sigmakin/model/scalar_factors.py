@@ -89,7 +89,7 @@ class _WithScalars(Expansion):
                 texts.append(name)
             elif name == "P":
                 legs[joined.get(indices[0], indices[0])].append(indices[1])
-        are_paired = all(index < 0 and len(pair) == 2 for index, pair in legs.items())
+        are_paired = all(index < 0 and len(pair) == 2 and min(pair) > 0 for index, pair in legs.items())
         others = {name for name, indices in product.factors if indices} - {"P", "Metric"}
         if others or not are_paired or not legs.keys() >= set(joined.values()):
             raise UnsupportedStructureError("a function of anything but scalar products of momenta")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -13,7 +14,7 @@ from sigmakin.model.expressions import evaluate
 from sigmakin.model.form_factors import scalar_products_in
 from sigmakin.tasks.graph import Formula, TracedEvent
 
-_HUGE = 1e300
+_HUGE = 1e300  # a larger number counts as one that has overflowed
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,10 @@ class FormFactorValue(Formula):
         unit = 1 / event.inverse_unit  # the model's formulas are in GeV
         external = event.precision.joined_momenta(inputs)
         remaining = iter(external)
-        momenta = [
-            [Complex(sum(parts) * (unit if count else -unit)) for parts in zip(*own, strict=True)]
-            for count in self.legs_behind
-            for own in [[next(remaining) for _ in range(count)] or external]
-        ]
+        momenta = []
+        for count in self.legs_behind:
+            behind, factor = (itertools.islice(remaining, count), unit) if count else (external, -unit)
+            momenta.append([Complex(sum(parts) * factor) for parts in zip(*behind, strict=True)])
         constants = [event.constant(number) for number in immediates]
         scope = {"__builtins__": {}, **_Functions(event.tracer).by_name()}
         scope |= {f"c{n}": _Number(*constants[2 * n : 2 * n + 2]) for n in range(len(constants) // 2)}

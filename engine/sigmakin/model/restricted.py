@@ -92,10 +92,18 @@ class Model:
         warnings += tuple(
             f"{name} is {point.masses[name]:.7g} GeV: in the complex-mass scheme it follows from the "
             f"formula for that particle's mass in model {self.name}"
-            for name in (self._complex_masses.derived_widths if self._complex_masses else ())
-            if name in point.masses
+            for name in self._derived_widths
         )
         return replace(point, warnings=warnings + point.warnings, card=choice.header_card)
+
+    @functools.cached_property
+    def _derived_widths(self) -> list[str]:
+        """Those that the complex-mass scheme derives, of the particles that a process can have."""
+        if not self._complex_masses:
+            return []
+        usable = (vertex for vertex in self.interactions.vertices if not vertex.unsupported)
+        widths = {self.interactions.particles[pdg].width for vertex in usable for pdg in vertex.particles}
+        return [name for name in self._complex_masses.derived_widths if name in widths]
 
     def generic_points(self) -> tuple[ParameterPoint, ...]:
         """Seeded points at which nothing is zero, real or equal by accident."""

@@ -22,8 +22,8 @@ from sigmakin_service.lhe.reader import Block, open_lhe
 from sigmakin_service.madgraph.param_card import read_param_card
 from sigmakin_service.madgraph.reweight_card import ReweightCard, load_reweight_card
 from sigmakin_service.reweight.blocks import reweight_blocks
-from sigmakin_service.reweight.declarations import Declarations
-from sigmakin_service.reweight.hypothesis import NewWeight, OpenBridge, Treatment
+from sigmakin_service.reweight.declarations import FileWeights
+from sigmakin_service.reweight.hypothesis import NewWeight, OpenProcess, Treatment
 from sigmakin_service.reweight.lhe_output import lhe_output
 from sigmakin_service.reweight.matching import Events
 from sigmakin_service.reweight.models import Models
@@ -32,7 +32,7 @@ from sigmakin_service.reweight.parquet_output import parquet_output
 from sigmakin_service.reweight.planner import Planner
 from sigmakin_service.reweight.points import Assignments, new_point
 from sigmakin_service.reweight.reweighter import Reweighter
-from sigmakin_service.reweight.totals import Totals
+from sigmakin_service.reweight.totals import WeightSums
 from sigmakin_service.text_table import format_table
 from sigmakin_service.whole_file import whole_file
 
@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
         file = stack.enter_context(whole_file(arguments.output))
         blocks = stack.enter_context(source.blocks_read_ahead())
         first = next(blocks, None)
-        declarations = Declarations(source.header, first.texts[0] if first else b"")
+        declarations = FileWeights(source.header, first.texts[0] if first else b"")
         reweighter = _reweighter(arguments, card, source.header, first, declarations.taken, stack)
         as_lhe = functools.partial(lhe_output, compress=is_gzip(arguments.output))
         output = parquet_output if arguments.output.suffix.lower() == ".parquet" else as_lhe
@@ -128,7 +128,7 @@ def _reweighter(
     banner, warn = read_banner(header), functools.cache(_warn)  # each warning once
     client = stack.enter_context(sigmakin_service.Client(arguments.url)) if arguments.url else None
     models = Models([arguments.models], banner.width_scheme, client)
-    open_bridge: OpenBridge = (
+    open_bridge: OpenProcess = (
         client.bridge
         if client
         else models.opener(functools.partial(sigmakin.Bridge, backend=arguments.backend))
@@ -177,7 +177,7 @@ def _assignments(text: str) -> Assignments:
     return [options.parameter_assignment(word) for word in words or [text]]
 
 
-def _report(output: Path, totals: Totals, reweighter: Reweighter) -> None:
+def _report(output: Path, totals: WeightSums, reweighter: Reweighter) -> None:
     print(f"{totals.events:,} events written to {output}")
     for own in dict.fromkeys(each.events_at_helicities for each in reweighter.ratios):
         print(f"{own:,} reweighted at their own helicities, {totals.events - own:,} summed over them")

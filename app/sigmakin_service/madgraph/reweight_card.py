@@ -90,7 +90,7 @@ def load_reweight_card(path: Path) -> tuple[ReweightCard, list[Path]]:
     text = read_card_text(path, "reweight card")
     found = {line: file for _, line in _lines(text) if (file := _named_file(line, path.parent))}
     card = ReweightCard(text, {line: read_param_card(file) for line, file in found.items()})
-    read_launches(card, lambda _: None)  # so that a fault shows before anything is compiled
+    card_launches(card, lambda _: None)  # so that a fault shows before anything is compiled
     return card, [path, *found.values()]
 
 
@@ -99,7 +99,7 @@ def is_reweight_card(text: str) -> bool:
     return bool(re.search(r"(?m)^\s*(launch\b|change\s+\w+\s)", text))
 
 
-def read_launches(card: ReweightCard, warn: Callable[[str], None]) -> list[CardLaunch]:
+def card_launches(card: ReweightCard, warn: Callable[[str], None]) -> list[CardLaunch]:
     launches: list[CardLaunch] = []
     options, is_open, unknown_flags = CardOptions(), False, set[str]()
     for number, line in _lines(card.text):

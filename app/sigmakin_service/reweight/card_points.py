@@ -11,8 +11,8 @@ from sigmakin_service.madgraph.reweight_card import (
     CardLaunch,
     CardOptions,
     ReweightCard,
+    card_launches,
     naming_line,
-    read_launches,
 )
 from sigmakin_service.madgraph.scans import MOST_POINTS
 from sigmakin_service.reweight.hypothesis import OLD_NAME, Hypothesis, NewWeight, Treatment
@@ -32,7 +32,7 @@ class CardPoints:
         """`sum_helicities` overrules the card."""
         weights: list[NewWeight] = []
         options = None
-        for launch in read_launches(card, self._warn):
+        for launch in card_launches(card, self._warn):
             with naming_line(launch.line, "launch"):
                 if launch.options != options:
                     options = launch.options

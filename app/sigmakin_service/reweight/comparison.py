@@ -10,7 +10,7 @@ from sigmakin.model.inputs import CARD_PRECISION
 from sigmakin_service.lhe.banner import Banner, HelicityFrame
 from sigmakin_service.lhe.reader import EventFileError
 from sigmakin_service.reweight.densities import Batcher, Batches
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge, Treatment
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenProcess, Treatment
 from sigmakin_service.reweight.matching import Events, describe_flavours
 from sigmakin_service.reweight.quantities import SAME_MASS, PointValues, Quantities, TermValues, check_masses
 
@@ -28,7 +28,7 @@ class Comparison:
         new: Sequence[Hypothesis],
         treatment: Treatment,
         polynomial: Sequence[str],
-        open_bridge: OpenBridge,
+        open_bridge: OpenProcess,
     ) -> None:
         is_same = (old.processes, old.model) == (new[0].processes, new[0].model)
         columns = ["subprocess"] if treatment.sum_helicities else ["subprocess", "helicity"]

@@ -19,7 +19,7 @@ _OLD_VERSION = re.compile(rb"""(<LesHouchesEvents\s+version\s*=\s*["'])[12]\.0""
 _INIT = re.compile(rb"<init(?:\s[^<>]*)?>(?=[^<]*\d)")
 
 
-class Declarations:
+class FileWeights:
     """Weights are tagged, `<wgt id=...>`, or compact: bare numbers in `<weights>`, known by their places."""
 
     def __init__(self, header: bytes, first_event: bytes) -> None:

@@ -16,7 +16,7 @@ from sigmakin_service.reweight.hypothesis import OLD_NAME, Hypothesis
 from sigmakin_service.reweight.matching import EventGroup, Events, alike
 from sigmakin_service.reweight.models import Models
 from sigmakin_service.reweight.planner import Planner
-from sigmakin_service.reweight.totals import Totals
+from sigmakin_service.reweight.totals import WeightSums
 
 _NO_CHANGE = ReweightCard("launch")
 
@@ -45,7 +45,7 @@ class RunWeights:
         earlier = [each.id for each in run.declarations]
         planner = Planner(banner, old, models, models.opener(open_resolved), warn, earlier)
         self._reweighter = planner.for_card(asked.card or _NO_CHANGE, old, asked.polynomial)
-        self._totals, self._warn = Totals(len(self._reweighter.weights)), warn
+        self._totals, self._warn = WeightSums(len(self._reweighter.weights)), warn
 
     def declared_in(self, run: Run) -> Run:
         return replace(run, reweights=self._reweighter.weights, polynomial=self._reweighter.polynomial)

@@ -7,7 +7,7 @@ from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import ParameterError
 from sigmakin_service.madgraph.labels import ProcessLine
 
-OpenBridge = Callable[..., BridgeLike]  # `sigmakin.Bridge`, or a client's `bridge`
+OpenProcess = Callable[..., BridgeLike]  # `sigmakin.Bridge`, or a client's `bridge`
 
 OLD_NAME = "the file's own parameters"
 
@@ -22,7 +22,7 @@ class Hypothesis:
     width_scheme: str
     parameters: Mapping[str, float | str] = field(default_factory=dict)
 
-    def bridges(self, open_bridge: OpenBridge) -> list[BridgeLike]:
+    def bridges(self, open_bridge: OpenProcess) -> list[BridgeLike]:
         """One for each process."""
         try:
             return [

@@ -11,7 +11,7 @@ import numpy as np
 from sigmakin_service.lhe.pieces import PIECE_BYTES, piece_writer
 from sigmakin_service.lhe.reader import CLOSE_EVENT, Block, LheReader
 from sigmakin_service.lhe.weights import WeightLines
-from sigmakin_service.reweight.declarations import Declarations
+from sigmakin_service.reweight.declarations import FileWeights
 from sigmakin_service.reweight.reweighter import Reweighter
 
 WriteBlock = Callable[[Block, np.ndarray], None]  # takes new weights of shape (events, weights)
@@ -19,7 +19,7 @@ WriteBlock = Callable[[Block, np.ndarray], None]  # takes new weights of shape (
 
 @contextmanager
 def lhe_output(
-    file: BinaryIO, source: LheReader, declarations: Declarations, reweighter: Reweighter, compress: bool
+    file: BinaryIO, source: LheReader, declarations: FileWeights, reweighter: Reweighter, compress: bool
 ) -> Iterator[WriteBlock]:
     weight_lines = WeightLines([each.id for each in reweighter.weights])
 

@@ -16,7 +16,7 @@ from sigmakin.model.inputs import AUTO
 from sigmakin.model.slha import read_card
 from sigmakin.model.source import CardKey
 from sigmakin_service.madgraph.param_settings import DescribedModel, card_names
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenProcess
 
 if TYPE_CHECKING:
     from sigmakin_service.client.client import Client
@@ -46,7 +46,7 @@ class Models:
     def load(self, name: str) -> Model:
         return load_model(name, self.folder(name), self.width_scheme)
 
-    def opener(self, open_resolved: Callable[[Resolved], BridgeLike]) -> OpenBridge:
+    def opener(self, open_resolved: Callable[[Resolved], BridgeLike]) -> OpenProcess:
         """For bridges of the models that are here."""
 
         def open_bridge(process: str, **fields: Any) -> BridgeLike:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from sigmakin.errors import InputError, ModelError
 from sigmakin_service.lhe.banner import Banner
 from sigmakin_service.madgraph.labels import Labels, ProcessLine
-from sigmakin_service.reweight.hypothesis import OLD_NAME, Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import OLD_NAME, Hypothesis, OpenProcess
 from sigmakin_service.reweight.matching import Events, Matcher
 from sigmakin_service.reweight.models import Models
 
@@ -31,7 +31,7 @@ class Choices:
 class Origin:
     banner: Banner
     choices: Choices
-    open_bridge: OpenBridge
+    open_bridge: OpenProcess
     models: Models
     warn: Callable[[str], None]
 

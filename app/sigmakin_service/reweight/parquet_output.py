@@ -13,7 +13,7 @@ from sigmakin.errors import InputError
 from sigmakin_service.lhe.list_directed import read_values
 from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
 from sigmakin_service.outputs.parquet import nested
-from sigmakin_service.reweight.declarations import Declarations, tagged_weights
+from sigmakin_service.reweight.declarations import FileWeights, tagged_weights
 from sigmakin_service.reweight.lhe_output import WriteBlock
 from sigmakin_service.reweight.reweighter import Reweighter
 
@@ -24,7 +24,7 @@ _ROW_GROUP_BYTES = 1 << 24  # the writer keeps every group's statistics, so they
 
 @contextmanager
 def parquet_output(
-    file: BinaryIO, source: LheReader, declarations: Declarations, reweighter: Reweighter
+    file: BinaryIO, source: LheReader, declarations: FileWeights, reweighter: Reweighter
 ) -> Iterator[WriteBlock]:
     ids = [each.id for each in reweighter.weights]
     record = {
@@ -51,7 +51,7 @@ def parquet_output(
             writer.write_table(pa.concat_tables(waiting))
 
 
-def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: Declarations) -> pa.Table:
+def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: FileWeights) -> pa.Table:
     events, particles = block.events, block.particles
     offsets = np.concatenate([[0], np.cumsum(events["count"])]).astype("i4")
     per_particle = {
@@ -77,7 +77,7 @@ def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: 
     return pa.table({"weight": events["weight"]} | new | columns)
 
 
-def _earlier_weights(event: bytes, number: int, declarations: Declarations) -> list[float | None]:
+def _earlier_weights(event: bytes, number: int, declarations: FileWeights) -> list[float | None]:
     """In the order of their declarations, with None for one that the event lacks."""
     if declarations.is_compact:
         return [_weight(text, number) for text in declarations.compact_weights(event, number)]

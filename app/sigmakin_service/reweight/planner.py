@@ -10,7 +10,7 @@ from sigmakin_service.lhe.weights import CARD_GROUP
 from sigmakin_service.madgraph.param_settings import ParamSettings
 from sigmakin_service.madgraph.reweight_card import ReweightCard
 from sigmakin_service.reweight.card_points import CardPoints
-from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight, OpenBridge
+from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight, OpenProcess
 from sigmakin_service.reweight.models import Models
 from sigmakin_service.reweight.points import as_changes_to, common_point
 from sigmakin_service.reweight.reweighter import Reweighter
@@ -25,7 +25,7 @@ class Planner:
     banner: Banner
     old: Hypothesis
     models: Models
-    open_bridge: OpenBridge
+    open_bridge: OpenProcess
     warn: Callable[[str], None]
     earlier: Collection[str]
     listed: Collection[int] = ()

@@ -11,7 +11,7 @@ import numpy as np
 from sigmakin.api.protocol import BridgeLike
 from sigmakin.errors import ParameterError
 from sigmakin.parameters.scans import MAX_POINTS
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenProcess
 
 Powers = tuple[int, ...]  # of each parameter in one term
 
@@ -45,7 +45,7 @@ class PointValues:
     """|M|² under each hypothesis. Those that have the same card are evaluated in one scan."""
 
     def __init__(
-        self, hypotheses: Sequence[Hypothesis], open_bridge: OpenBridge, columns: Sequence[str]
+        self, hypotheses: Sequence[Hypothesis], open_bridge: OpenProcess, columns: Sequence[str]
     ) -> None:
         self.names: Sequence[str] = [each.name for each in hypotheses]
         by_card: dict[tuple[str | None, int], list[int]] = defaultdict(list)
@@ -66,7 +66,7 @@ class PointValues:
 
 
 def _card_points(
-    hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenBridge, columns: Sequence[str]
+    hypotheses: Sequence[Hypothesis], places: list[int], open_bridge: OpenProcess, columns: Sequence[str]
 ) -> list[_CardPoints]:
     own = [hypotheses[place] for place in places]
     # The card alone may be no point: it may lack a parameter, or have a scan in its place.
@@ -103,7 +103,7 @@ class TermValues:
         self,
         hypothesis: Hypothesis,
         parameters: Sequence[str],
-        open_bridge: OpenBridge,
+        open_bridge: OpenProcess,
         columns: Sequence[str],
     ) -> None:
         self.parameters, self._has_helicity = list(parameters), "helicity" in columns

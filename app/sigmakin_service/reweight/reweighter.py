@@ -12,11 +12,11 @@ from sigmakin.errors import InputError
 from sigmakin_service.lhe.banner import Banner
 from sigmakin_service.lhe.weights import POLYNOMIAL_SECTION
 from sigmakin_service.reweight.comparison import Comparison
-from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight, OpenBridge, Treatment
+from sigmakin_service.reweight.hypothesis import Hypothesis, NewWeight, OpenProcess, Treatment
 from sigmakin_service.reweight.matching import Events
 from sigmakin_service.reweight.quantities import TermValues
 from sigmakin_service.reweight.ratios import Ratios
-from sigmakin_service.reweight.totals import Totals
+from sigmakin_service.reweight.totals import WeightSums
 
 POLYNOMIAL_VERSION = 1  # of the record that says which weight is which term
 
@@ -37,7 +37,7 @@ class Reweighter:
         polynomial: Sequence[str],
         earlier: Collection[str],
         group: WeightGroup | None,
-        open_bridge: OpenBridge,
+        open_bridge: OpenProcess,
         warn: Callable[[str], None],
     ) -> None:
         named = _named(weights, earlier, warn)
@@ -70,7 +70,7 @@ class Reweighter:
     def awaits_helicities(self) -> bool:
         return any(each.awaits_helicities for each in self.ratios)
 
-    def warnings(self, totals: Totals) -> Iterator[str]:
+    def warnings(self, totals: WeightSums) -> Iterator[str]:
         """What the events have shown, once all are reweighted."""
         effective = totals.effective_events()[1:]
         # A term may vanish in the sum over colours or helicities, which says nothing of the events.

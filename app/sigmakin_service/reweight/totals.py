@@ -6,7 +6,7 @@ import numpy as np
 _FEWEST_EFFECTIVE = 0.05
 
 
-class Totals:
+class WeightSums:
     """Each array has the file's own weight first, and then the new ones."""
 
     def __init__(self, new_weights: int) -> None:

@@ -18,7 +18,7 @@ from sigmakin.model.catalog import Model
 from sigmakin.model.inputs import AUTO, CARD_PRECISION
 from sigmakin.model.model import ParameterPoint, Particle
 from sigmakin.widths.auto import point_with_widths
-from sigmakin_service.reweight.hypothesis import Hypothesis, OpenBridge
+from sigmakin_service.reweight.hypothesis import Hypothesis, OpenProcess
 
 _AS_IF_AUTO = 0.03  # MadGraph integrates three-body decays to about 1%
 _WARNED_CHANGE = 1e-3  # a resonance's cross section is off by as much as its width is
@@ -44,7 +44,7 @@ class Widths:
         old: Hypothesis,
         model: Model,
         listed: Collection[int],
-        open_bridge: OpenBridge,
+        open_bridge: OpenProcess,
         narrowest: float,
     ) -> None:
         self._old, self._model = old, model

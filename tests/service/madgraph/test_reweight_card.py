@@ -4,8 +4,8 @@ from sigmakin.errors import InputError
 from sigmakin_service.madgraph.reweight_card import (
     CardOptions,
     ReweightCard,
+    card_launches,
     load_reweight_card,
-    read_launches,
 )
 
 CLEAN = """change helicity False
@@ -18,7 +18,7 @@ set MZ 90
 
 
 def launches(text, warn=pytest.fail):
-    return read_launches(ReweightCard(text), warn)
+    return card_launches(ReweightCard(text), warn)
 
 
 def meaning(found):

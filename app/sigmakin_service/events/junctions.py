@@ -10,7 +10,9 @@ stand. Two identities for ε ε̄ = det δ leave the flow's meaning as it is:
 All legs count as outgoing here, and sets of legs are bit masks.
 """
 
+import functools
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -43,22 +45,50 @@ def event_tags(
     legs = {1 << leg: carried(pair[::-1] if leg < incoming else pair) for leg, pair in enumerate(flow)}
     colors = {tag for own, _ in legs.values() for tag in own}
     junctions = (_Junction(int(three[0] not in colors), tuple(three)) for three in junction_tags(flow))
-    records = [_Record(legs, tuple(junctions))]
-    for products, color in reversed(resonances):
-        records = [new for record in records for new in _with_resonance(record, products, TAG_COUNTS[color])]
-    records = [new for record in records for new in _without_opposite_junctions(record)]
-    best = min(map(_faults, records), default=None)
+    plain = _Record(legs, tuple(junctions))
+    records = _with_resonances(plain, resonances)
+    if any(_has_gluons_between_junctions(record, incoming) for record in records):
+        records += [
+            new for each in _without_opposite_junctions(plain) for new in _with_resonances(each, resonances)
+        ]
+    best = min((_faults(record, incoming) for record in records), default=None)
     order = [*legs, *(products for products, _ in resonances)]
     return [
         [tag_pair(*record.particles[own][:: -1 if n < incoming else 1]) for n, own in enumerate(order)]
         for record in records
-        if _faults(record) == best
+        if _faults(record, incoming) == best
     ]
 
 
-def _faults(record: _Record) -> tuple[int, int]:
-    """Pythia takes only one junction at a vertex. Apart from that, the fewest changes are best."""
-    return len(record.junctions) - len({junction.vertex for junction in record.junctions}), record.changes
+def _faults(record: _Record, incoming: int) -> tuple[int, bool, int]:
+    """First what Pythia cannot take, such as two junctions at a vertex. Then the fewest changes are best."""
+    crowded = len(record.junctions) - len({junction.vertex for junction in record.junctions})
+    return crowded, _has_gluons_between_junctions(record, incoming), record.changes
+
+
+def _has_gluons_between_junctions(record: _Record, incoming: int) -> bool:
+    """Whether a line of the collision's junction runs through the gluons that it emits into another junction.
+
+    Pythia loses most such events. Since ε is invariant, the gluons can stand on the other two lines instead.
+    """
+    resonances = (legs for legs in record.particles if legs.bit_count() > 1)
+    elsewhere = functools.reduce(operator.or_, resonances, (1 << incoming) - 1)
+    octets = [sides for legs, sides in record.particles.items() if all(sides) and not legs & elsewhere]
+    for junction in (each for each in record.junctions if each.vertex == _COLLISION):
+        beyond = {sides[junction.side][0]: sides[1 - junction.side][0] for sides in octets}
+        for tag in beyond.keys() & junction.tags:
+            while tag in beyond:
+                tag = beyond[tag]
+            if any(tag in other.tags for other in record.junctions):
+                return True
+    return False
+
+
+def _with_resonances(record: _Record, resonances: Sequence[tuple[int, int]]) -> list[_Record]:
+    records = [record]
+    for legs, color in reversed(resonances):
+        records = [new for each in records for new in _with_resonance(each, legs, TAG_COUNTS[color])]
+    return [new for each in records for new in _without_opposite_junctions(each)]
 
 
 def _with_resonance(record: _Record, legs: int, counts: tuple[int, int]) -> Iterator[_Record]:

@@ -59,8 +59,15 @@ def test_a_diquark_between_bare_lines_gets_two_junctions():
 
 def test_opposite_junctions_stay_only_if_a_resonance_parts_them():
     colors, flow = [3, 3, 3, 3, 8], [[501, 0], [502, 0], [504, 0], [505, 0], [506, 503]]
-    assert checked_ways(colors, flow, [(0b01100, -3)]) == checked_ways(colors, flow, [(0b11100, -3)]) == [2]
+    assert checked_ways(colors, flow, [(0b11100, -3)]) == [2]
     assert checked_ways(colors, flow, []) == [0] * 4  # the gluon lies on any of the lines
+
+
+def test_no_gluon_stands_between_the_collisions_junction_and_a_decays():
+    colors, flow = [3, 3, 3, 3, 8], [[501, 0], [502, 0], [504, 0], [505, 0], [506, 503]]
+    assert checked_ways(colors, flow, [(0b01100, -3)]) == [2] * 4
+    partners = [[way[0][0], way[1][0]].index(way[4][0]) for way in event_tags(flow, 2, [(0b01100, -3)])]
+    assert sorted(partners) == [0, 0, 1, 1]  # it takes the colour of either incoming quark
 
 
 def test_each_decay_takes_its_own_junction():

@@ -2,17 +2,16 @@
 
 A shower finds a junction where three tags end at one vertex of the event record: at the collision, or in the
 decay of a resonance. A colour flow knows only the external legs, so this module decides where its junctions
-stand. Two identities for ε ε̄ = det δ leave the flow's meaning as it is:
+stand. These changes follow from ε ε̄ = det δ, and from the invariance of ε:
 
 - Two bare lines that leave a triplet resonance get a junction in its decay, and an antijunction outside.
 - A junction and an antijunction at one vertex, which a shower would not find, become three bare lines.
+- A gluon between a junction and another, or the resonance that decays there, moves to another line.
 
 All legs count as outgoing here, and sets of legs are bit masks.
 """
 
-import functools
 import itertools
-import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -32,7 +31,7 @@ class _Junction(NamedTuple):
 class _Record(NamedTuple):
     particles: Mapping[int, _Sides]  # external legs and resonances, by their legs
     junctions: tuple[_Junction, ...]
-    changes: int = 0  # how often the identities have been used
+    changes: int = 0  # how many pairs of junctions have been made or taken away
 
 
 def event_tags(
@@ -45,56 +44,28 @@ def event_tags(
     legs = {1 << leg: carried(pair[::-1] if leg < incoming else pair) for leg, pair in enumerate(flow)}
     colors = {tag for own, _ in legs.values() for tag in own}
     junctions = (_Junction(int(three[0] not in colors), tuple(three)) for three in junction_tags(flow))
-    plain = _Record(legs, tuple(junctions))
-    records = _with_resonances(plain, resonances)
-    if any(_has_gluons_between_junctions(record, incoming) for record in records):
-        records += [
-            new for each in _without_opposite_junctions(plain) for new in _with_resonances(each, resonances)
-        ]
-    best = min((_faults(record, incoming) for record in records), default=None)
+    records = [_Record(legs, tuple(junctions))]
+    for products, color in reversed(resonances):
+        records = [new for record in records for new in _with_resonance(record, products, TAG_COUNTS[color])]
+    records = [new for record in records for new in _without_opposite_junctions(record)]
+    best = min(map(_faults, records), default=None)
     order = [*legs, *(products for products, _ in resonances)]
     return [
-        [tag_pair(*record.particles[own][:: -1 if n < incoming else 1]) for n, own in enumerate(order)]
+        [tag_pair(*way.particles[own][:: -1 if n < incoming else 1]) for n, own in enumerate(order)]
         for record in records
-        if _faults(record, incoming) == best
+        if _faults(record) == best
+        for way in _with_bare_links(record, incoming)
     ]
 
 
-def _faults(record: _Record, incoming: int) -> tuple[int, bool, int]:
-    """First what Pythia cannot take, such as two junctions at a vertex. Then the fewest changes are best."""
-    crowded = len(record.junctions) - len({junction.vertex for junction in record.junctions})
-    return crowded, _has_gluons_between_junctions(record, incoming), record.changes
-
-
-def _has_gluons_between_junctions(record: _Record, incoming: int) -> bool:
-    """Whether a line of the collision's junction runs through the gluons that it emits into another junction.
-
-    Pythia loses most such events. Since ε is invariant, the gluons can stand on the other two lines instead.
-    """
-    resonances = (legs for legs in record.particles if legs.bit_count() > 1)
-    elsewhere = functools.reduce(operator.or_, resonances, (1 << incoming) - 1)
-    octets = [sides for legs, sides in record.particles.items() if all(sides) and not legs & elsewhere]
-    for junction in (each for each in record.junctions if each.vertex == _COLLISION):
-        beyond = {sides[junction.side][0]: sides[1 - junction.side][0] for sides in octets}
-        for tag in beyond.keys() & junction.tags:
-            while tag in beyond:
-                tag = beyond[tag]
-            if any(tag in other.tags for other in record.junctions):
-                return True
-    return False
-
-
-def _with_resonances(record: _Record, resonances: Sequence[tuple[int, int]]) -> list[_Record]:
-    records = [record]
-    for legs, color in reversed(resonances):
-        records = [new for each in records for new in _with_resonance(each, legs, TAG_COUNTS[color])]
-    return [new for each in records for new in _without_opposite_junctions(each)]
+def _faults(record: _Record) -> tuple[int, int]:
+    """Pythia takes only one junction at a vertex. Apart from that, the fewest changes are best."""
+    return len(record.junctions) - len({junction.vertex for junction in record.junctions}), record.changes
 
 
 def _with_resonance(record: _Record, legs: int, counts: tuple[int, int]) -> Iterator[_Record]:
     """Each way to leave `counts` lines open, by moving junctions into the decay and by making new ones."""
-    inside = [own for own in record.particles if own & legs == own]
-    daughters = [own for own in inside if not any(own & other == own != other for other in inside)]
+    daughters = [own for own in record.particles if own & legs and _vertex(record, own) == _COLLISION]
     ends = [
         (side, tag) for own in daughters for side, tags in enumerate(record.particles[own]) for tag in tags
     ]
@@ -146,6 +117,49 @@ def _without_opposite_junctions(record: _Record) -> Iterator[_Record]:
     rest = _Record(record.particles, tuple(j for j in record.junctions if j not in pair), record.changes + 1)
     for order in itertools.permutations(first):
         yield from _without_opposite_junctions(_renamed(rest, dict(zip(second, order, strict=True))))
+
+
+def _with_bare_links(record: _Record, incoming: int) -> Iterator[_Record]:
+    """Each way to move the gluons that a junction's vertex emits off its links.
+
+    A link is a line that leads to another junction, or to the particle that decays at this vertex. Pythia
+    loses most events that have a gluon there.
+    """
+    for junction in record.junctions:
+        side, others = junction.side, [other for other in record.junctions if other != junction]
+        gluons = {
+            sides[side][0]: (legs, sides[1 - side][0])
+            for legs, sides in record.particles.items()
+            if all(sides)
+            and legs.bit_count() == 1
+            and legs >> incoming
+            and _vertex(record, legs) == junction.vertex
+        }
+        mother = record.particles.get(junction.vertex, ())
+        ends = set(itertools.chain(*mother, *(other.tags for other in others)))
+        links = []
+        for tag in junction.tags:
+            end = tag
+            while end in gluons:
+                _, end = gluons[end]
+            links += [tag] * (end in ends)
+        free = [tag for tag in junction.tags if tag not in links]
+        if free and (dressed := [tag for tag in links if tag in gluons]):
+            legs, beyond = gluons[dressed[0]]
+            for tag in free:
+                sides = ((dressed[0],), (tag,))[:: -1 if side else 1]
+                moved = junction._replace(tags=tuple(beyond if own == tag else own for own in junction.tags))
+                yield from _with_bare_links(
+                    _Record({**record.particles, legs: sides}, (*others, moved)), incoming
+                )
+            return
+    yield record
+
+
+def _vertex(record: _Record, legs: int) -> int:
+    """The vertex at which a particle is made."""
+    mothers = (other for other in record.particles if legs & other == legs != other)
+    return min(mothers, default=_COLLISION)
 
 
 def _renamed(record: _Record, names: Mapping[int, int], within: int = -1) -> _Record:

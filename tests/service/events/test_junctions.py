@@ -57,17 +57,24 @@ def test_a_diquark_between_bare_lines_gets_two_junctions():
     assert not event_tags(flow, 2, [(0b1100, 3)])
 
 
-def test_opposite_junctions_stay_only_if_a_resonance_parts_them():
+def test_opposite_junctions_at_one_vertex_become_lines():
     colors, flow = [3, 3, 3, 3, 8], [[501, 0], [502, 0], [504, 0], [505, 0], [506, 503]]
-    assert checked_ways(colors, flow, [(0b11100, -3)]) == [2]
     assert checked_ways(colors, flow, []) == [0] * 4  # the gluon lies on any of the lines
 
 
-def test_no_gluon_stands_between_the_collisions_junction_and_a_decays():
+@pytest.mark.parametrize(("legs", "partners"), [(0b01100, [0, 1]), (0b11100, [2, 3])])
+def test_no_gluon_stands_between_two_junctions(legs, partners):
+    """It moves next to either quark of the vertex that emits it: the collision, or the decay."""
     colors, flow = [3, 3, 3, 3, 8], [[501, 0], [502, 0], [504, 0], [505, 0], [506, 503]]
-    assert checked_ways(colors, flow, [(0b01100, -3)]) == [2] * 4
-    partners = [[way[0][0], way[1][0]].index(way[4][0]) for way in event_tags(flow, 2, [(0b01100, -3)])]
-    assert sorted(partners) == [0, 0, 1, 1]  # it takes the colour of either incoming quark
+    assert checked_ways(colors, flow, [(legs, -3)]) == [2, 2]
+    ways = event_tags(flow, 2, [(legs, -3)])
+    assert [leg for way in ways for leg in range(4) if way[leg][0] in way[4]] == partners
+
+
+def test_no_gluon_stands_between_a_resonance_and_its_junction():
+    colors, flow = [-3, 8, 3, 3, 8], [[0, 505], [505, 504], [501, 0], [502, 0], [503, 504]]
+    assert checked_ways(colors, flow, [(0b11100, -3)]) == [1, 1]
+    assert all(way[5][1] not in way[4] for way in event_tags(flow, 2, [(0b11100, -3)]))
 
 
 def test_each_decay_takes_its_own_junction():

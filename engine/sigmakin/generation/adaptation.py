@@ -25,7 +25,7 @@ ADAPT_EVENTS = 10_000, 1 << 26  # the fewest and the most
 
 # At most 0.1% of the cross section is to lie in overweights. These are the shares that the bound and a
 # screen's margin leave above them in training. The rest is for the tail that training has not seen.
-EXCESS, _SCREEN_EXCESS = 4.5e-4, 3e-4
+EXCESS, _SCREEN_EXCESS = 4.5e-4, 1.5e-4
 _OUTLIERS, _MOST_RATIO = 2, 2.0  # so many largest weights count as at most so many times the next
 
 # A sampler that misses a region has a few weights far above the rest, and gives too low a cross section with

@@ -22,7 +22,8 @@ def torch(backend):
 
 
 @pytest.fixture
-def jax():
+def jax(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX keeps most of the GPU's memory
     jax = pytest.importorskip("jax")
     with jax.enable_x64():
         yield jax

@@ -69,7 +69,10 @@ class Forms:
         if self._is_one_task(form, len(sparsities)):
             return [square_sum(form.butterflies, tuple(itertools.chain(*form.blocks)))]
         tasks = []
-        is_tabled = sum(len(row) for block in form.blocks for _, row in block) > self._machine.tabled_colors
+        weights = [sum(len(row) for _, row in block) for block in form.blocks]
+        # One dense block spills registers as code, so matrix units take it at half the size.
+        is_dense = self._machine.matrix_units and 2 * max(weights, default=0) > self._machine.tabled_colors
+        is_tabled = is_dense or sum(weights) > self._machine.tabled_colors
         for_matrices: dict[Sparsity, list[tuple[Square, ...]]] = defaultdict(list)
         for block in form.blocks:
             used = {sparsities[number] for _, row in block for number, _ in row} - {ABSENT}

@@ -35,6 +35,7 @@ class Resolved:
     id: str  # covers all that affects a result
     code_id: str  # covers all that affects a kernel
     trees_id: str  # covers all that affects the families and their trees: not the precision, nor the widths
+    sampler_id: str  # by which stored samplers know the bridge; see `Model.sampler_digest`
 
     @property
     def process(self) -> str:
@@ -85,13 +86,18 @@ def resolve(spec: BridgeSpec, models: Path | str | None = None) -> Resolved:
         for name in sorted(traits)
         for power, t in traits[name].items()
     ]
-    code = _digest([model.digest, _plain(definition), source.precision.real, spec.zero_tchannel_width])
+    codes = [
+        _digest([digest, _plain(definition), source.precision.real, spec.zero_tchannel_width])
+        for digest in (model.digest, model.sampler_digest)
+    ]
     try:
-        identity = _digest([code, sorted(point.external.items()), spec.numbering or None])
+        identity, sampler_id = (
+            _digest([code, sorted(point.external.items()), spec.numbering or None]) for code in codes
+        )
     except TypeError as cause:
         raise ProcessError(f"numbering must hold only lists, numbers and text: {cause}") from cause
     trees = _digest([model.digest, _plain(definition), kinds])
-    return Resolved(spec, model, point, source, identity, _digest([code, kinds]), trees)
+    return Resolved(spec, model, point, source, identity, _digest([codes[0], kinds]), trees, sampler_id)
 
 
 def _unstable_legs(model: Model, point: ParameterPoint, definition: ProcessDefinition) -> list[str]:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -20,7 +20,7 @@ from sigmakin.model.model import ParameterPoint, Vertex, is_fermion
 from sigmakin.model.names import default_labels
 from sigmakin.model.plain_structures import with_plain_structures
 from sigmakin.model.slha import Card, describe_key
-from sigmakin.model.source import CardKey, ExternalParameter
+from sigmakin.model.source import CardKey, ExternalParameter, ModelSource
 from sigmakin.model.survey import ROUND_OFF, generic_values, survey
 
 # Blocks that describe a spectrum calculation or new particles' quantum numbers, and set nothing.
@@ -39,7 +39,13 @@ class Model:
         self.name = inputs.model
         refused = complex_masses.refused if complex_masses else {}
         self.interactions = build_interactions(source, self._survey, refused)
-        self.digest = self._digest(as_written)
+        reached = {pdg for vertex in self.interactions.vertices for pdg in vertex.particles}
+        propagators = [item for item in as_written.source.propagators.items() if item[0] in reached]
+        self.digest = self._digest(as_written, as_written.source, propagators)
+        # Stored samplers hold this one, so what goes into it must never change. What it leaves out, the
+        # values of form factors and the custom propagators, can cost a sampler only its efficiency.
+        written = as_written.source.written_vertices or as_written.source.vertices
+        self.sampler_digest = self._digest(as_written, replace(as_written.source, vertices=written), [])
         particles = self.interactions.particles
         self.labels = default_labels(
             particles, with_photon="QED" in source.orders and source.orders["QED"].perturbed
@@ -174,11 +180,8 @@ class Model:
             "labels": {label: [particles[pdg].name for pdg in ids] for label, ids in self.labels.items()},
         }
 
-    def _digest(self, inputs: Inputs) -> str:
-        """Stored samplers hold it, so it names propagators and the scheme only where they matter."""
-        content: list[object] = [inputs.source, inputs.defaults, inputs.fixed, inputs.tied]
-        reached = {pdg for vertex in self.interactions.vertices for pdg in vertex.particles}
-        content += [item for item in inputs.source.propagators.items() if item[0] in reached]
+    def _digest(self, inputs: Inputs, source: ModelSource, propagators: Sequence[object]) -> str:
+        content = [source, inputs.defaults, inputs.fixed, inputs.tied, *propagators]
         content += [COMPLEX_MASS] if self._complex_masses else []
         return hashlib.sha256(repr(tuple(content)).encode()).hexdigest()
 

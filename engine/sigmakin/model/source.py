@@ -103,6 +103,8 @@ class ModelSource:
     functions: tuple[SourceFunction, ...] = ()
     running: tuple[RunningTerm, ...] = ()
     feynman_gauge_only: bool = False
+    # For `Model.sampler_digest`: a UFO's vertices before form factors and `Mass(n)` are put in.
+    written_vertices: tuple[SourceVertex, ...] = field(default=(), repr=False)
     propagators: Mapping[int, SourcePropagator] = field(default_factory=dict, repr=False)  # by PDG code
     # These three are filled by `with_plain_structures`. The first two go by a coupling's name.
     form_factors: Mapping[str, FormFactor] = field(default_factory=dict, repr=False)
@@ -110,10 +112,9 @@ class ModelSource:
     propagator_vertices: Mapping[tuple[int, bool], SourceVertex] = field(default_factory=dict, repr=False)
 
     def __repr__(self) -> str:
-        """Bridge ids are hashes of this text, and stored samplers hold them, so it must not change.
+        """Stored samplers hold a hash of this text, so it must not change.
 
         A field that most models leave empty is therefore written only for those that use it.
-        `Model` adds the custom propagators that its vertices can reach.
         """
         optional = ("running", "feynman_gauge_only")
         names = [f.name for f in fields(self) if f.repr and (f.name not in optional or getattr(self, f.name))]

@@ -95,7 +95,7 @@ def _export(folder: Path) -> bytes:
 
 
 def _source(data: dict[str, Any]) -> ModelSource:
-    structures = data["structures"]
+    structures = data["structures"]  # each as it is written, and with its form factors' values
     particles = tuple(SourceParticle(*row) for row in data["particles"])
     by_pdg = {particle.pdg: particle for particle in particles}
 
@@ -103,7 +103,7 @@ def _source(data: dict[str, Any]) -> ModelSource:
         own = [by_pdg[pdg] for pdg in legs if pdg in by_pdg]
         return SourceVertex(
             tuple(legs),
-            tuple(SourceTerm(color, with_masses(structures[at], own), name) for color, at, name in terms),
+            tuple(SourceTerm(color, with_masses(structures[at][1], own), name) for color, at, name in terms),
         )
 
     return ModelSource(
@@ -119,5 +119,11 @@ def _source(data: dict[str, Any]) -> ModelSource:
         functions=tuple(SourceFunction(name, tuple(names), body) for name, names, body in data["functions"]),
         running=tuple(RunningTerm(term[0], tuple(term[1:])) for term in data["running"] if term),
         feynman_gauge_only=data["feynman_gauge_only"],
+        written_vertices=tuple(
+            SourceVertex(
+                tuple(legs), tuple(SourceTerm(color, structures[at][0], name) for color, at, name in terms)
+            )
+            for legs, terms in data["vertices"]
+        ),
         propagators={pdg: SourcePropagator(*row) for pdg, *row in data["propagators"]},
     )

@@ -128,13 +128,13 @@ def run_model(folder: Path) -> ModuleType:
 def export(model: ModuleType) -> dict[str, Any]:
     if not model.all_particles or not model.all_vertices:
         raise ValueError("its __init__.py defines no particles or no vertices")
-    structures: dict[str, int] = {}
+    structures: dict[tuple[str, str], int] = {}
     couplings = []
     vertices = []
     for vertex in model.all_vertices:
         terms = []
         for (color, lorentz), entry in vertex.couplings.items():
-            structure = structures.setdefault(structure_text(vertex.lorentz[lorentz]), len(structures))
+            structure = structures.setdefault(structure_texts(vertex.lorentz[lorentz]), len(structures))
             for coupling in entry if isinstance(entry, list) else [entry]:
                 couplings.append((coupling.name, str(coupling.value), coupling.order))
                 terms.append((vertex.color[color], structure, coupling.name))
@@ -170,12 +170,12 @@ def export(model: ModuleType) -> dict[str, Any]:
     }
 
 
-def structure_text(lorentz: Any) -> str:
-    """With the value of each of its form factors in place of the name."""
-    text = lorentz.get("structure", "external")
+def structure_texts(lorentz: Any) -> tuple[str, str]:
+    """As it is written, and with the value of each of its form factors in place of the name."""
+    written = text = lorentz.get("structure", "external")
     for each in lorentz.get("formfactors") or ():
         text = f"({each.value})".join(re.split(rf"\b{re.escape(each.name)}\b", text))
-    return text
+    return written, text
 
 
 def propagator_row(particle: Any, model: ModuleType) -> tuple[Any, ...]:

@@ -34,9 +34,9 @@ Trees = Iterable[frozenset[Propagator]]
 class Integral:
     """Holds nothing of a device or of the bridge, so it may outlive both."""
 
-    def __init__(self, bridge_id: str, conditions: Conditions, candidates: Mapping[int, Topology]) -> None:
+    def __init__(self, sampler_id: str, conditions: Conditions, candidates: Mapping[int, Topology]) -> None:
         """`candidates` are the subprocesses by their index. Those that the cuts close are left out."""
-        self._bridge_id, self.conditions, self._candidates = bridge_id, conditions, candidates
+        self._sampler_id, self.conditions, self._candidates = sampler_id, conditions, candidates
         self.subprocesses = [index for index, topology in candidates.items() if topology.is_open]
         self.topologies = [candidates[index] for index in self.subprocesses]
         if not self.subprocesses:
@@ -59,7 +59,13 @@ class Integral:
         limits = [topology.limits for topology in self.topologies]
         of_legs = [each.of_legs_and_pairs().tolist() for each in limits]
         windows = [[tuple(window) for window in each.windows] for each in limits]
-        identity = self._bridge_id, self.collision.energy, self.subprocesses, of_legs, *filter(any, [windows])
+        identity = (
+            self._sampler_id,
+            self.collision.energy,
+            self.subprocesses,
+            of_legs,
+            *filter(any, [windows]),
+        )
         return hashlib.sha256(repr((*identity, *self.conditions.beyond_fixed_energy)).encode()).hexdigest()[
             :16
         ]
@@ -70,7 +76,7 @@ class Integral:
         candidates = {
             index: each.within(each.limits.without_windows()) for index, each in self._candidates.items()
         }
-        return Integral(self._bridge_id, self.conditions, candidates)
+        return Integral(self._sampler_id, self.conditions, candidates)
 
 
 def once_for_each_integral(make: Callable[[Integral], Made]) -> Callable[[Integral], Made]:
@@ -152,7 +158,7 @@ def _from_trees(
     if all(closed):
         raise NoEventsError(closed[0])
     collision.require_open(min(([leg.mass for leg in each.final] for each in topologies.values()), key=sum))
-    return Integral(bridge.id, conditions, topologies)
+    return Integral(bridge.resolved.sampler_id, conditions, topologies)
 
 
 def _limits(

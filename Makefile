@@ -7,6 +7,9 @@ CUDA = $(shell $(PYTHON) -I engine/sigmakin/backends/cuda/extra.py)
 GPU := $(if $(CUDA),cuda$(CUDA),cpu)
 INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check
 
+# Nothing is compiled to bytecode when it is installed, so each of the tests' many processes would do it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo serve test lint
 
 demo serve: $(VENV)/installed-$(GPU)

@@ -60,6 +60,9 @@ class Polynomial(RowResult):
         return monomials
 
     def _table(self, points: Sequence[Point]) -> np.ndarray:
+        if isinstance(points, Mapping):
+            raise ParameterError(f"points is {points!r:.200}; give a list of points, also for one")
+        points = list(points)
         for point in points:
             if not isinstance(point, Mapping) or point.keys() != set(self.names):
                 raise ParameterError(f"a point is {point!r:.200}; give a value for each of {self.names}")

@@ -110,6 +110,9 @@ def test_a_polynomial_is_evaluated_at_points():
     assert_close(POLYNOMIAL.at([{"a": 0, "b": 0}, {"b": -1, "a": 2}]), [[1, 3], [2, 6]])
     assert_close(POLYNOMIAL.at(np.array([[2, -1]])), [[3], [6]])
     assert POLYNOMIAL.at([]).shape == (2, 0)
+    assert_close(POLYNOMIAL.at({"a": a, "b": 0} for a in (0, 1)), [[1, 3], [2, 6]])
+    with pytest.raises(sigmakin.InputError, match="give a list of points"):
+        POLYNOMIAL.at({"a": 0, "b": 0})
     for points in ([{"a": 1}], [{"a": 1, "b": 1, "c": 1}], np.ones(2), np.ones((1, 3))):
         with pytest.raises(sigmakin.InputError, match="give"):
             POLYNOMIAL.at(points)

@@ -118,6 +118,8 @@ def _chosen(only: Collection[str] | None) -> tuple[list[str], list[str]]:
         if name not in known:
             raise InputError(f"a library has no output or column {name!r}; choose from {', '.join(known)}")
     wanted = set(known if only is None else only) - {"me"}
+    if wanted & (together := {"spin_leg", "spin_vector"}):
+        wanted |= together
     return [name for name in OUTPUTS if name in wanted], [name for name in _FURTHER_COLUMNS if name in wanted]
 
 

@@ -34,6 +34,7 @@ class ParamSettings:
         self._model = described = model.describe()
         self._names = card_names(described["parameters"])
         self._defaults = {each["name"]: each["default"] for each in described["parameters"]}
+        self.fixed_values = {each["name"]: each.get("value") for each in described.get("restricted", [])}
         # Cards may set what a restriction fixes. The bridge accepts that if the value is the fixed one.
         self._by_place = {
             place: name

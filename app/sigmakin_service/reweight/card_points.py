@@ -104,8 +104,9 @@ class CardPoints:
             yield NewWeight(replace(point, name=name or subject), treatment, description, name)
 
     def _changes(self, parameters: Parameters, settings: ParamSettings) -> Parameters:
-        """Without what the card says already, so that scans see which parameters vary."""
-        changes = {name: x for name, x in parameters.items() if x != settings.card_values.get(name)}
+        """Without what the card or the restriction says already, so that scans see which parameters vary."""
+        known = settings.fixed_values | settings.card_values
+        changes = {name: x for name, x in parameters.items() if x != known.get(name)}
         if ALPHA_S in changes and ALPHA_S in settings.card_values:
             self._warn("the reweight card sets aS, but as in MadGraph each event keeps the α_s that it has")
             del changes[ALPHA_S]

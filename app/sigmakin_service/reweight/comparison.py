@@ -1,6 +1,7 @@
 """The matrix element that made some events, and the new ones, evaluated on the same events."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from sigmakin_service.reweight.densities import Batcher, Batches
 from sigmakin_service.reweight.hypothesis import Hypothesis, OpenProcess, Treatment
 from sigmakin_service.reweight.matching import Events, describe_flavours
 from sigmakin_service.reweight.quantities import SAME_MASS, PointValues, Quantities, TermValues, check_masses
+
+_VETO = re.compile(r"(?<!\$)\$(?!\$)")  # in a canonical process, whose `$$` is never split
 
 
 class Comparison:
@@ -42,6 +45,13 @@ class Comparison:
         )
         self.names = [name for side in self._sides for name in side.names][1:]
         self.old_bridges, self.new_bridges = self._sides[0].bridges, self._sides[-1].bridges
+        for bridge in (*self.old_bridges, *self.new_bridges):
+            if _VETO.search(bridge.process):
+                raise ProcessError(
+                    f"the single $ of '{bridge.process}' takes a share out of each event, which a ratio of "
+                    "matrix elements does not follow. For MadGraph's weights, which hold only away from that "
+                    "resonance, name the process without it, in --old-process or as the new one"
+                )
         # Another model may have a derived mass from the card, and gets momenta on its own shells.
         check_masses(
             new[0].name, self.old_bridges, self.new_bridges, SAME_MASS if is_same else CARD_PRECISION

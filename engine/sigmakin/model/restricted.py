@@ -172,7 +172,7 @@ class Model:
                 if p.name in inputs.defaults
             ],
             "restricted": [
-                {"name": p.name, "block": p.block, "code": list(p.code)}
+                {"name": p.name, "block": p.block, "code": list(p.code), "value": inputs.fixed.get(p.name)}
                 for p in inputs.source.external
                 if p.name not in inputs.defaults
             ],

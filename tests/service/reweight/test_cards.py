@@ -222,6 +222,12 @@ def test_a_service_may_be_the_only_one_to_have_the_models(with_card, two_models)
     np.testing.assert_allclose([*found.T, terms @ [1, 2, 4]], [expected] * 3, rtol=1e-7)
 
 
+def test_a_veto_of_resonances_is_refused(reweight):
+    for option in ("--process", "--old-process"):
+        assert "the single $" in reweight(CLEAN, option, "p p > l+ l- $ z", "--set", "WZ=3")
+    np.testing.assert_allclose(ratios(reweight(CLEAN, "--process", "p p > z > l+ l- $$ h")), 1)
+
+
 def test_the_terms_give_every_point(reweight, with_card):
     text, momenta = toy_file()
     path = reweight(text, "--models", MODELS, "--polynomial", "cFour")
@@ -277,3 +283,10 @@ def test_the_output_does_not_depend_on_the_number_of_threads(with_card, monkeypa
     one = with_card(CLEAN, card, output="one.lhe.gz").read_bytes()
     monkeypatch.setattr(blocks, "writing_threads", lambda: 8)
     assert with_card(CLEAN, card, output="many.lhe.gz").read_bytes() == one
+
+
+def test_what_the_restriction_fixes_is_no_parameter_of_the_polynomial(with_card):
+    card = "launch\nset ymb 1\nset mass 4 0\nlaunch\nset ymb 2"
+    record = json.loads(section(with_card(CLEAN, card, "--polynomial").read_text(), "sigmakin_polynomial"))
+    assert record["names"] == ["ymb"]
+    assert "MC" in with_card(CLEAN, card + "\nset mass 4 1.5", "--polynomial")

@@ -49,8 +49,8 @@ class Comparison:
             if _VETO.search(bridge.process):
                 raise ProcessError(
                     f"the single $ of '{bridge.process}' takes a share out of each event, which a ratio of "
-                    "matrix elements does not follow. For MadGraph's weights, which hold only away from that "
-                    "resonance, name the process without it, in --old-process or as the new one"
+                    "matrix elements does not follow. For that ratio, which holds only away from the "
+                    "resonance, name the process without the $, in --old-process or as the new one"
                 )
         # Another model may have a derived mass from the card, and gets momenta on its own shells.
         check_masses(

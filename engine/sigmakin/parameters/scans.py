@@ -46,6 +46,7 @@ class ScanPlan(NamedTuple):
     singles: dict[int, SinglePoint]  # by their numbers
     symbols: list[Symbol | Mass]
     warnings: tuple[str, ...]
+    names: frozenset[str]  # of the parameters that some point changes
 
 
 def plan_scan(subject: Subject, points: Sequence[Point]) -> ScanPlan:
@@ -55,7 +56,7 @@ def plan_scan(subject: Subject, points: Sequence[Point]) -> ScanPlan:
     polynomials = list(scan.polynomials())
     shared = {number for own in polynomials for number in own.numbers}
     singles = {number: scan.single(number) for number in range(len(points)) if number not in shared}
-    return ScanPlan(len(points), polynomials, singles, scan.symbols, scan.warnings())
+    return ScanPlan(len(points), polynomials, singles, scan.symbols, scan.warnings(), scan.names)
 
 
 class _ScanPlanner:
@@ -65,6 +66,7 @@ class _ScanPlanner:
         for number, point in enumerate(points):
             with _naming(number):
                 self._changes.append(self._changes_of(point))
+        self.names = frozenset().union(*self._changes)
         variants = (variant for family in subject.families for variant in family.variants)
         self.symbols = list(dict.fromkeys(symbol for variant in variants for symbol in variant.symbols))
         traits = subject.resolved.source.traits

@@ -101,9 +101,7 @@ class _Polynomial(_OneExpansion):
 
 class _Gradient(_OneExpansion):
     def check_columns(self, columns: Collection[str]) -> None:
-        for name in STRONG_POWERS.keys() & self._expansion.names:
-            for column in COUPLING_COLUMNS.intersection(columns):
-                raise BatchError(f"the column {column} takes the place of {name}; leave out one of the two")
+        _check_strong_coupling(self._expansion.names, columns)
 
     def width(self, one_helicity: bool) -> int:
         return 1 + len(self._expansion.names)
@@ -122,6 +120,9 @@ class _Scan(ParameterVerb):
     def __init__(self, code: LoadedCode, point: LoadedPoint, plan: ScanPlan) -> None:
         super().__init__(code, point)
         self._plan = plan
+
+    def check_columns(self, columns: Collection[str]) -> None:
+        _check_strong_coupling(self._plan.names, columns)
 
     def width(self, one_helicity: bool) -> int:
         return self._plan.points
@@ -167,6 +168,12 @@ class _Scan(ParameterVerb):
             pieces = np.hsplit(matrix, len(tiles))
             sums.append(EntrySums(subprocesses, [(a, slots, b) for a, b in zip(tiles, pieces, strict=True)]))
         return sums
+
+
+def _check_strong_coupling(names: Collection[str], columns: Collection[str]) -> None:
+    for name in STRONG_POWERS.keys() & names:
+        for column in COUPLING_COLUMNS.intersection(columns):
+            raise BatchError(f"the column {column} takes the place of {name}; leave out one of the two")
 
 
 def verb_for(plan: ParameterPlan, code: LoadedCode, point: LoadedPoint) -> ParameterVerb:

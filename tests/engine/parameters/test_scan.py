@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sigmakin.api.results import Request
-from sigmakin.errors import ParameterError
+from sigmakin.errors import BatchError, ParameterError
 from sigmakin.parameters.plans import make_plan
 from support import assert_close, assert_identical
 
@@ -22,6 +22,10 @@ def test_each_point_gives_what_its_own_bridge_does(shared_bridge, batch_of, colu
         column, {}
     )
     points = [*OTHERS[:2], {}, *POLYNOMIAL, *GRID, *OTHERS[2:]]
+    if column == "alpha_s":
+        with pytest.raises(BatchError, match="alpha_s takes the place of aS"):
+            bridge.scan(momenta, points, **columns)
+        points = [{name: x for name, x in point.items() if name != "aS"} for point in points]
     me = bridge.scan(momenta, points, **columns).me
     for point, own in zip(points[::3], me.T[::3], strict=True):
         expected = shared_bridge(PROCESS, parameters=point, **OPTIONS).sequence(momenta, **columns).me

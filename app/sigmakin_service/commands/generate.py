@@ -29,6 +29,7 @@ from sigmakin_service.runs.producing import (
     OVERWEIGHT_ADVICE,
     Meter,
     bridge_opener,
+    check_adapt_events,
     check_outputs,
     output_paths,
     summary,
@@ -70,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_adapt_events(arguments.adapt_events)
     start = time.perf_counter()
     resolved = sigmakin.resolve(bridge_spec(arguments.process, arguments), models=arguments.models)
     paths = output_paths(arguments.output, arguments.plot)

@@ -17,7 +17,14 @@ from sigmakin_service.outputs.files import check_paths
 from sigmakin_service.production import Production
 from sigmakin_service.runs.plan import RunPlan, is_prepared, prepared_bytes, read_prepared
 from sigmakin_service.runs.planning import Changes, plan_runs
-from sigmakin_service.runs.producing import OVERWEIGHT_ADVICE, Meter, OpenBridge, bridge_opener, check_outputs
+from sigmakin_service.runs.producing import (
+    OVERWEIGHT_ADVICE,
+    Meter,
+    OpenBridge,
+    bridge_opener,
+    check_adapt_events,
+    check_outputs,
+)
 from sigmakin_service.runs.report import Preparation, ProcessReport, RunReport
 from sigmakin_service.runs.session import Session
 from sigmakin_service.whole_file import whole_file
@@ -88,6 +95,7 @@ def each_preparation(source: FilePath, output: FilePath, **options: Any) -> Iter
 
 def _jobs(source: Path, outputs: Sequence[Path], options: RunOptions) -> Iterator["_Job"]:
     """Every card is read, and every output checked, before the first run starts."""
+    check_adapt_events(options.adapt_events)
     warnings = _Warnings(options.warn)
     plans, inputs = _plans(source, options, warnings)
     paths = [[_numbered(path, number, len(plans)) for path in outputs] for number in range(len(plans))]

@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 import sigmakin
 from sigmakin.errors import InputError, SigmakinError
+from sigmakin.generation.adaptation import ADAPT_EVENTS
+from sigmakin.generation.event_range import whole_number
 from sigmakin.stopwatch import Stopwatch
 from sigmakin_service.outputs.files import EventFiles, check_paths
 from sigmakin_service.outputs.plots import Plot
@@ -72,6 +74,12 @@ def output_paths(event_files: Sequence[Path], plot: Path | None) -> list[Path]:
         Plot(plot)
     check_paths(event_files)
     return [*event_files, *filter(None, [plot])]
+
+
+def check_adapt_events(events: int | None) -> None:
+    """Before anything is compiled. `adapt` itself would call the number `events`, which is another option."""
+    if events is not None:
+        whole_number("--adapt-events", events, *ADAPT_EVENTS)
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:

@@ -56,8 +56,8 @@ class HelicityAmplitudes:
     def axes(self, looped: Sequence[int] = (), circular: bool = False) -> HelicityAxes:
         """The states of each leg, for a kernel that takes those of the `looped` legs in separate passes.
 
-        Linear polarisations are turned into helicities within a pass. To tell a looped leg's helicities
-        apart without parking amplitudes, that leg must have `circular` ones from the start.
+        Linear polarisations are turned into helicities within a pass, or after parking. Spin lanes can do
+        neither, so to tell helicities apart there, the looped legs have `circular` ones from the start.
         """
         states = [_states(leg, not (circular and n in looped)) for n, leg in enumerate(self.legs)]
         return HelicityAxes(self.legs, states, looped)

@@ -36,7 +36,7 @@ class Machine(NamedTuple):
     # Where the vertex routines of a program have more operations than this, similar ones are merged; see
     # `lowering.merging`. It is 0 if they never are.
     most_unmerged_code: int
-    parks: bool  # whether amplitudes may wait in slow memory; see `lowering.parking`
+    has_slow_memory: bool  # beside the scratch, so that parking makes room there; see `lowering.parking`
     matrix_units: bool  # whether a `MatrixRoutine` is faster than its instructions
     spin_lanes: int = 1  # the SIMD lanes that hold spin states of one event; see `lowering.spin_lanes`
 

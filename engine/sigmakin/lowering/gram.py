@@ -72,7 +72,7 @@ class GramSums:
     def add(self, table: AmplitudeTable) -> None:
         self._mirrored = table.mirrored
         self._tables.append(vectors := self._project(table))
-        if self._waits and self._machine.parks:
+        if self._waits and self._machine.has_slow_memory:
             self._graph.park(vectors.values[vectors.values != NO_VALUE])
 
     def flush(self, condense: bool) -> int:

@@ -3,6 +3,8 @@
 Parking serves two ends. The linear polarisations of a looped leg can be turned into helicities only once all
 its passes are done, and circular ones would make every current complex. And a large colour sum needs many
 spin states at once to pay for reading its weights, while a pass may have room for very few.
+
+A CPU parks only for the first end. It has one kind of memory, so its parked values stay in the scratch.
 """
 
 from collections import defaultdict

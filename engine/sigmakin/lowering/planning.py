@@ -63,10 +63,11 @@ class Plan(NamedTuple):
 
     def _parked(self, looped: tuple[int, ...], machine: Machine) -> Parked:
         axes = self.amplitudes.axes(looped)
-        if not machine.parks or all(is_chiral(axes.legs[leg]) for leg in looped):
+        if machine.spin_lanes > 1 or all(is_chiral(axes.legs[leg]) for leg in looped):
             return Parked.NEVER
         components = max(map(len, self.amplitudes.along(axes).configurations.values()), default=0)
-        if axes.size(axes.everything) < MATRIX_TASKS and components > _MANY_COMPONENTS:
+        has_few_states = axes.size(axes.everything) < MATRIX_TASKS
+        if machine.has_slow_memory and has_few_states and components > _MANY_COMPONENTS:
             return Parked.AT_ONCE
         is_linear = any("x" in axes.states[leg] for leg in looped)
         return Parked.ROTATED if self._by_helicity and is_linear else Parked.NEVER
@@ -77,14 +78,14 @@ class Plan(NamedTuple):
         Linear polarisations are tried first: they never need more room, and their currents are already built.
         """
         parked = self._parked(looped, machine)
-        bases = {False, self._by_helicity and parked is Parked.NEVER}
+        bases = {False, self._by_helicity and machine.spin_lanes > 1}
         return all(self._footprint(looped, circular, parked) <= reals for circular in sorted(bases))
 
     def _lower(self, looped: tuple[int, ...], layout: Layout, machine: Machine) -> Lowered:
         if machine.spin_lanes > 1:
             return lower_in_lanes(self.amplitudes, looped, self.sums, layout, machine, self.takes_spin_vector)
         parked = self._parked(looped, machine)
-        axes = self.amplitudes.axes(looped, self._by_helicity and parked is Parked.NEVER)
+        axes = self.amplitudes.axes(looped)
         amplitudes = self.amplitudes.along(axes)
         symbols, sums = self.amplitudes.symbols, self.sums
         return lower(axes, symbols, amplitudes, looped, sums, layout, machine, parked, self.takes_spin_vector)

@@ -76,9 +76,7 @@ def test_parked_amplitudes_give_the_same_terms(shared_bridge, backend, monkeypat
     momenta = random_events(usual, 20)
     expected = usual.sequence(momenta, outputs=outputs)
 
-    bridge, routines = compiled_for(
-        monkeypatch, backend, process, {"preferred_reals": 1, "parks": True, **changes}
-    )
+    bridge, routines = compiled_for(monkeypatch, backend, process, {"preferred_reals": 1, **changes})
     result = bridge.sequence(momenta, outputs=outputs)
     assert ParkingRoutine in map(type, routines)
     assert (MatrixRoutine in map(type, routines)) == ("matrix_units" in changes)
@@ -104,7 +102,9 @@ def test_merged_routines_give_the_same_values(shared_bridge, backend, monkeypatc
     ("process", "changes"),
     [
         pytest.param("g g > t t~", {"scratch_reals": 1, "tabled_colors": 0}, id="looped and tabled"),
-        pytest.param("g g > g g g", {"scratch_reals": 500, "parks": True}, id="parked, in several stages"),
+        pytest.param(
+            "g g > g g g", {"scratch_reals": 500, "has_slow_memory": True}, id="parked, in several stages"
+        ),
         pytest.param("u u~ > g g g", {"accumulators": 4}, id="a stage of butterflies"),
     ],
 )
@@ -117,7 +117,7 @@ def test_every_form_gives_the_same_correlations(shared_bridge, backend, monkeypa
     monkeypatch.setattr(projections, "_FEWEST_COMPONENTS", 0)
     bridge, routines = compiled_for(monkeypatch, backend, process, {"preferred_reals": 1, **changes})
     result = bridge.sequence(momenta, outputs=outputs)
-    assert ParkingRoutine in map(type, routines) or "parks" not in changes
+    assert ParkingRoutine in map(type, routines) or "has_slow_memory" not in changes
     assert_close(result.me, usual.sequence(momenta).me)
     for name in outputs:
         np.testing.assert_allclose(

@@ -57,7 +57,7 @@ class CpuTarget(Target):
             common_tasks=32,
             neighbour_axes=0,
             most_unmerged_code=0,
-            parks=False,
+            has_slow_memory=False,
             matrix_units=False,
             spin_lanes=self.lanes(real) if self.spin_lanes else 1,
         )

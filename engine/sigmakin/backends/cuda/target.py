@@ -66,7 +66,7 @@ class CudaTarget(Target):
             common_tasks=64,
             neighbour_axes=2,  # two legs of two states tell the NEIGHBOURS apart
             most_unmerged_code=7000,  # merged routines are slower, unless they spare misses of the cache
-            parks=True,
+            has_slow_memory=True,
             matrix_units=real == "f64" and self.capability >= OLDEST_WITH_MATRIX_UNITS,
         )
 

@@ -8,6 +8,8 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from sigmakin_service.codec.arrays import nested
+
 OPEN_EVENT = re.compile(rb"<event(?:\s[^<>]*)?>")
 
 _CONTROL_CODES = bytes(code for code in range(32) if not bytes([code]).isspace())
@@ -52,7 +54,7 @@ def _numbers(lines: pa.Array, chosen: np.ndarray, width: int) -> np.ndarray:
     """Arrow parses reals several times as fast as NumPy. It takes no space, and raises ValueError."""
     if chosen[-1] >= len(lines) - 1:  # the last has the closing tag, and no line end
         raise ValueError("a line is missing")
-    taken = lines.take(pa.Array.from_buffers(pa.int64(), len(chosen), [None, pa.py_buffer(chosen)]))
+    taken = lines.take(nested(chosen))
     bounds = np.frombuffer(taken.buffers()[1], np.int64, len(chosen) + 1)
     codes = np.frombuffer(taken.buffers()[2].to_pybytes().translate(_CLEANED), np.uint8, bounds[-1])
     in_word = np.zeros(1 + len(codes), bool)

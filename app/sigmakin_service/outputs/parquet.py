@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from sigmakin_service.codec.arrays import jagged, nested
 from sigmakin_service.events.in_order import InOrder
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.resonances import four_momenta
@@ -82,17 +83,8 @@ def _lists(columns: dict[str, np.ndarray], used: np.ndarray | None) -> dict[str,
     """Lists of the `used` entries of each row; without it, lists of a fixed size."""
     if used is None:
         return {name: nested(values) for name, values in columns.items()}
-    offsets = np.append(0, used.sum(axis=1).cumsum()).astype(np.int32)
-    places = np.flatnonzero(used)
+    counts, places = used.sum(axis=1), np.flatnonzero(used)
     return {
-        name: pa.ListArray.from_arrays(offsets, nested(values.reshape(-1, *values.shape[2:]).take(places, 0)))
+        name: jagged(counts, values.reshape(-1, *values.shape[2:]).take(places, 0))
         for name, values in columns.items()
     }
-
-
-def nested(values: np.ndarray) -> pa.Array:
-    """Every axis after the first becomes a list of fixed size."""
-    array = pa.array(values.ravel())
-    for size in reversed(values.shape[1:]):
-        array = pa.FixedSizeListArray.from_arrays(array, size)
-    return array

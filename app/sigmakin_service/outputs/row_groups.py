@@ -63,7 +63,7 @@ class JoinedFile:
 
     def close(self, schema: pa.Schema, factor: float) -> None:
         """`schema` is that of the row groups, with the file's metadata. `factor` scales the first column."""
-        footer = _footer(_in_memory(schema.empty_table()))[0]
+        footer = _footer(_in_memory(pa.Table.from_batches([], schema)))[0]
         text = encode_struct(
             footer | {_FILE_ROWS: (I64, self._rows), _FILE_GROUPS: (LIST, (STRUCT, self._descriptions))}
         )

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sigmakin.errors import InputError
+from sigmakin_service.codec.arrays import jagged
 from sigmakin_service.lhe.list_directed import read_values
 from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
-from sigmakin_service.outputs.parquet import nested
 from sigmakin_service.reweight.declarations import FileWeights, tagged_weights
 from sigmakin_service.reweight.lhe_output import WriteBlock
 from sigmakin_service.reweight.reweighter import Reweighter
@@ -53,7 +53,6 @@ def parquet_output(
 
 def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: FileWeights) -> pa.Table:
     events, particles = block.events, block.particles
-    offsets = np.concatenate([[0], np.cumsum(events["count"])]).astype("i4")
     per_particle = {
         "momenta": np.column_stack([particles["E"], particles["p"]]),
         "pdg_ids": particles["pdg"].astype("i4"),
@@ -69,7 +68,7 @@ def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: 
         {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
         | {"process": events["process"].astype("i4"), "scale": events["scale"]}
         | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
-        | {name: pa.ListArray.from_arrays(offsets, nested(values)) for name, values in per_particle.items()}
+        | {name: jagged(events["count"], values) for name, values in per_particle.items()}
     )
     for name in {"weight", *columns}.intersection(ids):
         raise InputError(f"a weight cannot be called {name}: the Parquet table has a column of that name")

@@ -18,7 +18,7 @@ def nested(numbers: np.ndarray) -> pa.Array:
     return array
 
 
-def jagged(counts: np.ndarray, numbers: np.ndarray) -> pa.Array:
-    """Lists that take `counts` rows of `numbers` each, in turn."""
-    offsets = np.append(0, np.cumsum(counts)).astype(np.int32)
-    return pa.ListArray.from_arrays(nested(offsets), nested(numbers))
+def jagged(counts: np.ndarray, columns: dict[str, np.ndarray]) -> dict[str, pa.Array]:
+    """Splits each column into one list for each event, whose length `counts` gives."""
+    offsets = nested(np.append(0, np.cumsum(counts)).astype(np.int32))
+    return {name: pa.ListArray.from_arrays(offsets, nested(numbers)) for name, numbers in columns.items()}

@@ -83,8 +83,6 @@ def _lists(columns: dict[str, np.ndarray], used: np.ndarray | None) -> dict[str,
     """Lists of the `used` entries of each row; without it, lists of a fixed size."""
     if used is None:
         return {name: nested(values) for name, values in columns.items()}
-    counts, places = used.sum(axis=1), np.flatnonzero(used)
-    return {
-        name: jagged(counts, values.reshape(-1, *values.shape[2:]).take(places, 0))
-        for name, values in columns.items()
-    }
+    places = np.flatnonzero(used)
+    entries = {name: each.reshape(-1, *each.shape[2:]).take(places, 0) for name, each in columns.items()}
+    return jagged(used.sum(axis=1), entries)

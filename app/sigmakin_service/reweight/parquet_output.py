@@ -68,7 +68,7 @@ def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: 
         {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
         | {"process": events["process"].astype("i4"), "scale": events["scale"]}
         | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
-        | {name: jagged(events["count"], values) for name, values in per_particle.items()}
+        | jagged(events["count"], per_particle)
     )
     for name in {"weight", *columns}.intersection(ids):
         raise InputError(f"a weight cannot be called {name}: the Parquet table has a column of that name")

@@ -20,11 +20,8 @@ def test_fields_of_packed_records_keep_their_numbers(dtype, rows):
 
 
 def test_lists_of_varied_length():
-    assert jagged(np.array([2, 0, 1]), np.arange(6).reshape(3, 2)).to_pylist() == [
-        [[0, 1], [2, 3]],
-        [],
-        [[4, 5]],
-    ]
+    lists = jagged(np.array([2, 0, 1]), {"pairs": np.arange(6).reshape(3, 2)})
+    assert lists["pairs"].to_pylist() == [[[0, 1], [2, 3]], [], [[4, 5]]]
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(bool), np.dtype(float).newbyteorder()])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sigmakin.errors import InputError
-from sigmakin_service.codec.arrays import jagged
+from sigmakin_service.codec.arrays import jagged, lists_with_nulls, nested
 from sigmakin_service.lhe.list_directed import read_values
 from sigmakin_service.lhe.reader import EVENT_LINE, PARTICLE_LINE, Block, EventFileError, LheReader
 from sigmakin_service.reweight.declarations import FileWeights, tagged_weights
@@ -65,15 +65,15 @@ def _table(block: Block, weights: np.ndarray, ids: Sequence[str], declarations: 
     }
     earlier = [_earlier_weights(text, n, declarations) for n, text in enumerate(block.texts, block.first)]
     columns = (
-        {"earlier_weights": pa.array(earlier, pa.list_(pa.float64()))}
-        | {"process": events["process"].astype("i4"), "scale": events["scale"]}
-        | {"alpha_qed": events["aqed"], "alpha_s": events["alpha_s"]}
+        {"earlier_weights": lists_with_nulls(earlier)}
+        | {"process": nested(events["process"].astype("i4")), "scale": nested(events["scale"])}
+        | {"alpha_qed": nested(events["aqed"]), "alpha_s": nested(events["alpha_s"])}
         | jagged(events["count"], per_particle)
     )
     for name in {"weight", *columns}.intersection(ids):
         raise InputError(f"a weight cannot be called {name}: the Parquet table has a column of that name")
-    new = dict(zip(ids, np.ascontiguousarray(weights.T), strict=True))
-    return pa.table({"weight": events["weight"]} | new | columns)
+    new = dict(zip(ids, map(nested, np.ascontiguousarray(weights.T)), strict=True))
+    return pa.table({"weight": nested(events["weight"])} | new | columns)
 
 
 def _earlier_weights(event: bytes, number: int, declarations: FileWeights) -> list[float | None]:

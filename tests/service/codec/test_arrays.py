@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from sigmakin_service.codec.arrays import jagged, nested
+from sigmakin_service.codec.arrays import jagged, lists_with_nulls, nested
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "f4", "f8"])
@@ -34,7 +34,14 @@ def test_events_reach_parquet_without_loading_pandas(tmp_path):
     script = """if True:
         import sys
         from sigmakin_service.cli import main
-        main(["generate", "e+ e- > mu+ mu-", "--energy", "50", "--events", "20", "-o", "a.parquet"])
+        outputs = ["-o", "a.parquet", "-o", "a.lhe"]
+        main(["generate", "e+ e- > mu+ mu-", "--energy", "50", "--events", "20", *outputs])
+        main(["reweight", "a.lhe", "--set", "WZ=2", "-o", "b.parquet"])
         sys.exit("pandas" in sys.modules)"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert pq.read_metadata(tmp_path / "a.parquet").num_rows == 20
+    assert [pq.read_metadata(tmp_path / name).num_rows for name in ("a.parquet", "b.parquet")] == [20, 20]
+
+
+@pytest.mark.parametrize("rows", [[], [[], []], [[1.5, None, -np.inf], [], [None] * 6 + [0.0, 2.0]]])
+def test_a_missing_number_is_a_null(rows):
+    assert lists_with_nulls(rows).to_pylist() == rows

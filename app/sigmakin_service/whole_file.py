@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+_SENT_AT_ONCE = 8 << 20  # bytes
 
 
 class _Draft(NamedTuple):
@@ -39,7 +40,7 @@ class WholeFiles:
         if any(draft.target == target for draft in self._drafts):
             raise InputError(f"the output {path} is named twice")
         self._drafts.append(draft := _Draft(path, target, _hidden_beside(target)))
-        file = self._streams.enter_context(_new_file(draft.path, path))
+        file = self._streams.enter_context(_buffered(_DraftFile(draft.path, path)))
         with _naming(path), suppress(FileNotFoundError, PermissionError):  # not every disk has permissions
             earlier = target.stat()
             os.fchmod(file.fileno(), stat.S_IMODE(earlier.st_mode))
@@ -88,7 +89,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 def scratch_file(output: Path) -> Iterator[BinaryIO]:
     """A file without a name, for reading and writing, on the disk of `output`. Errors name `output`."""
     path = _hidden_beside(output.resolve())
-    with _new_file(path, output) as file:
+    with _buffered(_FileOfOutput(path, output)) as file:
         path.unlink()
         yield file
 
@@ -129,10 +130,24 @@ class _FileOfOutput(io.FileIO):
             return super().write(data)
 
 
+class _DraftFile(_FileOfOutput):
+    """Has the disk start on what was written, which would otherwise all wait for the closing `fsync`."""
+
+    _sent = 0  # bytes from the start of the file
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        written = super().write(data)
+        if (end := self.tell()) - self._sent >= _SENT_AT_ONCE and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # this is only advice; `fsync` reports what could not be written
+                os.posix_fadvise(self.fileno(), self._sent, end - self._sent, os.POSIX_FADV_DONTNEED)
+            self._sent = end
+        return written
+
+
 @contextmanager
-def _new_file(path: Path, output: Path) -> Iterator[BinaryIO]:
+def _buffered(raw: io.FileIO) -> Iterator[BinaryIO]:
     """What is still in the buffer at the end is dropped: writing it could only fail once more."""
-    with _FileOfOutput(path, output) as raw:
+    with raw:
         buffered = io.BufferedRandom(raw)
         yield buffered
 

@@ -60,3 +60,18 @@ def test_a_bad_path_is_refused_when_it_is_opened(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         write_all(tmp_path / "first", tmp_path / name)
     assert contents(tmp_path) == {"kept": b""}
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="this system takes no advice on files")
+def test_a_large_file_is_sent_to_the_disk_as_it_grows_and_a_refusal_loses_nothing(tmp_path, monkeypatch):
+    sent, piece = [], os.urandom(5 << 20)
+
+    def refuse(descriptor, start, size, advice):
+        sent.append((start, size))
+        raise OSError("this disk takes no advice")
+
+    monkeypatch.setattr(os, "posix_fadvise", refuse)
+    with whole_file(tmp_path / "events") as file:
+        file.writelines([piece] * 5)
+    assert sent == [(0, 10 << 20), (10 << 20, 10 << 20)]
+    assert (tmp_path / "events").read_bytes() == piece * 5

@@ -18,13 +18,14 @@ from sigmakin.process.s_channels import final_side
 
 _BROADEST = 0.1  # width over mass; a broader particle has no mass worth keeping
 _NARROWEST = 1e-6  # width over mass; MadEvent's `small_width_treatment`
-_METRIC = np.array([1.0, -1.0, -1.0, -1.0])
 _GLUON, _Z, _W = 21, 23, 24
 _QUARKS, _CHARGED_LEPTONS = (1, 2, 3, 4, 5), (11, 13, 15)
 
 
 def invariant_mass(momenta: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.abs(momenta**2 @ _METRIC))
+    """A product with the metric would start the threads of BLAS, which compete with those that write."""
+    energy, x, y, z = np.moveaxis(momenta**2, -1, 0)
+    return np.sqrt(np.abs(energy - x - y - z))
 
 
 class DiagramLine(NamedTuple):
@@ -86,15 +87,17 @@ class Candidates:
             not self.z_over_photon,
         )
 
-    def z_share(self, momenta: np.ndarray, z_over_photon: np.ndarray) -> np.ndarray:
+    def invariant_masses(self, momenta: np.ndarray) -> np.ndarray:
+        return invariant_mass(self._products @ momenta)
+
+    def z_share(self, masses: np.ndarray, z_over_photon: np.ndarray) -> np.ndarray:
         """The chance that a lepton pair comes from the Z boson, whose diagrams are the photon's twins."""
-        square = invariant_mass(self._products[0] @ momenta) ** 2
+        square = masses[:, 0] ** 2
         z = z_over_photon * square**2
         return z / (z + (square - self._masses[0] ** 2) ** 2 + (self._masses[0] * self._widths[0]) ** 2)
 
-    def peak_heights(self, momenta: np.ndarray) -> np.ndarray:
+    def peak_heights(self, masses: np.ndarray) -> np.ndarray:
         """Each event's Breit-Wigner factors: 0 off shell, and infinite for what a decay chain names."""
-        masses = invariant_mass(self._products @ momenta)
         widths = np.maximum(self._widths, _NARROWEST * self._masses)
         on_shell = np.abs(masses - self._masses) < self._bwcutoff * widths
         denominators = (masses**2 - self._masses**2) ** 2 + (self._masses * widths) ** 2

@@ -7,8 +7,9 @@ Drell-Yan production, so most processes never compile the diagrams' kernels.
 """
 
 import functools
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,9 @@ NO_MOTHER = -1  # of a particle that comes straight from the collision
 # `legs` has a bit for each final leg that descends from the resonance, and is 0 in a slot that is not used.
 RESONANCE = np.dtype([("legs", "i4"), ("pdg_id", "i4"), ("colors", "i4", 2), ("mother", "i1")])
 
-_EVENTS_PER_CALL = 8192  # bounds the memory, and the size of a request to a service
+# Events times candidates. It bounds the memory; with fewer, the threads would wait for Python's lock.
+_CANDIDATES_AT_ONCE = 1 << 18
+_EVENTS_PER_CALL = 8192  # bounds the size of a request to a service
 _STREAM = 1  # the last word of the Philox counter, which is 0 in all of the engine's draws
 
 
@@ -91,9 +94,8 @@ class ResonanceChooser:
                     kinds.setdefault(known.candidates.kind, {})[subprocess] = known
         for members in kinds.values():
             kind, own = _Kind(members), np.flatnonzero(np.isin(subprocesses, list(members)))
-            for start in range(0, len(own), _EVENTS_PER_CALL):
-                rows = own[start : start + _EVENTS_PER_CALL]
-                self._choose(kind, events, rows, momenta[rows], _chances(seed, numbers[rows]))
+            for rows in _in_parts(own, math.ceil(_CANDIDATES_AT_ONCE / len(kind.candidates.propagators))):
+                self._choose(kind, events, rows, momenta.take(rows, 0), _chances(seed, numbers[rows]))
 
     def _choose(
         self, kind: _Kind, events: np.ndarray, rows: np.ndarray, momenta: np.ndarray, chances: np.ndarray
@@ -103,14 +105,14 @@ class ResonanceChooser:
             events["subprocess"][rows],
             events["color_index"][rows],
         )
-        heights = candidates.peak_heights(momenta)
+        masses = candidates.invariant_masses(momenta)
+        heights = candidates.peak_heights(masses)
         if candidates.z_over_photon:
-            heights[chances[0] >= candidates.z_share(momenta, kind.z_over_photon[subprocesses])] = 0
+            heights[chances[0] >= candidates.z_share(masses, kind.z_over_photon[subprocesses])] = 0
         elif self._has_diagrams:
-            undecided = heights[:, ~candidates.in_every_diagram].any(axis=1)
+            undecided = np.count_nonzero(heights[:, ~candidates.in_every_diagram], axis=1) > 0
             try:
-                for subprocess in np.unique(subprocesses[undecided]).tolist():
-                    drawn = np.flatnonzero(undecided & (subprocesses == subprocess))
+                for subprocess, drawn in _calls(subprocesses, undecided):
                     with self._lock:
                         allowed, flows[drawn] = self._draw(
                             subprocess, events[rows[drawn]], momenta[drawn], chances[:, drawn]
@@ -180,6 +182,17 @@ def four_momenta(events: np.ndarray, slots: int) -> np.ndarray:
     """Those of the resonances in the first `slots` slots of each event."""
     legs = np.arange(events["momenta"].shape[1])
     return (events["resonances"]["legs"][:, :slots, None] >> legs & 1).astype(float) @ events["momenta"]
+
+
+def _in_parts(rows: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + most] for start in range(0, len(rows), most))
+
+
+def _calls(subprocesses: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The `wanted` rows, in parts of one subprocess."""
+    for subprocess in np.unique(subprocesses[wanted]).tolist():
+        for rows in _in_parts(np.flatnonzero(wanted & (subprocesses == subprocess)), _EVENTS_PER_CALL):
+            yield subprocess, rows
 
 
 def _chances(seed: int, numbers: np.ndarray) -> np.ndarray:

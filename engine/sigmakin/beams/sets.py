@@ -97,11 +97,15 @@ class Pdf:
 
     def column(self, pdg: int, beam: int = PROTON) -> int:
         """What `DensityPoint.xf` takes for this parton of the `beam` particle."""
-        own = self._member.info.integer("Particle", PROTON)
+        own = self._particle
         if abs(beam) != abs(own):
             raise self._member.info.refusal("Particle", f"the beam is of particle {beam}")
         pdg = pdg if beam == own or pdg in _SELF_CONJUGATE else -pdg
         return self.flavours.index(pdg) if pdg in self.flavours else ABSENT
+
+    @functools.cached_property
+    def _particle(self) -> int:
+        return self._member.info.integer("Particle", PROTON)
 
     @functools.cached_property
     def _member(self) -> _Member:

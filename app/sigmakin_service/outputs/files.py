@@ -1,6 +1,7 @@
 """All the outputs of one run: LHE files, Parquet files and plots, fed with the same events."""
 
 import functools
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -142,9 +143,10 @@ class EventFiles:
                 self._rows.expect(sample)
             self._normalisations[place].add(on_host(sample.weight), sample.summary)
             self._next_events[place] = first_events[place] + sample.summary.events
-        size, taken = _PIECE_BYTES // self._rows.dtype.itemsize, np.zeros(len(samples), int)
-        for start in range(0, len(order) if self._paths else 0, size):
-            own = order[start : start + size]
+        # Pieces of one size are each large enough for a row group, so that none is copied to join another.
+        pieces = math.ceil(len(order) * self._rows.dtype.itemsize / _PIECE_BYTES)
+        taken = np.zeros(len(samples), int)
+        for own in np.array_split(order, min(pieces, len(order))) if pieces and self._paths else ():
             ends = taken + np.bincount(own, minlength=len(samples))
             parts = [_part(*each, scale) for each in zip(samples, taken, ends, strict=True)]
             self._pieces.submit(functools.partial(self._make, parts, own, first_events))

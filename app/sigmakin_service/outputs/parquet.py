@@ -15,7 +15,7 @@ from sigmakin_service.events.rows import CLUSTERING_SCALES, RATIOS, REWEIGHT_RAT
 from sigmakin_service.lhe import Run
 from sigmakin_service.outputs.row_groups import JoinedFile, RowGroup
 
-_GROUP_BYTES = 12 << 20  # of rows; the footer has an entry for each group, so they must not be small
+_GROUP_BYTES = 8 << 20  # of rows; the footer has an entry for each group, so they must not be small
 
 
 class ParquetEvents:
@@ -37,16 +37,16 @@ class ParquetEvents:
         self._groups.finish()
         (value, error), run = totals.cross_section, self._run
         record = {"cross_section": value, "error": error, "unit": run.unit} | run.record(self._rows, totals)
-        schema = _table(np.empty(0, self._rows.dtype), self._rows).schema
+        schema = pa.table(_columns(np.empty(0, self._rows.dtype), self._rows)).schema
         (factor,) = set(totals.factors)
         self._file.close(schema.with_metadata({"sigmakin.run": json.dumps(record)}), factor)
 
     def _encode_waiting(self) -> None:
         parts, self._waiting = self._waiting, []
-        self._groups.submit(lambda: RowGroup.of(_table(joined(parts), self._rows)))
+        self._groups.submit(lambda: RowGroup.of(_columns(joined(parts), self._rows)))
 
 
-def _table(events: np.ndarray, rows: EventRows) -> pa.Table:
+def _columns(events: np.ndarray, rows: EventRows) -> dict[str, pa.Array]:
     """The columns of a particle hold the incoming and final ones only, as `sequence` takes them."""
     subprocess = np.ascontiguousarray(events["subprocess"])
     has_leg = np.arange(rows.legs.max()) < rows.legs[subprocess, None] if np.ptp(rows.legs) else None
@@ -76,7 +76,7 @@ def _table(events: np.ndarray, rows: EventRows) -> pa.Table:
         columns[RATIOS] = nested(events[RATIOS].astype(np.float32))
     if events[REWEIGHT_RATIOS].shape[1]:  # in double precision, since the terms of a polynomial may cancel
         columns[REWEIGHT_RATIOS] = nested(events[REWEIGHT_RATIOS])
-    return pa.table(columns)
+    return columns
 
 
 def _lists(columns: dict[str, np.ndarray], used: np.ndarray | None) -> dict[str, pa.Array]:

@@ -1,4 +1,4 @@
-"""Thrift's compact protocol, in which Parquet writes its footer: just enough to change a few numbers in it.
+"""Thrift's compact protocol, in which Parquet writes its footer and the headers of its pages.
 
 A struct is a dictionary from the numbers of its fields to their (type, value). A list is (type, values).
 """
@@ -50,15 +50,15 @@ def _read(stream: io.BytesIO, kind: int) -> Any:
 def _encode(kind: int, value: Any) -> bytes:
     """A struct may be given as the bytes that `encode_struct` made of it."""
     if kind == BINARY:
-        return _varint(len(value)) + value
+        return varint(len(value)) + value
     if isinstance(value, bytes):
         return value
     if kind in (LIST, SET):
         inner, values = value
-        length = _varint(len(values)) if len(values) >= _SHORT else b""
+        length = varint(len(values)) if len(values) >= _SHORT else b""
         opening = bytes([16 * min(len(values), _SHORT) + inner]) + length
         return b"".join([opening, *(_encode(inner, each) for each in values)])
-    return encode_struct(value) if kind == STRUCT else _varint(value << 1 ^ value >> 63)
+    return encode_struct(value) if kind == STRUCT else varint(value << 1 ^ value >> 63)
 
 
 def _read_varint(stream: io.BytesIO) -> int:
@@ -68,5 +68,5 @@ def _read_varint(stream: io.BytesIO) -> int:
     return value | byte << shift
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+def varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)

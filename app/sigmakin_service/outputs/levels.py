@@ -1,0 +1,80 @@
+"""Parquet's repetition and definition levels, which give each number its place in nested lists.
+
+The repetition level is 0 where a row begins, and otherwise the depth of the list that goes on there. The
+definition level counts how much of the nesting is present, which tells a number from an empty list. Arrow
+lets every list and number be null, so each list counts twice. No column here has nulls.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmakin_service.outputs.thrift import varint
+
+_GROUP = 8  # numbers are packed in eights, so that each group ends on a byte
+_EMPTY_LIST = 1  # a definition level
+
+
+class Levels(NamedTuple):
+    entries: int  # the numbers and the empty lists
+    runs: list[bytes]  # of the repetition levels, if there are lists, and of the definition levels
+
+
+def fixed_levels(rows: int, shape: Sequence[int]) -> Levels:
+    """Of rows that all have this shape."""
+    entries, depth = rows * math.prod(shape), len(shape)
+    definition = _constant_run(2 * depth + 1, entries)
+    if not depth:
+        return Levels(entries, [definition])
+    width, groups = depth.bit_length(), -(-entries // _GROUP)
+    period = _packed(np.tile(_repetition_in_row(shape), _GROUP), width)
+    return Levels(entries, [_packed_run((period * -(-rows // _GROUP))[: groups * width], width), definition])
+
+
+def jagged_levels(offsets: np.ndarray, shape: Sequence[int]) -> Levels:
+    """Of rows that are lists of items of this shape. A row's items lie between two neighbouring `offsets`."""
+    depth, counts = len(shape) + 1, np.diff(offsets)
+    starts = offsets[:-1] * math.prod(shape)
+    repetition = np.tile(_repetition_in_row(shape) + 1, offsets[-1])
+    repetition[starts[counts > 0]] = 0
+    definition, empty = np.full_like(repetition, 2 * depth + 1), starts[counts == 0]
+    runs = [
+        run_of(np.insert(repetition, empty, 0), depth.bit_length()),
+        run_of(np.insert(definition, empty, _EMPTY_LIST), (2 * depth + 1).bit_length()),
+    ]
+    return Levels(len(repetition) + len(empty), runs)
+
+
+def run_of(numbers: np.ndarray, width: int) -> bytes:
+    """Bytes with `width` bits in use, in the encoding that Parquet calls the RLE and bit-packing hybrid."""
+    if numbers.min() == numbers.max():
+        return _constant_run(int(numbers[0]), len(numbers))
+    return _packed_run(_packed(numbers, width), width)
+
+
+def _repetition_in_row(shape: Sequence[int]) -> np.ndarray:
+    levels = np.zeros(shape, np.uint8)
+    for axis in range(len(shape)):
+        levels.swapaxes(0, axis)[1:] = axis + 1
+    return levels.ravel()
+
+
+def _constant_run(number: int, count: int) -> bytes:
+    return varint(2 * count) + bytes([number])
+
+
+def _packed_run(packed: bytes, width: int) -> bytes:
+    return varint(2 * (len(packed) // width) + 1) + packed
+
+
+def _packed(numbers: np.ndarray, width: int) -> bytes:
+    """A group is one word of 64 bits, in which neighbours close up in ones, then twos, then fours."""
+    words = np.append(numbers, np.zeros(-len(numbers) % _GROUP, np.uint8)).view("<u8")
+    for together, lower in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
+        kept = words & lower
+        words = kept | (words ^ kept) >> together * (8 - width)
+    return words.view(np.dtype({"names": ["used"], "formats": [f"V{width}"], "itemsize": 8}))[
+        "used"
+    ].tobytes()

@@ -8,7 +8,8 @@ import numpy as np
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.rows import EventRows
 
-_BLOCK_BYTES = 1 << 20  # so that what is made of a block stays in the processor's cache
+# With smaller blocks the threads that format them wait for Python's lock, and larger ones leave the cache.
+_BLOCK_BYTES = 4 << 20
 
 
 class EventSpool:

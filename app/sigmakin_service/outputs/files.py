@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sigmakin_service.outputs.parquet import ParquetEvents
 
 _LHE, _PARQUET = (".lhe", ".lhe.gz"), ".parquet"
-_PIECE_BYTES = 16 << 20  # of the rows that one thread makes at a time
+_PIECE_BYTES = 32 << 20  # of the rows that a thread makes at once; with fewer, it waits for Python's lock
 
 
 def check_paths(paths: Sequence[Path]) -> None:

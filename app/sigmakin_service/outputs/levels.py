@@ -70,11 +70,8 @@ def _packed_run(packed: bytes, width: int) -> bytes:
 
 
 def _packed(numbers: np.ndarray, width: int) -> bytes:
-    """A group is one word of 64 bits, in which neighbours close up in ones, then twos, then fours."""
-    words = np.append(numbers, np.zeros(-len(numbers) % _GROUP, np.uint8)).view("<u8")
-    for together, lower in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
-        kept = words & lower
-        words = kept | (words ^ kept) >> together * (8 - width)
-    return words.view(np.dtype({"names": ["used"], "formats": [f"V{width}"], "itemsize": 8}))[
-        "used"
-    ].tobytes()
+    """A group's numbers are the digits of one word, of which the lowest `width` bytes are kept."""
+    groups = np.append(numbers, np.zeros(-len(numbers) % _GROUP, np.uint8)).reshape(-1, _GROUP)
+    words = np.einsum("gd,d->g", groups, 1 << width * np.arange(_GROUP, dtype=np.uint64))
+    word = np.dtype({"names": ["kept"], "formats": [f"V{width}"], "itemsize": words.itemsize})
+    return words.view(word)["kept"].tobytes()

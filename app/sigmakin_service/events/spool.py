@@ -8,8 +8,7 @@ import numpy as np
 from sigmakin_service.events.normalisation import Totals
 from sigmakin_service.events.rows import EventRows
 
-# With smaller blocks the threads that format them wait for Python's lock, and larger ones leave the cache.
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 2 << 20  # larger blocks take more memory, and are formatted no faster
 
 
 class EventSpool:

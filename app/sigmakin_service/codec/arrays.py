@@ -27,6 +27,7 @@ def jagged(counts: np.ndarray, columns: dict[str, np.ndarray]) -> dict[str, pa.A
 
 
 def lists_with_nulls(rows: Sequence[Sequence[float | None]]) -> pa.Array:
+    """A list of reals for each row. None becomes a null, which is not the same as NaN."""
     entries = np.array([each for row in rows for each in row], object)
     is_there = np.not_equal(entries, np.array(None))
     buffers = np.packbits(is_there, bitorder="little"), np.where(is_there, entries, 0).astype(float)

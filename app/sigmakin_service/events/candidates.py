@@ -23,7 +23,6 @@ _QUARKS, _CHARGED_LEPTONS = (1, 2, 3, 4, 5), (11, 13, 15)
 
 
 def invariant_mass(momenta: np.ndarray) -> np.ndarray:
-    """A product with the metric would start the threads of BLAS, which compete with those that write."""
     energy, x, y, z = np.moveaxis(momenta**2, -1, 0)
     return np.sqrt(np.abs(energy - x - y - z))
 
@@ -88,6 +87,7 @@ class Candidates:
         )
 
     def invariant_masses(self, momenta: np.ndarray) -> np.ndarray:
+        """Each event's mass of each candidate's decay products. The methods below take it as `masses`."""
         return invariant_mass(self._products @ momenta)
 
     def z_share(self, masses: np.ndarray, z_over_photon: np.ndarray) -> np.ndarray:

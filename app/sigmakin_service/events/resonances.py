@@ -112,7 +112,7 @@ class ResonanceChooser:
         elif self._has_diagrams:
             undecided = np.count_nonzero(heights[:, ~candidates.in_every_diagram], axis=1) > 0
             try:
-                for subprocess, drawn in _calls(subprocesses, undecided):
+                for subprocess, drawn in _by_subprocess(subprocesses, undecided):
                     with self._lock:
                         allowed, flows[drawn] = self._draw(
                             subprocess, events[rows[drawn]], momenta[drawn], chances[:, drawn]
@@ -188,8 +188,8 @@ def _in_parts(rows: np.ndarray, most: int) -> Iterator[np.ndarray]:
     return (rows[start : start + most] for start in range(0, len(rows), most))
 
 
-def _calls(subprocesses: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """The `wanted` rows, in parts of one subprocess."""
+def _by_subprocess(subprocesses: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The `wanted` rows, in parts that each have one subprocess and fit into one call of the bridge."""
     for subprocess in np.unique(subprocesses[wanted]).tolist():
         for rows in _in_parts(np.flatnonzero(wanted & (subprocesses == subprocess)), _EVENTS_PER_CALL):
             yield subprocess, rows

@@ -143,10 +143,12 @@ class EventFiles:
                 self._rows.expect(sample)
             self._normalisations[place].add(on_host(sample.weight), sample.summary)
             self._next_events[place] = first_events[place] + sample.summary.events
+        if not (self._paths and len(order)):
+            return
         # Pieces of one size are each large enough for a row group, so that none is copied to join another.
         pieces = math.ceil(len(order) * self._rows.dtype.itemsize / _PIECE_BYTES)
         taken = np.zeros(len(samples), int)
-        for own in np.array_split(order, min(pieces, len(order))) if pieces and self._paths else ():
+        for own in np.array_split(order, pieces):
             ends = taken + np.bincount(own, minlength=len(samples))
             parts = [_part(*each, scale) for each in zip(samples, taken, ends, strict=True)]
             self._pieces.submit(functools.partial(self._make, parts, own, first_events))

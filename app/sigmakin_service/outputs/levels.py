@@ -13,7 +13,7 @@ import numpy as np
 
 from sigmakin_service.outputs.thrift import varint
 
-_GROUP = 8  # numbers are packed in eights, so that each group ends on a byte
+_PER_WORD = 8  # numbers that are packed together; eight of any width end on a byte
 _EMPTY_LIST = 1  # a definition level
 
 
@@ -28,9 +28,11 @@ def fixed_levels(rows: int, shape: Sequence[int]) -> Levels:
     definition = _constant_run(2 * depth + 1, entries)
     if not depth:
         return Levels(entries, [definition])
-    width, groups = depth.bit_length(), -(-entries // _GROUP)
-    period = _packed(np.tile(_repetition_in_row(shape), _GROUP), width)
-    return Levels(entries, [_packed_run((period * -(-rows // _GROUP))[: groups * width], width), definition])
+    # Every eight rows pack to the same bytes, so those are repeated and cut to length.
+    width, words = depth.bit_length(), math.ceil(entries / _PER_WORD)
+    eight_rows = _packed(np.tile(_repetition_in_row(shape), _PER_WORD), width)
+    repetition = (eight_rows * math.ceil(rows / _PER_WORD))[: words * width]
+    return Levels(entries, [_packed_run(repetition, width), definition])
 
 
 def jagged_levels(offsets: np.ndarray, shape: Sequence[int]) -> Levels:
@@ -48,7 +50,7 @@ def jagged_levels(offsets: np.ndarray, shape: Sequence[int]) -> Levels:
 
 
 def run_of(numbers: np.ndarray, width: int) -> bytes:
-    """Bytes with `width` bits in use, in the encoding that Parquet calls the RLE and bit-packing hybrid."""
+    """Encodes uint8 `numbers` of `width` bits: as one number and a count if all are equal, else packed."""
     if numbers.min() == numbers.max():
         return _constant_run(int(numbers[0]), len(numbers))
     return _packed_run(_packed(numbers, width), width)
@@ -70,8 +72,8 @@ def _packed_run(packed: bytes, width: int) -> bytes:
 
 
 def _packed(numbers: np.ndarray, width: int) -> bytes:
-    """A group's numbers are the digits of one word, of which the lowest `width` bytes are kept."""
-    groups = np.append(numbers, np.zeros(-len(numbers) % _GROUP, np.uint8)).reshape(-1, _GROUP)
-    words = np.einsum("gd,d->g", groups, 1 << width * np.arange(_GROUP, dtype=np.uint64))
+    """Eight numbers of `width` bits are the digits of one word, whose lowest `width` bytes are kept."""
+    digits = np.append(numbers, np.zeros(-len(numbers) % _PER_WORD, np.uint8)).reshape(-1, _PER_WORD)
+    words = np.einsum("wd,d->w", digits, 1 << width * np.arange(_PER_WORD, dtype=np.uint64))
     word = np.dtype({"names": ["kept"], "formats": [f"V{width}"], "itemsize": words.itemsize})
     return words.view(word)["kept"].tobytes()

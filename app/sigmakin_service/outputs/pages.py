@@ -8,6 +8,7 @@ are, since they hardly shrink. The numbers of the fields and constants are those
 import numpy as np
 import pyarrow as pa
 
+from sigmakin.api import arrow
 from sigmakin_service.outputs.levels import fixed_levels, jagged_levels, run_of
 from sigmakin_service.outputs.thrift import BINARY, I32, I64, LIST, STRUCT, Struct, encode_struct
 
@@ -17,13 +18,13 @@ _INT32, _FLOAT, _DOUBLE = 1, 4, 5
 _PLAIN, _RUNS, _DICTIONARY_RUNS = 0, 3, 8
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _UNCOMPRESSED = 0
-# The types that a column may have, each with its layout in memory and its type in the file.
+# The types that a column may have, each with its type in the file.
 _TYPES = {
-    pa.int8(): ("<i1", _INT32),
-    pa.int16(): ("<i2", _INT32),
-    pa.int32(): ("<i4", _INT32),
-    pa.float32(): ("<f4", _FLOAT),
-    pa.float64(): ("<f8", _DOUBLE),
+    pa.int8(): _INT32,
+    pa.int16(): _INT32,
+    pa.int32(): _INT32,
+    pa.float32(): _FLOAT,
+    pa.float64(): _DOUBLE,
 }
 _MOST_IN_DICTIONARY = 256  # so that an index is a byte
 _WIDEST_DICTIONARY = 1 << 25  # from its least number to its greatest; this spans PDG codes of seven digits
@@ -34,22 +35,18 @@ class ColumnChunk:
 
     def __init__(self, name: str, column: pa.Array) -> None:
         """`column` has at least one row, and is as `nested` or `jagged` made it."""
-        offsets, shape = None, []
+        rows, offsets, shape = len(column), None, []
         if pa.types.is_list(column.type):
-            offsets, column = _numbers(column.offsets), column.values
+            offsets, column = arrow.numbers(column.offsets)[0], column.values
         while pa.types.is_fixed_size_list(column.type):
             shape.append(column.type.list_size)
             column = column.values
-        numbers = _numbers(column)
-        if offsets is None:
-            levels = fixed_levels(len(numbers.reshape(-1, *shape)), shape)
-        else:
-            levels = jagged_levels(offsets, shape)
+        levels = fixed_levels(rows, shape) if offsets is None else jagged_levels(offsets, shape)
         self._path = [name.encode(), *[b"list", b"element"] * (len(shape) + (offsets is not None))]
-        self._type, self._entries = _TYPES[column.type][1], levels.entries
-        self._dictionary, self._encoding, data = _encoded(numbers)
-        places = b"".join(len(run).to_bytes(4, "little") + run for run in levels.runs)
-        page = _page(_DATA_PAGE, (levels.entries, self._encoding, _RUNS, _RUNS), [places, data])
+        self._type, self._entries = _TYPES[column.type], levels.entries
+        self._dictionary, self._encoding, data = _encoded(arrow.numbers(column)[0])
+        level_bytes = b"".join(len(run).to_bytes(4, "little") + run for run in levels.runs)
+        page = _page(_DATA_PAGE, (levels.entries, self._encoding, _RUNS, _RUNS), [level_bytes, data])
         self.pieces = [*self._dictionary, *page]
         self.size = _size(self.pieces)
 
@@ -66,12 +63,8 @@ class ColumnChunk:
             9: (I64, start + _size(self._dictionary)),  # of the data page
         }
         if self._dictionary:
-            metadata[11] = I64, start
+            metadata[11] = I64, start  # of the dictionary's page
         return {2: (I64, 0), 3: (STRUCT, metadata)}  # the offset is obsolete, but required
-
-
-def _numbers(array: pa.Array) -> np.ndarray:
-    return np.frombuffer(array.buffers()[1], _TYPES[array.type][0], len(array))
 
 
 def _encoded(numbers: np.ndarray) -> tuple[list[Piece], int, Piece]:
@@ -96,9 +89,11 @@ def _plain(numbers: np.ndarray) -> memoryview:
 
 
 def _page(kind: int, fields: tuple[int, ...], content: list[Piece]) -> list[Piece]:
-    """`fields` are those of the header that this kind of page has within the common one."""
-    size, own = _size(content), {number: (I32, value) for number, value in enumerate(fields, 1)}
-    header = {1: (I32, kind), 2: (I32, size), 3: (I32, size), 5 if kind == _DATA_PAGE else 7: (STRUCT, own)}
+    """A header and the `content`. `fields` are the number of entries, and then their encodings."""
+    own_field = 5 if kind == _DATA_PAGE else 7  # each kind of page has its own part of the header
+    own = {number: (I32, value) for number, value in enumerate(fields, 1)}
+    size = I32, _size(content)  # before compression, and after
+    header: Struct = {1: (I32, kind), 2: size, 3: size, own_field: (STRUCT, own)}
     return [encode_struct(header), *content]
 
 
